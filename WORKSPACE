@@ -1,0 +1,5 @@
+workspace(name = "autochunk")
+
+load("//bazel:repositories.bzl", "autochunk_repositories")
+
+autochunk_repositories()

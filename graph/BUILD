@@ -1,0 +1,13 @@
+cc_library(
+    name = "graph",
+    srcs = glob(
+        ["**/*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["**/*.h"]),
+    visibility = ["//visibility:public"],
+    deps = [
+        "//base",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,74 @@
+// The one op that chunking adds to a graph:
+//
+//   loop = autochunk.loop.default(body, [x, w], extent = 2048, chunk_size = 128,
+//                                 slices = [0, None], merges = [0, 'sum'])
+//
+// It calls `body(offset, size, x[offset : offset + size], w)` for each chunk of
+// `range(extent)`, and merges what the calls return into a tuple.
+
+#ifndef AUTOCHUNK_GRAPH_LOOP_H_
+#define AUTOCHUNK_GRAPH_LOOP_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graph/graph.h"
+
+namespace autochunk {
+
+inline constexpr absl::string_view kLoopTarget = "autochunk.loop.default";
+
+// How a value follows from its chunks.
+enum class Merge : uint8_t {
+  kConcat,
+  kSum,  // In at least float32.
+  kProduct,
+  kMax,  // For booleans, any.
+  kMin,  // For booleans, all.
+  // An index, taken from the first chunk in which the result before this one
+  // reaches its maximum or minimum.
+  kIndexOfPrevious,
+};
+
+absl::string_view MergeName(Merge merge);
+
+struct LoopResult {
+  Merge merge = Merge::kConcat;
+  int dim = 0;  // For kConcat.
+};
+
+struct Loop {
+  // The body's first inputs are the chunk's offset and size.
+  static constexpr size_t kLeadingInputs = 2;
+
+  const Graph* body = nullptr;
+  std::vector<Node*> inputs;
+  std::vector<std::optional<int>> slices;  // The dim of each input, or whole.
+  std::vector<LoopResult> results;
+  SymInt extent;
+  SymInt chunk_size;
+
+  // Reads and checks a loop node. The body itself is not verified.
+  static absl::StatusOr<Loop> Of(const Node& node);
+
+  // The arguments `slices` and `merges`.
+  Keywords LayoutArguments() const;
+
+  Type ResultType() const;
+
+  // `sizes`, and the body's symbols for the offset and size of one chunk.
+  Sizes SizesOfChunk(Sizes sizes, int64_t offset, int64_t size) const;
+
+  // The matrix product that result `index` is, if it can be computed straight
+  // into the merged result: written to its slice or added to its accumulator.
+  const Node* DirectProduct(size_t index) const;
+};
+
+inline bool IsLoop(const Node& node) { return node.op() == Op::kCallFunction && node.target() == kLoopTarget; }
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_GRAPH_LOOP_H_
