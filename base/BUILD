@@ -5,6 +5,7 @@ cc_library(
         "bytes.h",
         "macros.h",
     ],
+    linkstatic = True,
     visibility = ["//:project"],
     deps = ["@abseil"],
 )

@@ -5,6 +5,7 @@ cc_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = glob(["**/*.h"]),
+    linkstatic = True,
     visibility = ["//visibility:public"],
     deps = [
         "//base",

@@ -62,7 +62,8 @@ Node* Builder::Call(std::string target, Arguments args, Keywords kwargs) {
 }
 
 Node* Builder::SymbolSource(const std::string& name) {
-  Node* source = SymbolSources(graph_).at(name);
+  if (!sources_.contains(name)) sources_ = SymbolSources(graph_);
+  Node* source = sources_.at(name);
   if (source->type().size() != nullptr) return source;
   const Shape& shape = source->shape();
   return Call("aten.sym_size.int", {source, std::ranges::find(shape, SymInt::Symbol(name)) - shape.begin()});

@@ -49,6 +49,7 @@ class Builder {
   Graph& graph_;
   Location location_;
   Node* before_ = nullptr;
+  std::map<std::string, Node*> sources_;
 };
 
 // Whether Builder::Size can compute `size` once its symbols are at hand.

@@ -39,12 +39,13 @@ Graph& Graph::operator=(Graph&& other) noexcept {
 }
 
 Graph Graph::Clone(const Sizes& sizes) const {
+  const Bindings bindings(sizes.begin(), sizes.end());
   Graph clone;
   clone.subgraphs_ = subgraphs_;
   NodeMap<Node*> copies(*this);
   for (const Node* node : nodes()) {
     NodeSpec spec = node->MapInputs(copies);
-    spec.type = spec.type.Substitute(sizes);
+    spec.type = spec.type.Replace(bindings);
     copies[node] = clone.Add(std::move(spec));
   }
   return clone;

@@ -99,6 +99,13 @@ absl::Status ReadResults(const Node& node, Loop& loop) {
 
 absl::string_view MergeName(Merge merge) { return kMergeNames[static_cast<size_t>(merge)]; }
 
+const char* MergeTarget(Merge merge) {
+  if (merge == Merge::kSum) return "aten.add.Tensor";
+  if (merge == Merge::kProduct) return "aten.mul.Tensor";
+  AC_CHECK(merge == Merge::kMax || merge == Merge::kMin);
+  return merge == Merge::kMax ? "aten.maximum.default" : "aten.minimum.default";
+}
+
 absl::StatusOr<Loop> Loop::Of(const Node& node) {
   const Arguments& args = node.args();
   if (args.size() != 2 || args[0].node() == nullptr || args[0].node()->op() != Op::kGetAttr || !args[1].is_sequence()) {

@@ -35,6 +35,9 @@ enum class Merge : uint8_t {
 
 absl::string_view MergeName(Merge merge);
 
+// The pointwise op that merges two chunks by sum, product, max or min.
+const char* MergeTarget(Merge merge);
+
 struct LoopResult {
   Merge merge = Merge::kConcat;
   int dim = 0;  // For kConcat.

@@ -125,25 +125,29 @@ std::vector<Term> SymInt::terms() const {
 
 bool SymInt::overflowed() const { return !is_constant() && terms_ == Overflow().terms_; }
 
-SymInt SymInt::Substitute(const Sizes& sizes) const {
+template <typename Map>
+SymInt SymInt::Rebuilt(const Map& values) const {
   if (is_constant() || overflowed()) return *this;
   SymInt sum = 0;
   for (const Term& term : *terms_) {
     SymInt product = term.coefficient;
     for (const AtomPtr& atom : term.atoms) {
       if (atom->args.empty()) {
-        const auto known = sizes.find(atom->name);
-        product = product * (known == sizes.end() ? FromTerms({{1, {atom}}}) : known->second);
+        const auto known = values.find(atom->name);
+        product = product * (known == values.end() ? FromTerms({{1, {atom}}}) : known->second);
         continue;
       }
       std::vector<SymInt> args = atom->args;
-      for (SymInt& arg : args) arg = arg.Substitute(sizes);
+      for (SymInt& arg : args) arg = arg.Rebuilt(values);
       product = product * Call(atom->name, std::move(args));
     }
     sum = sum + product;
   }
   return sum;
 }
+
+SymInt SymInt::Substitute(const Sizes& sizes) const { return Rebuilt(sizes); }
+SymInt SymInt::Replace(const Bindings& bindings) const { return Rebuilt(bindings); }
 
 std::optional<int64_t> SymInt::Evaluate(const Sizes& sizes) const {
   if (is_constant()) return constant_;

@@ -17,6 +17,10 @@ namespace autochunk {
 // A value for each of some symbols.
 using Sizes = std::map<std::string, int64_t, std::less<>>;
 
+class SymInt;
+// An expression for each of some symbols.
+using Bindings = std::map<std::string, SymInt, std::less<>>;
+
 // An integer polynomial in normal form, so `==` decides `B*(T-1) == B*T - B`.
 // Its variables are symbols, or calls such as `Max(1, s0)` that stay as they
 // are until their arguments are known. Arithmetic that overflows gives a value
@@ -45,7 +49,9 @@ class SymInt {
   const std::string* AsSymbol() const;
   std::vector<Term> terms() const;
 
+  // Symbols that the map lacks stay as they are.
   SymInt Substitute(const Sizes& sizes) const;
+  SymInt Replace(const Bindings& bindings) const;
   std::optional<int64_t> Evaluate(const Sizes& sizes) const;
   void CollectSymbols(std::set<std::string>& symbols) const;
   bool overflowed() const;
@@ -62,6 +68,8 @@ class SymInt {
   friend bool operator==(const SymInt& a, const SymInt& b);
 
  private:
+  template <typename Map>
+  SymInt Rebuilt(const Map& values) const;
   static SymInt FromTerms(std::vector<Term> terms);
 
   int64_t constant_ = 0;

@@ -58,20 +58,20 @@ const TensorType* Type::leading_tensor() const {
   return elements != nullptr && !elements->empty() ? elements->front().tensor() : tensor();
 }
 
-Type Type::Substitute(const Sizes& sizes) const {
-  if (sizes.empty()) return *this;
+Type Type::Replace(const Bindings& bindings) const {
+  if (bindings.empty()) return *this;
   if (tensor() != nullptr) {
     TensorType result = *tensor();
-    for (SymInt& size : result.shape) size = size.Substitute(sizes);
+    for (SymInt& size : result.shape) size = size.Replace(bindings);
     if (result.strides) {
-      for (SymInt& stride : *result.strides) stride = stride.Substitute(sizes);
+      for (SymInt& stride : *result.strides) stride = stride.Replace(bindings);
     }
     return result;
   }
-  if (size() != nullptr) return size()->Substitute(sizes);
+  if (size() != nullptr) return size()->Replace(bindings);
   if (tuple() == nullptr) return *this;
   std::vector<Type> elements = *tuple();
-  for (Type& element : elements) element = element.Substitute(sizes);
+  for (Type& element : elements) element = element.Replace(bindings);
   return Tuple(std::move(elements));
 }
 

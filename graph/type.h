@@ -62,7 +62,7 @@ class Type {
   // The tensor itself, or the first element of a tuple of tensors.
   const TensorType* leading_tensor() const;
 
-  Type Substitute(const Sizes& sizes) const;
+  Type Replace(const Bindings& bindings) const;
   void CollectSymbols(std::set<std::string>& symbols) const;
 
   // Elements and bytes of all tensors in the type, were they dense. Absent if

@@ -1,0 +1,18 @@
+cc_library(
+    name = "chunker",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    linkstatic = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "//base",
+        "//graph",
+        "//propagate",
+        "//rules",
+        "@abseil",
+        "@json",
+    ],
+)

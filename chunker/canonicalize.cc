@@ -1,0 +1,96 @@
+#include "chunker/canonicalize.h"
+
+#include <algorithm>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "graph/builder.h"
+#include "graph/schema.h"
+#include "graph/views.h"
+
+namespace autochunk {
+namespace {
+
+// Later rounds clean up after earlier ones; two or three reach a fixed point.
+constexpr int kMaxRounds = 6;
+
+bool MergeCommonSubexpressions(Graph& graph) {
+  absl::flat_hash_map<std::string, Node*> first;
+  bool changed = false;
+  for (Node* node : graph.nodes()) {
+    if (node->op() != Op::kCallFunction) continue;
+    std::string key = node->target();
+    for (const Argument& arg : node->args()) absl::StrAppend(&key, " ", arg.ToString());
+    for (const auto& [name, arg] : node->kwargs()) absl::StrAppend(&key, " ", name, "=", arg.ToString());
+    const auto [found, is_new] = first.emplace(std::move(key), node);
+    if (is_new) continue;
+    node->ReplaceAllUsesWith(found->second);
+    graph.Erase(node);
+    changed = true;
+  }
+  return changed;
+}
+
+Node* ComposePermutes(Builder& builder, Node& node) {
+  Node* source = node.inputs()[0];
+  DimSources sources = RearrangedDims(node).value();
+  const bool composes = source->Is("aten.permute");
+  if (composes) {
+    const DimSources inner = RearrangedDims(*source).value();
+    for (std::optional<int>& dim : sources) dim = inner[dim.value()];
+    source = source->inputs()[0];
+  }
+  if (std::ranges::is_sorted(sources)) return source;
+  if (!composes) return nullptr;
+  Arguments dims;
+  for (const std::optional<int>& dim : sources) dims.emplace_back(dim.value());
+  return builder.Call("aten.permute.default", {source, Argument::List(std::move(dims))});
+}
+
+}  // namespace
+
+Node* SimplifyView(Builder& builder, Node& node) {
+  if (node.type().tensor() == nullptr || node.inputs().empty() || node.inputs()[0]->type().tensor() == nullptr) return nullptr;
+  Node* source = node.inputs()[0];
+  const bool same_type = source->shape() == node.shape() && source->tensor().dtype == node.tensor().dtype;
+  if (same_type && (IsReshape(node) || node.Is("aten.alias") || node.Is("aten.clone") || node.Is("aten.expand") ||
+                    node.Is("aten.slice") || node.Is("prims.convert_element_type"))) {
+    return source;
+  }
+  if (node.Is("aten.permute")) return ComposePermutes(builder, node);
+  if (!IsReshape(node)) return nullptr;
+  // Only `reshape` works whatever the strides, which the rewrites do not keep.
+  if (node.Is("aten.reshape") && !IsReshape(*source)) return nullptr;
+  return builder.Reshape(IsReshape(*source) ? source->inputs()[0] : source, node.shape());
+}
+
+void Canonicalize(Graph& graph, int64_t floor, const Context& context) {
+  auto is_large = [&](const Node* node) { return context.Numel(node) > floor; };
+  Builder builder(graph);
+  bool changed = true;
+  for (int round = 0; changed && round < kMaxRounds; ++round) {
+    changed = false;
+    for (Node* node : graph.nodes()) {
+      if (!IsUnderstood(*node) || node->users().empty()) continue;
+      builder.set_before(node);
+      builder.set_location(node->location());
+      Node* replacement = SimplifyView(builder, *node);
+      if (replacement == nullptr && IsTupleElement(*node) && node->inputs()[0]->inputs().size() == 1 &&
+          is_large(node->inputs()[0]->inputs()[0])) {
+        replacement = DecomposeReduction(builder, *node);
+      }
+      if (replacement == nullptr && std::ranges::any_of(node->inputs(), is_large)) {
+        replacement = HasKind(*node, OpKind::kReduction) ? DecomposeReduction(builder, *node) : nullptr;
+        if (replacement == nullptr) replacement = SimplifyOneHot(builder, *node, context.rules);
+      }
+      if (replacement == nullptr) continue;
+      node->ReplaceAllUsesWith(replacement);
+      changed = true;
+    }
+    graph.EliminateDeadCode();
+    if (changed || round == 0) changed |= MergeCommonSubexpressions(graph);
+  }
+}
+
+}  // namespace autochunk

@@ -1,0 +1,209 @@
+#include "chunker/fusion.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "chunker/device_profile.h"
+#include "graph/schema.h"
+#include "graph/views.h"
+#include "graph/walk.h"
+
+namespace autochunk {
+namespace {
+
+bool IsAlias(const Node& node) { return ViewBase(&node) != &node; }
+
+class FusionPlanner {
+ public:
+  FusionPlanner(const Loop& loop, const Sizes& sizes)
+      : body_(*loop.body), sizes_(sizes), nodes_(body_.nodes()), ready_(body_, -1), last_read_(body_, -1) {
+    plan_.time = NodeMap<std::optional<int>>(body_);
+    plan_.buffer = plan_.direct = NodeMap<std::optional<size_t>>(body_);
+    for (size_t i = 0; i < loop.results.size(); ++i) {
+      if (const Node* product = loop.DirectProduct(i)) plan_.direct[product] = i;
+    }
+  }
+
+  FusionPlan Plan() && {
+    ScheduleCalls();
+    ScheduleSegments();
+    FindLastReads();
+    AssignBuffers();
+    return std::move(plan_);
+  }
+
+ private:
+  // Everything runs as soon as it can, which makes the fewest segments.
+  void ScheduleCalls() {
+    for (const Node* node : nodes_) {
+      if (node->op() != Op::kCallFunction || node->type().size() != nullptr) continue;
+      int& ready = ready_[node];
+      for (const Node* input : node->inputs()) ready = std::max(ready, ready_[input]);
+      if (IsAlias(*node) || IsTupleElement(*node)) {
+        if (!IsAlias(*node) && IsLibraryCall(*node->inputs()[0])) plan_.time[node] = ready;
+      } else if (IsLibraryCall(*node)) {
+        plan_.time[node] = ready = std::max(ready, 0) | 1;
+        for (const Node* input : node->inputs()) Store(ViewBase(input));
+      } else {
+        ready = (ready + 1) & ~1;
+      }
+    }
+  }
+
+  void Store(const Node* node) {
+    if (ready_[node] < 0 || plan_.time[node]) return;
+    plan_.time[node] = ready_[node];
+    segments_.insert(ready_[node]);
+    stored_.push_back(node);
+  }
+
+  void ScheduleSegments() {
+    std::vector<const Node*> results;
+    for (const Node* result : body_.output()->inputs()) results.push_back(ViewBase(result));
+    std::ranges::stable_sort(results, std::greater<>(), [&](const Node* node) { return ready_[node]; });
+    for (const Node* result : results) {
+      if (ready_[result] < 0 || plan_.time[result]) continue;
+      if (ReadsStoredValue(*result)) {
+        plan_.time[result] = ready_[result] + 1;
+        continue;
+      }
+      if (segments_.lower_bound(ready_[result]) == segments_.end()) segments_.insert(ready_[result]);
+      plan_.time[result] = *segments_.lower_bound(ready_[result]);
+    }
+    // A reduction is kept, since its operand may be gone by a later segment.
+    for (const Node* node : nodes_) {
+      const bool reduces = HasKind(*node, OpKind::kReduction) ? node->type().tensor() != nullptr : IsTupleElement(*node) && !IsAlias(*node);
+      const auto segment = segments_.lower_bound(ready_[node]);
+      if (reduces && !plan_.time[node] && segment != segments_.end()) plan_.time[node] = *segment;
+    }
+    for (const Node* node : nodes_) plan_.end_time = std::max(plan_.end_time, plan_.time[node].value_or(0) + 1);
+  }
+
+  // A bias's gradient sums a value that is stored anyway. A library call reads
+  // that, where the segment would compute it a second time.
+  bool ReadsStoredValue(const Node& node) const {
+    return HasKind(node, OpKind::kReduction) && node.users().size() == 1 && node.users()[0] == body_.output() &&
+           plan_.time[ViewBase(node.inputs()[0])] == ready_[&node];
+  }
+
+  void FindLastReads() {
+    for (int time = 0; time < plan_.end_time; ++time) {
+      NodeMap<bool> seen(body_);
+      for (const Node* node : nodes_) {
+        if (plan_.time[node] != time) continue;
+        WalkSegment(plan_, node, time, seen, [&](const Node* computed) {
+          for (const Node* input : computed->inputs()) last_read_[input] = time;
+        });
+      }
+    }
+    for (const Node* result : body_.output()->inputs()) last_read_[ViewBase(result)] = plan_.end_time;
+  }
+
+  void AssignBuffers() {
+    std::vector<const Node*> holders;  // What each buffer holds now.
+    for (int time = 0; time < plan_.end_time; ++time) {
+      for (const Node* node : nodes_) {
+        const bool is_product = HasKind(*node, OpKind::kMatmul) && !plan_.direct[node];
+        if (plan_.time[node] != time || !(is_product || std::ranges::count(stored_, node) > 0)) continue;
+        const auto free = std::ranges::find_if(holders, [&](const Node* held) { return CanReplace(*held, *node, time); });
+        const size_t index = free - holders.begin();
+        if (free == holders.end()) {
+          plan_.buffers.push_back(node);
+          holders.emplace_back();
+        }
+        holders[index] = node;
+        plan_.buffer[node] = index;
+      }
+    }
+  }
+
+  bool CanReplace(const Node& held, const Node& node, int time) const {
+    const TensorType& a = held.tensor();
+    const TensorType& b = node.tensor();
+    if (a.dtype != b.dtype || a.numel() != b.numel() || a.rank() == 0 || b.rank() == 0 || a.shape.back() != b.shape.back() ||
+        plan_.time[&held] == time) {
+      return false;
+    }
+    return last_read_[&held] < time || (last_read_[&held] == time && time % 2 == 0 && IsElementwise(held, node, time));
+  }
+
+  // Whether each element of `node` reads `held` only at its own position, apart
+  // from reductions, which finish first. Only then does overwriting save
+  // memory: otherwise the compiler goes through a copy.
+  bool IsElementwise(const Node& held, const Node& node, int time) const {
+    NodeMap<std::optional<Layout>> layouts(body_);
+    layouts[&held] = Layout::Contiguous(Evaluate(held.shape(), sizes_).value());
+    bool aligned = true;
+    NodeMap<bool> seen(body_);
+    WalkSegment(plan_, &node, time, seen, [&](const Node* computed) {
+      std::optional<Layout>& own = layouts[computed];
+      for (const Node* input : computed->inputs()) {
+        const std::optional<Layout>& theirs = layouts[input];
+        if (!theirs || HasKind(*computed, OpKind::kReduction)) continue;
+        if (IsAlias(*computed)) {
+          own = ViewLayout(*computed, *theirs, sizes_);
+          aligned &= own.has_value();
+        } else {
+          aligned &= HasKind(*computed, OpKind::kPointwise) && input->shape() == computed->shape() &&
+                     (!own || own->strides == theirs->strides || (own->is_contiguous() && theirs->is_contiguous()));
+          own = theirs;
+        }
+      }
+    });
+    return aligned && (!layouts[&node] || layouts[&node]->is_contiguous());
+  }
+
+  const Graph& body_;
+  const Sizes& sizes_;
+  std::vector<Node*> nodes_;
+  NodeMap<int> ready_;  // The earliest time; -1 for inputs, sizes and their views.
+  NodeMap<int> last_read_;
+  std::set<int> segments_;
+  std::vector<const Node*> stored_;  // Fusible, but read by a library call.
+  FusionPlan plan_;
+};
+
+}  // namespace
+
+bool IsFusible(const Node& node) {
+  if (node.schema() == nullptr) return node.tags().pointwise;
+  return node.schema()->kind == OpKind::kPointwise || node.schema()->kind == OpKind::kIndexing;
+}
+
+bool IsLibraryCall(const Node& node) {
+  if (node.op() != Op::kCallFunction || IsFusible(node)) return false;
+  return node.schema() == nullptr || node.schema()->kind >= OpKind::kMatmul;
+}
+
+bool IsSegmentInput(const FusionPlan& plan, const Node* node, int time) {
+  return node->op() == Op::kPlaceholder || plan.time[node].value_or(time) < time;
+}
+
+void WalkSegment(const FusionPlan& plan, const Node* root, int time, NodeMap<bool>& seen, absl::FunctionRef<void(const Node*)> visit) {
+  WalkInputs(root, [&](const Node* node) { return !IsSegmentInput(plan, node, time) && !std::exchange(seen[node], true); }, visit);
+}
+
+FusionPlan PlanFusion(const Loop& loop, const Sizes& sizes) { return FusionPlanner(loop, sizes).Plan(); }
+
+double WorkspaceBytes(const Loop& loop, const FusionPlan& plan, const Sizes& sizes) {
+  auto bytes = [&](const Node* node) { return static_cast<double>(node->type().Bytes(sizes).value_or(0)); };
+  double total = 0;
+  for (const Node* buffer : plan.buffers) total += bytes(buffer);
+  double widened = 0;
+  for (const Node* node : loop.body->nodes()) {
+    if (const std::optional<size_t> result = plan.direct[node]) {
+      const TensorType& type = node->tensor();
+      if (loop.results[*result].merge == Merge::kSum && ItemSize(type.dtype) == 2 && !ProfileFor(type.device).widens_products) {
+        widened = std::max(widened, 2 * (bytes(node->args()[0].node()) + bytes(node->args()[1].node())));
+      }
+      continue;
+    }
+    // A chunk of an inner factor is copied when its dims are merged again.
+    const bool gathers_input = IsReshape(*node) && node->inputs()[0]->op() == Op::kPlaceholder;
+    if (gathers_input || (plan.time[node] && !plan.buffer[node] && !IsTupleElement(*node))) total += bytes(node);
+  }
+  return total + widened;
+}
+
+}  // namespace autochunk

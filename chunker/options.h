@@ -1,0 +1,63 @@
+#ifndef AUTOCHUNK_CHUNKER_OPTIONS_H_
+#define AUTOCHUNK_CHUNKER_OPTIONS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "graph/sym_int.h"
+#include "rules/registry.h"
+
+namespace autochunk {
+
+// A limit on what one step may allocate beyond its inputs.
+class MemoryBudget {
+ public:
+  static MemoryBudget Bytes(int64_t bytes) { return {static_cast<double>(bytes), false}; }
+
+  // Reads "2GiB", "2 GB", "512m", "1000000", or "50%" of the unchunked peak.
+  // KB, MB and GB are powers of 1000; KiB and a bare k, m or g, of 1024.
+  static absl::StatusOr<MemoryBudget> Parse(absl::string_view text);
+
+  int64_t Resolve(int64_t unchunked_peak) const;
+
+ private:
+  MemoryBudget(double amount, bool is_share) : amount_(amount), is_share_(is_share) {}
+
+  double amount_;
+  bool is_share_;
+};
+
+// What will run the graph, which decides what takes memory.
+enum class MemoryModel : uint8_t {
+  kEager,  // Every value is stored until its last use.
+  kFused,  // Pointwise chains are not stored, as under Inductor.
+};
+
+struct Options {
+  // At most one of these. With neither, the plan sits at the knee of memory
+  // against time.
+  std::optional<MemoryBudget> memory_budget;
+  std::optional<int64_t> num_chunks;
+
+  // Outputs to return None for, by node name or by position.
+  std::vector<std::string> drop_outputs;
+
+  // Typical values of the graph's symbols. The result stays symbolic.
+  Sizes sizes;
+
+  // Expands loops into plain ATen.
+  bool unroll = false;
+
+  MemoryModel memory_model = MemoryModel::kEager;
+
+  // Not owned.
+  const RuleRegistry* rules = &RuleRegistry::BuiltIn();
+};
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_OPTIONS_H_

@@ -1,0 +1,27 @@
+// The order that a rewritten graph must keep, beyond that of its data.
+
+#ifndef AUTOCHUNK_CHUNKER_ORDERING_H_
+#define AUTOCHUNK_CHUNKER_ORDERING_H_
+
+#include <vector>
+
+#include "chunker/context.h"
+#include "chunker/extract.h"
+#include "chunker/regions.h"
+
+namespace autochunk {
+
+struct Ordering {
+  // For each node, the other nodes that must run before it: effects stay in
+  // sequence, and a write stays between the reads before and after it.
+  NodeMap<std::vector<const Node*>> after;
+  // For each region, a node that writes to its memory while it is under way.
+  // Recomputing a value would then give another result.
+  std::vector<const Node*> disturbed_by;
+};
+
+Ordering FindOrdering(const Graph& graph, const Regions& regions, const std::vector<Excerpt>& excerpts, const Context& context);
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_ORDERING_H_

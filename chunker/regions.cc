@@ -1,0 +1,205 @@
+#include "chunker/regions.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "graph/loop.h"
+#include "graph/schema.h"
+#include "graph/views.h"
+
+namespace autochunk {
+namespace {
+
+// An operand that is itself this many times what it was made from is part of
+// the same problem, as the [B,T,U,H] sum is in front of a transducer's head.
+constexpr int64_t kChainedAmplification = 16;
+// A value this many times smaller than the seed is not worth keeping in chunks.
+constexpr int64_t kNegligibleInRegion = 128;
+// Nor is a region this many times smaller than the largest worth a look.
+constexpr int64_t kNegligibleInGraph = 256;
+// Bounds the search for small nodes between large ones, which would otherwise
+// follow a residual stream through the whole model once for each layer.
+constexpr size_t kBetweenPerNode = 4;
+
+using NodeSet = absl::flat_hash_set<const Node*>;
+
+class Finder {
+ public:
+  Finder(const Graph& graph, const Context& context)
+      : context_(context), nodes_(graph.nodes()), facts_(graph), borrowed_(graph),
+        result_{{}, NodeMap<int>(graph, Regions::kNone), NodeMap<int>(graph), NodeMap<bool>(graph), {}} {
+    for (int i = 0; i < std::ssize(nodes_); ++i) {
+      result_.position[nodes_[i]] = i;
+      Measure(nodes_[i]);
+    }
+  }
+
+  Regions Find() && {
+    for (const Node* seed : Seeds()) {
+      if (!facts_[seed].has_rule) {
+        result_.opaque.push_back(seed);
+      } else if (IsFree(seed) && !borrowed_[seed]) {
+        Grow(seed);
+      }
+    }
+    for (int index = 0; index < std::ssize(result_.list); ++index) {
+      ClaimBetween(index);
+      std::ranges::sort(result_.list[index].nodes, {}, [&](const Node* node) { return result_.position[node]; });
+    }
+    return std::move(result_);
+  }
+
+ private:
+  struct Facts {
+    bool has_rule = false;
+    bool is_amplifier = false;
+    int64_t stored = 0;  // Elements in its storage; an expand adds none.
+    int64_t origin = 0;  // Elements in the largest value that it was made from.
+    int64_t floor = 0;   // For an amplifier; see Region.
+  };
+
+  void Measure(const Node* node) {
+    Facts& facts = facts_[node];
+    facts.has_rule = context_.HasRule(node);
+    const int64_t numel = context_.Numel(node);
+    int64_t largest = 0;
+    bool is_mask = facts.has_rule && !HasKind(*node, OpKind::kMatmul);
+    for (const Node* input : node->inputs()) {
+      const Facts& operand = facts_[input];
+      largest = std::max(largest, operand.stored);
+      facts.origin = std::max(facts.origin, operand.origin);
+      const bool chained = operand.stored / kChainedAmplification >= operand.origin;
+      facts.floor = std::max(facts.floor, chained ? operand.origin : operand.stored);
+      is_mask &= result_.is_mask[input];
+    }
+    const TensorType* tensor = node->type().leading_tensor();
+    result_.is_mask[node] = facts.has_rule ? is_mask : tensor == nullptr || !IsFloat(tensor->dtype);
+    const bool is_view = HasKind(*node, OpKind::kView) && ViewBase(node) != node;
+    facts.stored = is_view ? std::min(numel, largest) : numel;
+    facts.is_amplifier = node->op() == Op::kCallFunction && !HasKind(*node, OpKind::kView) && !IsLoop(*node) && numel > largest;
+    const bool is_lookup = HasKind(*node, OpKind::kIndexing) && !node->inputs().empty() && facts.is_amplifier;
+    const bool starts_afresh = !facts.has_rule || is_lookup || (HasKind(*node, OpKind::kMatmul) && !facts.is_amplifier);
+    facts.origin = starts_afresh ? numel : std::min(numel, facts.origin);
+  }
+
+  std::vector<const Node*> Seeds() const {
+    std::vector<const Node*> seeds;
+    int64_t largest = 0;
+    for (const Node* node : nodes_) {
+      if (!facts_[node].is_amplifier || facts_[node].stored < 2) continue;
+      seeds.push_back(node);
+      largest = std::max(largest, facts_[node].stored);
+    }
+    std::erase_if(seeds, [&](const Node* node) { return facts_[node].stored < largest / kNegligibleInGraph; });
+    std::ranges::stable_sort(seeds, {}, [&](const Node* node) {
+      return std::tuple(result_.is_mask[node], -facts_[node].stored, !HasKind(*node, OpKind::kMatmul));
+    });
+    return seeds;
+  }
+
+  bool IsFree(const Node* node) const { return facts_[node].has_rule && result_.owner[node] == Regions::kNone; }
+
+  void Claim(const Node* node, int index) {
+    result_.owner[node] = index;
+    result_.list[index].nodes.push_back(node);
+  }
+
+  // A teacher's logits may be made from larger operands than the student's, so
+  // the floor is the highest of all amplifiers of about the seed's size.
+  int64_t FloorAround(const Node* seed) const {
+    const int64_t about = std::max(facts_[seed].floor, facts_[seed].stored / 2);
+    int64_t floor = facts_[seed].stored / kNegligibleInRegion;
+    std::vector<const Node*> stack = {seed};
+    NodeSet seen = {seed};
+    while (!stack.empty()) {
+      const Node* node = stack.back();
+      stack.pop_back();
+      if (facts_[node].is_amplifier) floor = std::max(floor, facts_[node].floor);
+      for (const std::vector<Node*>* neighbours : {&node->inputs(), &node->users()}) {
+        for (const Node* next : *neighbours) {
+          const bool shared_mask = result_.is_mask[next] && !result_.is_mask[seed];
+          if (IsFree(next) && !shared_mask && facts_[next].stored > about && seen.insert(next).second) stack.push_back(next);
+        }
+      }
+    }
+    return std::min(floor, facts_[seed].stored - 1);
+  }
+
+  // Dropout's mask: it is smaller than the random numbers that it is made of,
+  // which can go once it exists.
+  bool NarrowsAnEffect(const Node* node) const {
+    return node->tensor().dtype == DType::kBool && std::ranges::any_of(node->inputs(), [&](const Node* input) {
+      return context_.HasEffects(input) && facts_[input].stored >= facts_[node].stored;
+    });
+  }
+
+  void Grow(const Node* seed) {
+    const int index = static_cast<int>(result_.list.size());
+    const int64_t floor = FloorAround(seed);
+    result_.list.push_back({{}, seed, floor});
+    auto is_large = [&](const Node* node) { return facts_[node].stored > floor; };
+    std::vector<const Node*> stack = {seed};
+    Claim(seed, index);
+    auto take = [&](const Node* node) {
+      Claim(node, index);
+      stack.push_back(node);
+    };
+    while (!stack.empty()) {
+      const Node* node = stack.back();
+      stack.pop_back();
+      const bool is_own = result_.owner[node] == index;
+      for (const Node* input : node->inputs()) {
+        if (!IsFree(input) || !is_large(input) || NarrowsAnEffect(input)) continue;
+        if (!result_.is_mask[input]) {
+          take(input);
+        } else if (!std::exchange(borrowed_[input], true)) {
+          stack.push_back(input);
+        }
+      }
+      if (!is_large(node) && node->type().tuple() == nullptr) continue;
+      for (const Node* user : node->users()) {
+        // Of a shared mask, only what reduces it needs to come along.
+        const bool reduces_mask = result_.is_mask[user] && HasKind(*user, OpKind::kReduction);
+        if (IsFree(user) && (is_own || reduces_mask)) take(user);
+      }
+    }
+  }
+
+  // Claims the cheap nodes that lie on a path from the region back into it.
+  void ClaimBetween(int index) {
+    std::vector<const Node*> reached = result_.list[index].nodes;
+    const size_t members = reached.size();
+    NodeSet seen;
+    for (size_t i = 0; i < reached.size() && seen.size() < kBetweenPerNode * (members + 16); ++i) {
+      for (const Node* user : reached[i]->users()) {
+        const bool is_cheap = user->schema() != nullptr && user->schema()->kind != OpKind::kMatmul &&
+                              user->type().tensor() != nullptr && facts_[user].stored <= result_.list[index].floor;
+        if (IsFree(user) && is_cheap && seen.insert(user).second) reached.push_back(user);
+      }
+    }
+    reached.resize(members);
+    while (!reached.empty()) {
+      const Node* node = reached.back();
+      reached.pop_back();
+      for (const Node* input : node->inputs()) {
+        if (seen.erase(input) == 0) continue;
+        Claim(input, index);
+        reached.push_back(input);
+      }
+    }
+  }
+
+  const Context& context_;
+  std::vector<Node*> nodes_;
+  NodeMap<Facts> facts_;
+  NodeMap<bool> borrowed_;
+  Regions result_;
+};
+
+}  // namespace
+
+Regions FindRegions(const Graph& graph, const Context& context) { return Finder(graph, context).Find(); }
+
+}  // namespace autochunk

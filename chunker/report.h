@@ -1,0 +1,77 @@
+// What the pass did, what it left alone, and why.
+
+#ifndef AUTOCHUNK_CHUNKER_REPORT_H_
+#define AUTOCHUNK_CHUNKER_REPORT_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/node.h"
+
+namespace autochunk {
+
+// A value of the original graph.
+struct ValueReport {
+  std::string name;
+  std::string type;  // "f32[2048, 16001]"
+  int64_t bytes = 0;
+  Location location;
+};
+
+struct LoopReport {
+  // The loop's largest value, and the dim along which that is cut.
+  std::string type;
+  int dim = 0;
+  int64_t extent = 0;
+  int64_t chunk_size = 0;
+  int64_t chunks = 0;
+  bool backward = false;  // It waits for a tangent.
+};
+
+struct RegionReport {
+  ValueReport value;  // The largest.
+  std::vector<LoopReport> loops;
+  // The gradients are computed with the forward pass, and scaled afterwards.
+  bool merged = false;
+};
+
+struct Note {
+  Location location;
+  std::string message;
+};
+
+struct Remark {
+  std::string code;  // Stable; docs/reports.md lists them.
+  std::string message;
+  ValueReport value;  // Without a name if the remark is about the whole graph.
+  std::vector<Note> notes;
+  std::string help;
+  // Something that was asked for could not be done.
+  bool is_warning = false;
+};
+
+// A plan that the planner could have chosen.
+struct CurvePoint {
+  int64_t peak = 0;
+  double relative_time = 1;  // An estimate; the unchunked graph's is 1.
+};
+
+struct Report {
+  // Predicted bytes that one step allocates beyond its inputs, results included.
+  int64_t peak_before = 0;
+  int64_t peak_after = 0;
+  std::vector<RegionReport> regions;
+  std::vector<Remark> remarks;
+  std::vector<CurvePoint> curve;  // From the largest peak to the smallest.
+
+  bool has_warning() const;
+
+  // For a terminal; with the curve if asked.
+  std::string ToText(bool with_curve = false) const;
+  std::string ToJson() const;
+};
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_REPORT_H_

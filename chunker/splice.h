@@ -1,0 +1,27 @@
+// Puts rewritten regions in the place of the originals.
+
+#ifndef AUTOCHUNK_CHUNKER_SPLICE_H_
+#define AUTOCHUNK_CHUNKER_SPLICE_H_
+
+#include <vector>
+
+#include "chunker/context.h"
+#include "chunker/rewriter.h"
+#include "chunker/survey.h"
+
+namespace autochunk {
+
+struct Spliced {
+  Graph graph;
+  // For each rewritten region, the first new node of each phase, or null.
+  std::vector<std::vector<const Node*>> phase_starts;
+};
+
+// `rewrites` has an entry for each region; null leaves it as it is. Other nodes
+// keep their names and, unless a phase needs them sooner, their order. Those
+// that only the replaced nodes used are dropped.
+Spliced Splice(const Survey& survey, const std::vector<const Rewrite*>& rewrites, const Context& context);
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_SPLICE_H_

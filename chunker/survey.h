@@ -1,0 +1,40 @@
+#ifndef AUTOCHUNK_CHUNKER_SURVEY_H_
+#define AUTOCHUNK_CHUNKER_SURVEY_H_
+
+#include <vector>
+
+#include "chunker/context.h"
+#include "chunker/extract.h"
+#include "chunker/ordering.h"
+#include "chunker/phases.h"
+#include "chunker/regions.h"
+#include "graph/walk.h"
+
+namespace autochunk {
+
+// All that is known about a graph's regions before any is rewritten.
+struct Survey {
+  Survey(const Graph& surveyed, const Context& context)
+      : graph(surveyed),
+        is_gradient(Downstream(graph, [](const Node& node) { return node.is_tangent(); })),
+        regions(FindRegions(graph, context)),
+        excerpts(ExtractRegions(graph, regions, context)),
+        ordering(FindOrdering(graph, regions, excerpts, context)),
+        phases(AssignPhases(graph, regions, excerpts, ordering)) {}
+
+  // Whether the region has results, and may be computed in another order.
+  bool IsMovable(int region) const {
+    return !excerpts[region].refusal && ordering.disturbed_by[region] == nullptr && phases[region].count > 0;
+  }
+
+  const Graph& graph;
+  NodeMap<bool> is_gradient;
+  Regions regions;
+  std::vector<Excerpt> excerpts;
+  Ordering ordering;
+  std::vector<Phases> phases;
+};
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_SURVEY_H_

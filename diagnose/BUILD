@@ -1,0 +1,17 @@
+cc_library(
+    name = "diagnose",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    linkstatic = True,
+    visibility = ["//:project"],
+    deps = [
+        "//base",
+        "//chunker",
+        "//graph",
+        "//runtime",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,16 @@
+cc_library(
+    name = "formats",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    linkstatic = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "//base",
+        "//graph",
+        "@abseil",
+        "@json",
+    ],
+)

@@ -1,0 +1,19 @@
+// Undoes what editors, shells and chats do to a text file.
+
+#ifndef AUTOCHUNK_FORMATS_ENCODING_H_
+#define AUTOCHUNK_FORMATS_ENCODING_H_
+
+#include <cstdint>
+#include <string>
+
+namespace autochunk {
+
+// UTF-8 with "\n" line ends, from UTF-8 or UTF-16 with any line ends, without
+// byte-order mark, no-break spaces or Markdown fences. Lines keep their numbers.
+std::string PlainText(std::string bytes);
+
+void AppendUtf8(uint32_t code, std::string& out);
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_FORMATS_ENCODING_H_

@@ -1,0 +1,117 @@
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "formats/json.h"
+#include "formats/json_names.h"
+#include "formats/python_syntax.h"
+#include "nlohmann/json.hpp"
+
+namespace autochunk {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Source lines need not be UTF-8.
+std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json Tagged(absl::string_view tag, Json value) {
+  Json object = Json::object();
+  object[std::string(tag)] = std::move(value);
+  return object;
+}
+
+Json ToJson(const SymInt& size) { return size.is_constant() ? Json(size.value()) : Json(size.ToString()); }
+Json ToJson(const Type& type);
+Json ToJson(const Argument& argument);
+
+template <typename T>
+Json Array(const std::vector<T>& items) {
+  Json array = Json::array();
+  for (const T& item : items) array.push_back(ToJson(item));
+  return array;
+}
+
+Json ToJson(const Type& type) {
+  if (type.size() != nullptr) return Tagged("size", ToJson(*type.size()));
+  if (type.tuple() != nullptr) return Tagged("tuple", Array(*type.tuple()));
+  if (type.opaque() != nullptr) return Tagged("opaque", *type.opaque());
+  const TensorType* tensor = type.tensor();
+  if (tensor == nullptr) return nullptr;
+  Json json = Tagged("dtype", std::string(ShortName(tensor->dtype)));
+  json["shape"] = Array(tensor->shape);
+  if (tensor->strides) json["strides"] = Array(*tensor->strides);
+  if (!tensor->device.empty()) json["device"] = tensor->device;
+  return json;
+}
+
+Json ToJson(const Argument& argument) {
+  using enum Argument::Kind;
+  for (const auto& [name, kind] : kContainerNames) {
+    if (argument.kind() == kind) return Tagged(name, Array(argument.items()));
+  }
+  switch (argument.kind()) {
+    case kBool: return argument.boolean();
+    case kInt: return argument.integer();
+    case kFloat: return std::isfinite(argument.number()) ? Json(argument.number()) : Tagged("float", argument.ToString());
+    case kNode: return Tagged("node", argument.node()->name());
+    case kString: return argument.text();
+    case kExpr: return Tagged("expr", argument.text());
+    case kList: return Array(argument.items());
+    default: return nullptr;
+  }
+}
+
+Json ToJson(const SourceLocation& location) {
+  Json json = Tagged("file", location.file);
+  json["line"] = location.line;
+  json["function"] = location.function;
+  json["code"] = location.code;
+  if (location.backward) json["backward"] = true;
+  return json;
+}
+
+Json ToJson(const Node& node) {
+  Json json = Tagged("name", node.name());
+  json["op"] = std::string(kOpNames[static_cast<size_t>(node.op())]);
+  if (node.op() != Op::kPlaceholder && node.op() != Op::kOutput) json["target"] = node.target();
+  if (!node.args().empty()) json["args"] = Array(node.args());
+  for (const auto& [key, value] : node.kwargs()) json["kwargs"][key] = ToJson(value);
+  if (!node.type().is_unknown()) json["type"] = ToJson(node.type());
+  if (node.location() != nullptr) json["location"] = ToJson(*node.location());
+  if (node.tags() != Tags()) json["tags"] = std::vector<std::string>(absl::StrSplit(TagsText(node.tags()), ", "));
+  return json;
+}
+
+void PrintMembers(const Graph& graph, const std::string& indent, std::string& out) {
+  out += "\"nodes\": [";
+  const char* separator = "\n";
+  for (const Node* node : graph.nodes()) {
+    absl::StrAppend(&out, std::exchange(separator, ",\n"), indent, "  ",
+                    Dump(ToJson(*node)));
+  }
+  absl::StrAppend(&out, "\n", indent, "]");
+  if (graph.subgraphs().empty()) return;
+  out += ", \"subgraphs\": {";
+  separator = "\n";
+  for (const auto& [name, subgraph] : graph.subgraphs()) {
+    absl::StrAppend(&out, std::exchange(separator, ",\n"), indent, "  ", Json(name).dump(), ": {");
+    PrintMembers(*subgraph, indent + "  ", out);
+    out += "}";
+  }
+  absl::StrAppend(&out, "\n", indent, "}");
+}
+
+}  // namespace
+
+std::string internal::JsonString(const std::string& text) { return Dump(text); }
+
+std::string PrintJson(const Graph& graph) {
+  std::string out = absl::StrCat(R"({"format": ")", kJsonFormat, R"(", "version": )", kJsonVersion, ", ");
+  PrintMembers(graph, "", out);
+  return out += "}\n";
+}
+
+}  // namespace autochunk

@@ -1,0 +1,15 @@
+cc_library(
+    name = "rules",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    linkstatic = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "//base",
+        "//graph",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,90 @@
+// All that chunking knows about an op. Rules are pure functions of one node.
+
+#ifndef AUTOCHUNK_RULES_RULE_H_
+#define AUTOCHUNK_RULES_RULE_H_
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "graph/builder.h"
+#include "rules/signature.h"
+
+namespace autochunk {
+
+// Gives no signature for a call that the rule does not cover.
+using SignatureRule = std::function<std::optional<Signature>(const Node&)>;
+
+// The sets of argument positions in which an op is jointly linear:
+// f(s*a, s*b, c) = s*f(a, b, c) for {0, 1}, whatever the sign of s.
+using Linearity = std::vector<std::vector<size_t>>;
+
+// One chunk of a node, about to be added to a graph.
+struct Chunk {
+  const Node& whole;
+  NodeSpec call;  // The same call on its operands' chunks, with the chunk's type.
+  bool is_partial;  // Whether chunks are merged other than by concatenation.
+  // The range of a positional axis that the chunk covers.
+  SymInt offset;
+  SymInt size;
+
+  // An argument of `call`, by its name in the op's schema.
+  Argument& arg(absl::string_view name);
+};
+
+// Adds the nodes that compute a chunk, and returns the last.
+using Emitter = std::function<Node*(Builder&, Chunk)>;
+
+// For an op that returns the index of a winner, like argmax: the op that gives
+// the winner's value from the same arguments, and how those values merge.
+struct Ranking {
+  std::string target;
+  Merge merge;
+};
+
+struct Rule {
+  SignatureRule signature;
+  Linearity linearity;
+  // Needed only if a chunk is something other than the same call on chunks.
+  Emitter emit;
+  std::optional<Ranking> ranking;
+};
+
+// A signature from einsum's notation: "mk,kn->mn", with one group for each
+// tensor argument. A letter that the result lacks is summed over; "_" is a dim
+// that is needed whole. A dim of size 1 is broadcast.
+SignatureRule Axes(absl::string_view notation);
+
+// All tensor arguments broadcast to the result.
+SignatureRule Pointwise();
+
+namespace internal {
+
+// The signature of an op whose operands line up with its result, from the
+// right, on every dim but those marked in `whole`. A dim on which an operand
+// has another size is needed whole too, unless `broadcasts` and that size is 1.
+Signature Aligned(const Node& node, const std::vector<bool>& whole, bool broadcasts);
+
+// Aligned but for the dim that the argument `dim` names.
+std::optional<Signature> AlongDim(const Node& node);
+
+// Adds one axis for each dim of `shape`.
+DimMap AddAxes(Signature& signature, const Shape& shape);
+
+// The dims of an operand that broadcasts to `dims`.
+DimMap BroadcastDims(const Argument& operand, const DimMap& dims);
+
+// For an op that adds to `self`, which only the first partial sum may include:
+// c + [a1 a2] @ [b1; b2] = (c + a1 @ b1) + (0 + a2 @ b2).
+Node* EmitWithSelfOnce(Builder& builder, Chunk chunk);
+
+// For an op whose argument `size` is the shape of its result.
+Node* EmitWithChunkShape(Builder& builder, Chunk chunk);
+
+}  // namespace internal
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_RULES_RULE_H_

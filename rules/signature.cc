@@ -1,0 +1,91 @@
+#include "rules/signature.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace autochunk {
+namespace {
+
+// The sizes of the factors before and after the one at `position`.
+std::pair<SymInt, SymInt> Around(const std::vector<Axis>& axes, const Factors& factors, size_t position) {
+  SymInt before = 1;
+  SymInt after = 1;
+  for (size_t i = 0; i < factors.size(); ++i) {
+    if (i < position) before = before * axes[factors[i]].size;
+    if (i > position) after = after * axes[factors[i]].size;
+  }
+  return {before, after};
+}
+
+char Letter(int axis) { return static_cast<char>('a' + axis % 26); }
+
+std::string Letters(const DimMap& dims) {
+  std::string text;
+  for (const Factors& factors : dims) {
+    std::string letters;
+    for (const int axis : factors) letters += Letter(axis);
+    if (letters.empty()) letters = "_";
+    text += letters.size() == 1 ? letters : absl::StrCat("(", letters, ")");
+  }
+  return text;
+}
+
+}  // namespace
+
+const DimMap* Signature::DimsOf(const Argument& slot) const {
+  const auto found = std::ranges::find(operands, &slot, &Operand::slot);
+  return found == operands.end() ? nullptr : &found->dims;
+}
+
+std::optional<AxisCut> Signature::AxisFor(const DimMap& dims, const Cut& cut) const {
+  const Factors& factors = dims[cut.dim];
+  for (size_t i = 0; i < factors.size(); ++i) {
+    const auto [before, after] = Around(axes, factors, i);
+    const std::optional<SymInt> outer = cut.outer.ExactDiv(before);
+    const std::optional<SymInt> inner = cut.inner.ExactDiv(after);
+    const Axis& axis = axes[factors[i]];
+    if (!outer || !inner || !axis.merge) continue;
+    if (axis.is_positional && *outer != 1) continue;
+    return AxisCut{factors[i], *outer, *inner};
+  }
+  return std::nullopt;
+}
+
+std::optional<Cut> Signature::CutFor(const DimMap& dims, const AxisCut& axis) const {
+  for (int dim = 0; dim < std::ssize(dims); ++dim) {
+    const auto* found = std::ranges::find(dims[dim], axis.dim);
+    if (found == dims[dim].end()) continue;
+    const auto [before, after] = Around(axes, dims[dim], found - dims[dim].begin());
+    return Cut{dim, before * axis.outer, axis.inner * after};
+  }
+  return std::nullopt;
+}
+
+std::string Signature::ToString() const {
+  std::string text;
+  for (const Operand& operand : operands) {
+    absl::StrAppend(&text, &operand == operands.data() ? "" : ",", Letters(operand.dims));
+  }
+  absl::StrAppend(&text, "->", Letters(result));
+  for (int i = 0; i < std::ssize(axes); ++i) {
+    const std::optional<Merge> merge = axes[i].merge;
+    if (merge == Merge::kConcat) continue;
+    absl::StrAppend(&text, ", ", std::string(1, Letter(i)), ": ", merge ? MergeName(*merge) : "whole");
+  }
+  return text;
+}
+
+Type ChunkType(const Type& whole, const Cut& cut, const SymInt& size) {
+  if (whole.tuple() != nullptr) {
+    std::vector<Type> elements = *whole.tuple();
+    for (Type& element : elements) element = ChunkType(element, cut, size);
+    return Type::Tuple(std::move(elements));
+  }
+  Shape shape = whole.tensor()->shape;
+  shape[cut.dim] = cut.outer * size * cut.inner;
+  return whole.tensor()->With(std::move(shape));
+}
+
+}  // namespace autochunk

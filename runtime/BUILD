@@ -1,0 +1,21 @@
+cc_library(
+    name = "runtime",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    copts = [
+        "-O3",
+        "-fno-trapping-math",
+        "-fwrapv",  # Integers wrap, as in PyTorch.
+    ],
+    linkstatic = True,
+    visibility = ["//:project"],
+    deps = [
+        "//base",
+        "//graph",
+        "@abseil",
+        "@eigen",
+    ],
+)
