@@ -92,8 +92,10 @@ class Pass {
     for (size_t region = 0; region < outcome.rewrites.size(); ++region) {
       std::optional<Rewrite>& rewrite = outcome.rewrites[region];
       if (!rewrite) continue;
-      AC_ASSIGN_OR_RETURN(Graph after, Finish(std::move(rewrite->graph)));
-      pairs.push_back({survey_.regions.list[region].seed->name(), survey_.excerpts[region].graph.Clone(), std::move(after)});
+      const Excerpt& excerpt = survey_.excerpts[region];
+      AC_ASSIGN_OR_RETURN(const Graph after, Finish(std::move(rewrite->graph)));
+      pairs.push_back({survey_.regions.list[region].seed->name(), WithMaskSources(excerpt.graph, excerpt, survey_.regions),
+                       WithMaskSources(after, excerpt, survey_.regions)});
     }
     return absl::OkStatus();
   }

@@ -134,6 +134,40 @@ class Extractor {
 
 }  // namespace
 
+Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt, const Regions& regions) {
+  auto is_derived = [&](const Node* node) { return regions.is_mask[node] && IsUnderstood(*node) && node->type().size() == nullptr; };
+  std::vector<const Node*> sources;
+  absl::flat_hash_set<const Node*> seen;
+  Graph joined;
+  absl::flat_hash_map<const Node*, Node*> copies;
+  for (const Node* input : excerpt.inputs) {
+    WalkInputs(
+        input,
+        [&](const Node* node) {
+          if (!seen.insert(node).second) return false;
+          if (!is_derived(node)) copies[node] = joined.AddInput(node->name(), node->type());
+          return is_derived(node);
+        },
+        [&](const Node* node) { sources.push_back(node); });
+  }
+  for (const auto& [name, subgraph] : graph.subgraphs()) joined.AddSubgraph(name, subgraph);
+  auto copy = [&](const Node* node) {
+    Node* added = joined.Add(node->MapInputs(copies));
+    copies[node] = added;
+  };
+  std::ranges::for_each(sources, copy);
+  size_t next = 0;
+  for (const Node* node : graph.nodes()) {
+    if (node->op() == Op::kPlaceholder) {
+      Node* source = copies.at(excerpt.inputs[next++]);
+      copies[node] = source;
+    } else {
+      copy(node);
+    }
+  }
+  return joined;
+}
+
 std::vector<Excerpt> ExtractRegions(const Graph& graph, const Regions& regions, const Context& context) {
   const Extractor extractor(graph, regions, context);
   std::vector<Excerpt> excerpts;

@@ -26,6 +26,11 @@ struct Excerpt {
 
 std::vector<Excerpt> ExtractRegions(const Graph& graph, const Regions& regions, const Context& context);
 
+// `graph`, which has the excerpt's inputs, behind the nodes that derive some of
+// them from labels. Random labels then give indices, masks and counts that
+// agree with each other, as random values of each would not.
+Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt, const Regions& regions);
+
 }  // namespace autochunk
 
 #endif  // AUTOCHUNK_CHUNKER_EXTRACT_H_

@@ -42,6 +42,8 @@ std::optional<Remark> Pinned(const Survey& survey, int index, const Context& con
   }
   if (pinned == nullptr) return std::nullopt;
   const Node* user = *std::ranges::find_if(pinned->users(), [&](const Node* node) { return survey.regions.owner[node] != index; });
+  // A gradient has to be returned, whatever its size.
+  if (user->op() == Op::kOutput && survey.is_gradient[pinned]) return std::nullopt;
   Remark remark{"needed-whole", "must exist whole", Describe(pinned, context)};
   if (user->op() == Op::kOutput) {
     const Arguments results = survey.graph.results();

@@ -35,10 +35,11 @@ std::vector<const Node*> WrittenInputs(const Node& node) {
   if (!MayHaveEffects(node)) return written;
   auto add = [&](const Argument& slot) { written.push_back(slot.node()); };
   const bool is_aten = absl::StartsWith(node.target(), "aten.");
-  if (node.tags().mutates || (node.users().empty() && !is_aten)) {
-    node.ForEachSlot(add);
-  } else if (IsInPlace(WithoutOverload(node.target())) && !node.args().empty()) {
+  const bool is_in_place = IsInPlace(WithoutOverload(node.target())) && !node.args().empty();
+  if (is_in_place && (is_aten || !node.tags().mutates)) {
     node.args()[0].ForEachSlot(add);
+  } else if (node.tags().mutates || (node.users().empty() && !is_aten)) {
+    node.ForEachSlot(add);
   }
   for (const auto& [key, value] : node.kwargs()) {
     if (key == "out") value.ForEachSlot(add);

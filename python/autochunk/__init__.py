@@ -1,0 +1,39 @@
+"""Cuts the peak memory of PyTorch programs by computing their largest tensors in chunks."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._compile import compile
+    from ._explain import explain
+    from ._pass import ChunkingPass
+    from ._report import ChunkingError, ChunkingWarning, Report, reports
+
+    __version__: str
+
+__all__ = [
+    "ChunkingError",
+    "ChunkingPass",
+    "ChunkingWarning",
+    "Report",
+    "compile",
+    "explain",
+    "reports",
+]
+
+_HOMES = {"compile": "._compile", "explain": "._explain", "ChunkingPass": "._pass"}
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that the `autochunk` command starts without importing PyTorch.
+    if name == "__version__":
+        return importlib.import_module("._core", __name__).version()
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = getattr(importlib.import_module(_HOMES.get(name, "._report"), __name__), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,98 @@
+"""Edits an FX graph to match the core's. Nodes that kept their names stay the same objects."""
+
+import itertools
+from typing import Any
+
+from torch import fx
+from torch.utils.checkpoint import CheckpointPolicy
+
+from . import _decode, _encode, _loop, _torch
+from ._core import Json
+
+
+class _Editor:
+    def __init__(self, graph: fx.Graph, answer: Json) -> None:
+        self._graph = graph
+        self._answer = answer
+        self._old: dict[str, fx.Node] = {node.name: node for node in graph.nodes}
+        self._nodes = dict(self._old)
+        self._types = {node["name"]: node.get("type") for node in answer["graph"]["nodes"]}
+        self._output = graph.output_node()
+        self._backward: set[str] = set()  # All that depends on a tangent.
+        for node in answer["graph"]["nodes"]:
+            read = _decode.names_read(node.get("args", []))
+            if node["name"].startswith("tangents") or not self._backward.isdisjoint(read):
+                self._backward.add(node["name"])
+
+    def apply(self) -> None:
+        wanted = [
+            node
+            for node in self._answer["graph"]["nodes"]
+            if node["name"] in self._old or node["op"] != "get_attr"
+        ]
+        # All that can fail comes first, and can be undone.
+        try:
+            with self._graph.inserting_before(self._output), _torch.fake_mode_of(self._graph):
+                for node in wanted:
+                    if node["name"] not in self._old:
+                        self._add(node)
+            rewired = [self._rewired(node) for node in wanted if node["name"] in self._old]
+        except Exception:
+            self._keep_only(set(self._old.values()))
+            raise
+        for node, args, kwargs in rewired:
+            node.args, node.kwargs = args, kwargs
+        for node in wanted:
+            if node["op"] not in ("placeholder", "output"):
+                self._output.prepend(self._nodes[node["name"]])
+        self._keep_only({self._nodes[node["name"]] for node in wanted})
+
+    def _add(self, encoded: Json) -> None:
+        name = encoded["name"]
+        if program := self._answer["programs"].get(name):
+            target, args, kwargs = _loop.OP, self._loop_arguments(encoded, program), {}
+        else:
+            target = _decode.target(encoded["target"])
+            args, kwargs = _decode.arguments(encoded, self._nodes)
+        node = self._graph.create_node("call_function", target, args, kwargs, name=name)
+        self._nodes[name] = node
+        fake_args, fake_kwargs = fx.map_arg((args, kwargs), lambda arg: arg.meta["val"])
+        node.meta["val"] = target(*fake_args, **fake_kwargs)
+        if place := encoded.get("location"):
+            frame = f'File "{place["file"]}", line {place["line"]}, in {place["function"]}'
+            node.meta["stack_trace"] = f"  {frame}\n    {place['code']}\n"
+        if program and name not in self._backward:
+            # Else a low activation_memory_budget would run the whole loop again in backward.
+            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+
+    def _loop_arguments(self, encoded: Json, program: Json) -> tuple[Any, ...]:
+        names = _decode.names_read(encoded["args"][1])
+        tensors = [self._nodes[name] for name in names if "size" not in self._types[name]]
+        sizes = [self._nodes[name] for name in names if "size" in self._types[name]]
+        bounds = [encoded["kwargs"]["extent"], encoded["kwargs"]["chunk_size"]]
+        sizes = _decode.argument(bounds, self._nodes) + sizes
+        return _loop.describe(encoded, program), tensors, sizes
+
+    def _rewired(self, encoded: Json) -> tuple[fx.Node, Any, Any]:
+        node = self._old[encoded["name"]]
+        kwargs = encoded.get("kwargs", {})
+        names = _decode.names_read([encoded.get("args", []), *kwargs.values()])
+        if len(names) != len(_encode.nodes_in((node.args, node.kwargs))):
+            raise ValueError(f"the arguments of {node.name} changed in number")
+        position = itertools.count()
+        args, kwargs = fx.map_arg(
+            (node.args, node.kwargs), lambda _: self._nodes[names[next(position)]]
+        )
+        return node, args, kwargs
+
+    def _keep_only(self, kept: set[fx.Node]) -> None:
+        doomed = [node for node in self._graph.nodes if node not in kept]
+        for node in doomed:
+            node.args, node.kwargs = (), {}
+        for node in doomed:
+            self._graph.erase_node(node)
+
+
+def apply(graph: fx.Graph, answer: Json) -> None:
+    """If this raises, the graph is as it was."""
+    _Editor(graph, answer).apply()

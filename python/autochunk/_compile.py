@@ -1,0 +1,96 @@
+"""autochunk.compile"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, overload
+
+import torch
+
+from . import _drop, _torch
+from ._backend import Backend
+from ._module import with_forward
+from ._report import ChunkingError, Report, collecting
+
+_Model = TypeVar("_Model", bound=Callable[..., Any])
+
+
+def make_backend(ours: dict[str, Any], torch_arguments: dict[str, Any]) -> Backend:
+    """Takes `mode`, `options` and `backend` out of `torch_arguments`."""
+    if torch_arguments.pop("backend", "inductor") not in ("inductor", "autochunk"):
+        raise ValueError("autochunk runs within Inductor, so it takes no other backend")
+    given = {name: value for name, value in ours.items() if value is not None}
+    options = (torch_arguments.pop("options", None) or {}) | given
+    return Backend.of(torch_arguments.pop("mode", None), options, torch_arguments.get("dynamic"))
+
+
+def _compile_function(
+    function: Callable[..., Any], traced: Any, backend: Backend, torch_arguments: dict[str, Any]
+) -> Any:
+    compiled = torch.compile(traced, backend=backend, **torch_arguments)
+    settings = backend.settings
+    seen: list[Report] = []
+
+    @functools.wraps(function, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return traced(*args, **kwargs)
+        try:
+            with _torch.logging_without_breaks(), collecting(seen):
+                result = compiled(*args, **kwargs)
+        except Exception as error:
+            if isinstance(cause := _torch.backend_failure(error), ChunkingError):
+                raise cause from None
+            raise
+        if settings.strict and seen and not settings.is_met_by(seen):
+            largest = max(seen, key=lambda report: report.peak_before)
+            raise ChunkingError(f"autochunk, with strict=True: {largest}")
+        return result
+
+    return call
+
+
+@overload
+def compile(model: _Model, **arguments: Any) -> _Model: ...
+@overload
+def compile(model: None = None, **arguments: Any) -> Callable[[_Model], _Model]: ...
+def compile(
+    model: Any = None,
+    *,
+    memory_budget: str | int | None = None,
+    num_chunks: int | None = None,
+    drop: _drop.Key | Sequence[_drop.Key] = (),
+    drop_in_eval: bool = True,
+    strict: bool = False,
+    **torch_arguments: Any,
+) -> Any:
+    """torch.compile, with the largest intermediate tensors computed in chunks.
+
+    Args:
+        model: A function or a module. Without one, this returns a decorator.
+        memory_budget: Use the fastest plan within it: "2GiB", "50%", or a number of bytes.
+        num_chunks: Use this many chunks. With neither, the least memory that costs little time.
+        drop: Names or positions of outputs to return None for, in calls that also return a loss.
+            Logits that are returned have to exist whole.
+        drop_in_eval: Whether to drop them under `torch.no_grad` too.
+        strict: Raise ChunkingError if the pass fails, the budget is not met or, without a
+            budget, nothing is chunked.
+        **torch_arguments: For torch.compile: `dynamic`, `fullgraph`, `mode`, `options`...
+    """
+    ours = {"memory_budget": memory_budget, "num_chunks": num_chunks, "strict": strict or None}
+    again = functools.partial(
+        compile, **ours, drop=drop, drop_in_eval=drop_in_eval, **torch_arguments
+    )
+    backend = make_backend(ours, torch_arguments)
+    keys = _drop.keys_of(drop)
+    if model is None:
+        return again
+    if not callable(model):
+        raise TypeError(f"autochunk.compile takes a function or a module, not {model!r}")
+    if backend.settings.strict:
+        backend = dataclasses.replace(backend, strict_owner=object())
+    is_module = isinstance(model, torch.nn.Module)
+    function = model.forward if is_module else model
+    traced = _drop.dropping(function, keys, drop_in_eval) if keys else function
+    call = _compile_function(function, traced, backend, torch_arguments)
+    return with_forward(model, call, again) if is_module else call

@@ -1,0 +1,70 @@
+"""Returns None in the place of chosen outputs, from within the compiled function."""
+
+import dataclasses
+import itertools
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+Key = str | int
+
+_SERIAL = itertools.count()
+
+
+def keys_of(drop: Key | Sequence[Key]) -> tuple[Key, ...]:
+    keys = (drop,) if isinstance(drop, str | int) else tuple(drop)
+    if not all(isinstance(key, str | int) for key in keys):
+        raise TypeError(f"drop takes names and positions, not {drop!r}")
+    return keys
+
+
+def _fields(output: Any) -> dict[Key, Any]:
+    if dataclasses.is_dataclass(output):
+        return {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
+    if isinstance(output, Mapping):
+        return dict(output)
+    if isinstance(output, tuple | list):
+        return dict(zip(getattr(output, "_fields", range(len(output))), output, strict=True))
+    return {}
+
+
+def _is_loss(key: Key, value: object) -> bool:
+    if not isinstance(value, torch.Tensor):
+        return False
+    return key == "loss" or (value.dim() == 0 and value.is_floating_point())
+
+
+def _without(output: Any, keys: tuple[Key, ...]) -> Any:
+    fields = _fields(output)
+    names = list(fields)
+    if isinstance(output, tuple | list):
+        count = len(names)
+        keys = tuple(names[k] if isinstance(k, int) and -count <= k < count else k for k in keys)
+    # Where there is a place for the loss, only that says whether this call has one.
+    rest = ["loss"] if "loss" in fields else [name for name in names if name not in keys]
+    if not any(_is_loss(name, fields[name]) for name in rest):
+        return output
+    found = [key for key in keys if key in fields]
+    if not found:
+        raise ValueError(f"drop={keys!r} names none of the outputs, which are {names}")
+    if isinstance(output, tuple | list):
+        values = [None if name in found else fields[name] for name in names]
+        return type(output)(*values) if hasattr(output, "_fields") else type(output)(values)
+    if not isinstance(output, Mapping):
+        return dataclasses.replace(output, **{str(key): None for key in found})
+    # For a ModelOutput this is the one way: setting an attribute to None leaves the item.
+    for key in found:
+        output[key] = None  # type: ignore[index]
+    return output
+
+
+def dropping(function: Callable[..., Any], keys: tuple[Key, ...], in_eval: bool) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        output = function(*args, **kwargs)
+        return _without(output, keys) if keys and (in_eval or torch.is_grad_enabled()) else output
+
+    # Dynamo limits recompiles, and remembers sizes, by code object and name.
+    code = call.__code__.replace(co_name=f"autochunk_call_{next(_SERIAL)}")
+    return types.FunctionType(code, call.__globals__, code.co_name, None, call.__closure__)

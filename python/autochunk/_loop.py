@@ -1,0 +1,139 @@
+"""The op that runs a loop.
+
+It is opaque, so Inductor can neither fuse the chunks back together nor merge two loops, and it
+carries its whole program as a string, so a graph from Inductor's cache needs nothing else.
+"""
+
+import functools
+import json
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from . import _decode, _sizes
+from ._core import Json
+from ._encode import DTYPES
+from ._program import Program, Scratch
+from ._sizes import Size
+
+
+def _without_locations(graph: Json) -> Json:
+    nodes = [{key: node[key] for key in node if key != "location"} for node in graph["nodes"]]
+    subgraphs = {name: _without_locations(sub) for name, sub in graph.get("subgraphs", {}).items()}
+    return {"nodes": nodes, "subgraphs": subgraphs}
+
+
+def describe(node: Json, program: Json) -> str:
+    """The op's first argument, from the core's loop node and its program."""
+    description = {
+        "program": _without_locations(program),
+        "slices": node["kwargs"]["slices"],
+        "merges": node["kwargs"]["merges"],
+        "results": node["type"]["tuple"],
+    }
+    return json.dumps(description, separators=(",", ":"))
+
+
+def _merge_index(best: Sequence[Tensor], part: Sequence[Tensor], is_max: bool) -> None:
+    """Each is a value and its index. As in argmax, the first NaN beats all."""
+    better = part[0] > best[0] if is_max else part[0] < best[0]
+    torch.where(better | (part[0].isnan() & ~best[0].isnan()), part[1], best[1], out=best[1])
+
+
+_MERGES = {"sum": torch.add, "product": torch.mul, "max": torch.maximum, "min": torch.minimum}
+
+
+class _Loop:
+    def __init__(self, description: Json) -> None:
+        self._description = description
+        self._merges: list[int | str] = description["merges"]
+        parameters = _decode.inputs(description["program"])[2:]
+        # For each input: the size that it is, or else None; and the dim that is sliced.
+        self._inputs = [
+            (parameter["type"].get("size"), dim)
+            for parameter, dim in zip(parameters, description["slices"], strict=False)
+        ]
+        returned = description["program"]["nodes"][-1]["args"][0]["tuple"]
+        self._direct = [index for index, value in enumerate(returned) if value is None]
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        return Program(self._description["program"])
+
+    def allocate(self, sizes: list[Size]) -> list[Tensor]:
+        names = [size for size, _ in self._inputs if size is not None]
+        symbols = dict(zip(names, sizes[2:], strict=True))
+        return [
+            torch.empty(
+                _sizes.evaluate(result["shape"], symbols),
+                dtype=DTYPES[result["dtype"]],
+                device=result["device"],
+            )
+            for result in self._description["results"]
+        ]
+
+    def run(self, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:
+        extent, chunk_size = sizes[:2]
+        outputs = self.allocate(sizes)
+        for index in self._direct:
+            if self._merges[index] == "sum":
+                outputs[index].zero_()
+        offsets = range(0, extent, chunk_size)
+
+        def chunks(value: object, dim: int | str | None) -> Sequence[object]:
+            if isinstance(value, Tensor) and isinstance(dim, int):
+                return value.split(chunk_size, dim)
+            return [value] * len(offsets)
+
+        given: dict[bool, Iterator[object]] = {True: iter(tensors), False: iter(sizes[2:])}
+        inputs = [chunks(next(given[size is None]), dim) for size, dim in self._inputs]
+        targets = [chunks(*pair) for pair in zip(outputs, self._merges, strict=True)]
+        inputs += [targets[index] for index in self._direct]
+        # One kernel for both chunk sizes halves the wait for a C++ compiler. On a GPU,
+        # compiling is quick and kernels gain from knowing their sizes.
+        scratch = Scratch(varies=len(sizes) > 2 or (outputs[0].is_cpu and extent % chunk_size > 0))
+        with torch.no_grad(), torch.autocast(outputs[0].device.type, enabled=False):
+            for step, offset in enumerate(offsets):
+                size = min(chunk_size, extent - offset)
+                parts = self._program(scratch, offset, size, *(each[step] for each in inputs))
+                self._merge([each[step] for each in targets], parts, is_first=step == 0)
+                del parts
+        return outputs
+
+    def _merge(self, targets: Sequence[Json], parts: Sequence[Json], is_first: bool) -> None:
+        # Last first: an index is compared by the value before it, as that was.
+        for i in reversed(range(len(parts))):
+            merge = self._merges[i]
+            if parts[i] is None:
+                continue
+            if is_first or isinstance(merge, int):
+                targets[i].copy_(parts[i])
+            elif merge == "index":
+                _merge_index(targets[i - 1 :], parts[i - 1 :], self._merges[i - 1] == "max")
+            else:
+                _MERGES[merge](targets[i], parts[i], out=targets[i])
+
+
+@functools.lru_cache(maxsize=1024)
+def _load(description: str) -> _Loop:
+    return _Loop(json.loads(description))
+
+
+def _run(description: str, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:
+    return _load(description).run(tensors, sizes)
+
+
+def _fake(description: str, tensors: list[Tensor], sizes: list[Size]) -> list[Tensor]:
+    return _load(description).allocate(sizes)
+
+
+# `sizes` is the extent, the chunk size, and then the body's inputs that are sizes.
+torch.library.define(
+    "autochunk::run_loop",
+    "(str description, Tensor[] tensors, SymInt[] sizes) -> Tensor[]",
+    tags=[torch.Tag.flexible_layout],
+)
+torch.library.impl("autochunk::run_loop", "default", _run)
+torch.library.register_fake("autochunk::run_loop", _fake)
+OP = torch.ops.autochunk.run_loop.default

@@ -1,0 +1,226 @@
+"""Everything that touches PyTorch's private API. Written against PyTorch 2.11 to 2.14."""
+
+import contextlib
+import logging
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from unittest import mock
+
+import sympy
+import torch
+import torch._dynamo
+from torch import Tensor, fx
+from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.source import ConstantSource
+from torch._functorch._aot_autograd import autograd_cache
+from torch._guards import TracingContext, detect_fake_mode, tracing
+from torch._inductor import config as inductor_config
+from torch._inductor.custom_graph_pass import CustomGraphPass
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+
+__all__ = ["CustomGraphPass"]
+
+# Graphs.
+
+
+def expression(size: torch.SymInt) -> str:
+    return str(size.node.expr)
+
+
+def hint(size: torch.SymInt) -> int | None:
+    """None for a size that depends on data."""
+    value = size.node.hint
+    return None if value is None else int(value)
+
+
+def is_operator(target: object) -> bool:
+    return isinstance(target, torch._ops.OpOverload)
+
+
+def mutates(operator: Any) -> bool:
+    return bool(operator._schema.is_mutable)
+
+
+def is_pure_pointwise(operator: Any) -> bool:
+    tags = operator.tags
+    return torch.Tag.pointwise in tags and torch.Tag.nondeterministic_seeded not in tags
+
+
+@contextlib.contextmanager
+def fake_mode_of(graph: fx.Graph) -> Iterator[None]:
+    mode = detect_fake_mode([node.meta.get("val") for node in graph.find_nodes(op="placeholder")])
+    assert mode is not None
+    with mode, enable_python_dispatcher(), torch.no_grad(), torch._C._DisableAutocast():
+        yield
+
+
+def fuse_plain_attention(graph: fx.Graph) -> None:
+    """Runs Inductor's attention patterns now, which it would run after our pass.
+
+    What they turn into a flash kernel has no large value left to chunk.
+    """
+    from torch._inductor.fx_passes import joint_graph, post_grad
+    from torch._inductor.pattern_matcher import PatternMatcherPass
+
+    products = graph.find_nodes(op="call_function", target=torch.ops.aten.bmm.default)
+    if len(products) < 2 or not inductor_config.pattern_matcher:
+        return
+    attention = PatternMatcherPass()
+    for key, entries in joint_graph.patterns.patterns.items():
+        names = [getattr(entry, "pattern_name", None) or "" for entry in entries]
+        attention.patterns[key] = [e for e, n in zip(entries, names, strict=True) if "sfdp" in n]
+    post_grad.remove_noop_ops(graph)
+    if inductor_config.joint_graph_constant_folding:
+        joint_graph.constant_fold_uniform_value(graph.owning_module)
+    joint_graph.early_patterns.apply(graph)
+    if attention.apply(graph):
+        joint_graph.stable_topological_sort(graph)
+
+
+# Dynamo and Inductor.
+
+
+def inductor_options(mode: str | None, options: dict[str, Any], dynamic: bool | None) -> Any:
+    """Expands a mode, and checks options, as torch.compile does."""
+    return torch._TorchCompileInductorWrapper(mode, options, dynamic).config
+
+
+def configured_joint_pass() -> Any:
+    return inductor_config.joint_custom_pre_pass
+
+
+def run_inductor(module: fx.GraphModule, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    from torch._inductor.compile_fx import compile_fx
+
+    return compile_fx(module, inputs, config_patches=options)
+
+
+def bypass_autograd_cache() -> None:
+    """Raises, as that cache expects, if it is the one that is asking for a key.
+
+    A hit there would skip the pass, and with it the report, its warnings and `strict`.
+    Inductor's own cache, which saves the time that matters, is not affected.
+    """
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code.co_name != "compile_fx_inner":
+        if frame.f_code.co_filename == autograd_cache.__file__ and "key" in frame.f_code.co_name:
+            raise autograd_cache.BypassAOTAutogradCache("autochunk reports on each compilation")
+        frame = frame.f_back
+
+
+def graph_break(module: fx.GraphModule) -> tuple[str, Any] | None:
+    """Why Dynamo ended this graph early, if it did, and the user's frame where."""
+    reason = getattr(module, "compile_subgraph_reason", None)
+    if reason is None or not reason.graph_break:
+        return None
+    return reason.reason.strip().splitlines()[0], (reason.user_stack or [None])[-1]
+
+
+def example_outputs(module: fx.GraphModule) -> list[Any]:
+    return [node.meta["example_value"] for node in module.graph.output_node().args[0]]
+
+
+def backend_failure(error: BaseException) -> BaseException | None:
+    """The exception that a backend or a pass raised, which PyTorch wraps."""
+    return getattr(error, "inner_exception", None)
+
+
+_LOGGING = ("debug", "info", "warning", "error", "critical", "log", "warning_once", "info_once")
+
+
+def logging_without_breaks() -> Any:
+    """Within this context, Dynamo logs after a graph rather than breaking it to log.
+
+    A PyTorch that cannot put off a logger's methods skips them instead.
+    """
+    from torch._dynamo.variables.misc import LoggingLoggerVariable
+
+    config = torch._dynamo.config
+    methods = {getattr(logging.Logger, name) for name in _LOGGING if hasattr(logging.Logger, name)}
+    functions = {print, warnings.warn, logging.debug, logging.info, logging.warning, logging.error}
+    changes = {"reorderable_logging_functions": config.reorderable_logging_functions | functions}
+    if "reorderable_logging_functions" in LoggingLoggerVariable.call_method.__code__.co_names:
+        changes["reorderable_logging_functions"] |= methods
+    else:
+        changes["ignore_logger_methods"] = config.ignore_logger_methods | methods
+    return config.patch(changes)
+
+
+# Loop segments.
+
+
+def compile_lock() -> Any:
+    return torch._dynamo.convert_frame.compile_lock
+
+
+class SegmentCompiler:
+    """Compiles one graph whose first inputs are `variables`, which are symbolic sizes."""
+
+    def __init__(self, hints: Sequence[int]) -> None:
+        self._shapes = ShapeEnv()
+        self._mode = FakeTensorMode(shape_env=self._shapes)
+        symbols = [
+            self._shapes.create_symbol(value, ConstantSource(f"v{i}"), DimDynamic.DYNAMIC)
+            for i, value in enumerate(hints)
+        ]
+        self._hints = {s: sympy.Integer(value) for s, value in zip(symbols, hints, strict=True)}
+        self.variables = [
+            self._shapes.create_symintnode(symbol, hint=int(value))
+            for symbol, value in self._hints.items()
+        ]
+
+    def fake(self, shape: Sequence[Any], strides: Sequence[Any], like: Tensor) -> Tensor:
+        with _top_level(), self._mode:
+            return torch.empty_strided(shape, strides, dtype=like.dtype, device=like.device)
+
+    def compile(
+        self, module: fx.GraphModule, tensors: Sequence[Tensor], store_up_to: int | None
+    ) -> tuple[Callable[..., Any], Callable[[Sequence[int]], bool]]:
+        """Returns the kernel, and a test of whether it is valid for other variables.
+
+        Intermediates of more than `store_up_to` elements are recomputed rather than stored.
+        """
+        options: dict[str, Any] = {"triton.cudagraphs": False, "joint_custom_pre_pass": None}
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_top_level())
+            stack.enter_context(tracing(TracingContext(self._mode)))
+            if store_up_to is not None:
+                stack.enter_context(self._storing_only_up_to(store_up_to))
+                for kind in ("opcount", "reads", "acc_reads"):
+                    options[f"realize_{kind}_threshold"] = 1 << 20
+            kernel = run_inductor(module, [*self.variables, *tensors], options)
+        guards = self._shapes.produce_guards_expression(self.variables)
+        shapes = self._shapes
+        return kernel, lambda values: not guards or shapes.evaluate_guards_expression(guards, values)
+
+    def _storing_only_up_to(self, limit: int) -> Any:
+        # On the CPU, Inductor stores any exp that is used twice, and no option says otherwise.
+        from torch._inductor.ir import StorageBox
+
+        original = StorageBox.should_realize_on_reuse
+
+        def should_realize(box: Any, *args: Any, **kwargs: Any) -> bool:
+            numel = sympy.sympify(box.get_numel()).xreplace(self._hints)
+            is_large = numel.is_number and numel > limit
+            return not is_large and original(box, *args, **kwargs)
+
+        return mock.patch.object(StorageBox, "should_realize_on_reuse", should_realize)
+
+
+@contextlib.contextmanager
+def _top_level() -> Iterator[None]:
+    """Undoes the dispatcher's state within an op, in which tracing does not work."""
+    keys = torch._C.DispatchKey
+    include = torch._C.DispatchKeySet(keys.BackendSelect).add(keys.ADInplaceOrView)
+    exclude = torch._C.DispatchKeySet(keys.Undefined)
+    with (
+        torch.inference_mode(False),
+        torch._C._ForceDispatchKeyGuard(include, exclude),
+        torch._C._DisableAutocast(),
+        torch.utils._python_dispatch._disable_current_modes(),
+        torch.no_grad(),
+    ):
+        yield
