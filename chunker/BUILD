@@ -16,3 +16,12 @@ cc_library(
         "@json",
     ],
 )
+
+cc_test(
+    name = "chunker_test",
+    srcs = ["chunker_test.cc"],
+    deps = [
+        ":chunker",
+        "//tests:support",
+    ],
+)

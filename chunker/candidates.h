@@ -8,8 +8,8 @@
 
 #include "chunker/context.h"
 #include "chunker/costs.h"
-#include "chunker/survey.h"
 #include "chunker/stages.h"
+#include "chunker/survey.h"
 
 namespace autochunk {
 
@@ -25,10 +25,13 @@ struct Candidates {
   std::vector<Way> ways;
 };
 
-Candidates FindCandidates(const Survey& survey, int region, const Context& context);
+Candidates FindCandidates(const Survey& survey, int region,
+                          const Context& context);
 
 // One RegionCost for each region, without ways if it has no candidates.
-Costs EstimateCosts(const Survey& survey, const std::vector<Candidates>& candidates, const Context& context);
+Costs EstimateCosts(const Survey& survey,
+                    const std::vector<Candidates>& candidates,
+                    const Context& context);
 
 }  // namespace autochunk
 

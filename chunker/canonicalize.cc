@@ -21,8 +21,10 @@ bool MergeCommonSubexpressions(Graph& graph) {
   for (Node* node : graph.nodes()) {
     if (node->op() != Op::kCallFunction) continue;
     std::string key = node->target();
-    for (const Argument& arg : node->args()) absl::StrAppend(&key, " ", arg.ToString());
-    for (const auto& [name, arg] : node->kwargs()) absl::StrAppend(&key, " ", name, "=", arg.ToString());
+    for (const Argument& arg : node->args())
+      absl::StrAppend(&key, " ", arg.ToString());
+    for (const auto& [name, arg] : node->kwargs())
+      absl::StrAppend(&key, " ", name, "=", arg.ToString());
     const auto [found, is_new] = first.emplace(std::move(key), node);
     if (is_new) continue;
     node->ReplaceAllUsesWith(found->second);
@@ -45,24 +47,31 @@ Node* ComposePermutes(Builder& builder, Node& node) {
   if (!composes) return nullptr;
   Arguments dims;
   for (const std::optional<int>& dim : sources) dims.emplace_back(dim.value());
-  return builder.Call("aten.permute.default", {source, Argument::List(std::move(dims))});
+  return builder.Call("aten.permute.default",
+                      {source, Argument::List(std::move(dims))});
 }
 
 }  // namespace
 
 Node* SimplifyView(Builder& builder, Node& node) {
-  if (node.type().tensor() == nullptr || node.inputs().empty() || node.inputs()[0]->type().tensor() == nullptr) return nullptr;
+  if (node.type().tensor() == nullptr || node.inputs().empty() ||
+      node.inputs()[0]->type().tensor() == nullptr)
+    return nullptr;
   Node* source = node.inputs()[0];
-  const bool same_type = source->shape() == node.shape() && source->tensor().dtype == node.tensor().dtype;
-  if (same_type && (IsReshape(node) || node.Is("aten.alias") || node.Is("aten.clone") || node.Is("aten.expand") ||
-                    node.Is("aten.slice") || node.Is("prims.convert_element_type"))) {
+  const bool same_type = source->shape() == node.shape() &&
+                         source->tensor().dtype == node.tensor().dtype;
+  if (same_type &&
+      (IsReshape(node) || node.Is("aten.alias") || node.Is("aten.clone") ||
+       node.Is("aten.expand") || node.Is("aten.slice") ||
+       node.Is("prims.convert_element_type"))) {
     return source;
   }
   if (node.Is("aten.permute")) return ComposePermutes(builder, node);
   if (!IsReshape(node)) return nullptr;
   // Only `reshape` works whatever the strides, which the rewrites do not keep.
   if (node.Is("aten.reshape") && !IsReshape(*source)) return nullptr;
-  return builder.Reshape(IsReshape(*source) ? source->inputs()[0] : source, node.shape());
+  return builder.Reshape(IsReshape(*source) ? source->inputs()[0] : source,
+                         node.shape());
 }
 
 void Canonicalize(Graph& graph, int64_t floor, const Context& context) {
@@ -76,13 +85,18 @@ void Canonicalize(Graph& graph, int64_t floor, const Context& context) {
       builder.set_before(node);
       builder.set_location(node->location());
       Node* replacement = SimplifyView(builder, *node);
-      if (replacement == nullptr && IsTupleElement(*node) && node->inputs()[0]->inputs().size() == 1 &&
+      if (replacement == nullptr && IsTupleElement(*node) &&
+          node->inputs()[0]->inputs().size() == 1 &&
           is_large(node->inputs()[0]->inputs()[0])) {
         replacement = DecomposeReduction(builder, *node);
       }
-      if (replacement == nullptr && std::ranges::any_of(node->inputs(), is_large)) {
-        replacement = HasKind(*node, OpKind::kReduction) ? DecomposeReduction(builder, *node) : nullptr;
-        if (replacement == nullptr) replacement = SimplifyOneHot(builder, *node, context.rules);
+      if (replacement == nullptr &&
+          std::ranges::any_of(node->inputs(), is_large)) {
+        replacement = HasKind(*node, OpKind::kReduction)
+                          ? DecomposeReduction(builder, *node)
+                          : nullptr;
+        if (replacement == nullptr)
+          replacement = SimplifyOneHot(builder, *node, context.rules);
       }
       if (replacement == nullptr) continue;
       node->ReplaceAllUsesWith(replacement);

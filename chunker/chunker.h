@@ -14,15 +14,16 @@
 
 namespace autochunk {
 
-// Fails only for an invalid graph or options; what cannot be chunked is a remark
-// in the report. Unless something is chunked or dropped, `graph` is untouched.
-// Otherwise it is replaced, which invalidates pointers to its nodes; nodes
-// outside the chunked regions keep their names.
+// Fails only for an invalid graph or options; what cannot be chunked is a
+// remark in the report. Unless something is chunked or dropped, `graph` is
+// untouched. Otherwise it is replaced, which invalidates pointers to its nodes;
+// nodes outside the chunked regions keep their names.
 absl::StatusOr<Report> ChunkGraph(Graph& graph, const Options& options);
 
 namespace internal {
 
-// A chunked region as two graphs of their own, with the same inputs and results.
+// A chunked region as two graphs of their own, with the same inputs and
+// results.
 struct RegionPair {
   std::string name;
   Graph before;
@@ -30,7 +31,8 @@ struct RegionPair {
 };
 
 // ChunkGraph, which also fills `pairs` unless that is null.
-absl::StatusOr<Report> ChunkGraph(Graph& graph, const Options& options, std::vector<RegionPair>* pairs);
+absl::StatusOr<Report> ChunkGraph(Graph& graph, const Options& options,
+                                  std::vector<RegionPair>* pairs);
 
 }  // namespace internal
 

@@ -19,12 +19,18 @@ struct Context {
   // Of the tensor, or the first of the tuple. 0 where a size is unknown.
   int64_t Numel(const Node* node) const {
     const std::vector<Type>* tuple = node->type().tuple();
-    return (tuple == nullptr || tuple->empty() ? node->type() : tuple->front()).Numel(sizes).value_or(0);
+    return (tuple == nullptr || tuple->empty() ? node->type() : tuple->front())
+        .Numel(sizes)
+        .value_or(0);
   }
-  int64_t Bytes(const Node* node) const { return node->type().Bytes(sizes).value_or(0); }
+  int64_t Bytes(const Node* node) const {
+    return node->type().Bytes(sizes).value_or(0);
+  }
 
   bool HasRule(const Node* node) const { return rules.Find(*node) != nullptr; }
-  bool HasEffects(const Node* node) const { return MayHaveEffects(*node) && !HasRule(node); }
+  bool HasEffects(const Node* node) const {
+    return MayHaveEffects(*node) && !HasRule(node);
+  }
 };
 
 }  // namespace autochunk

@@ -13,7 +13,7 @@ struct LoopCost {
   int phase = 0;
   int64_t extent = 1;
   int64_t rows_per_step = 1;  // The other factors of the cut dim.
-  double bytes = 0;           // All that the region holds, at a chunk size of 0.
+  double bytes = 0;  // All that the region holds, at a chunk size of 0.
   double bytes_per_step = 0;
   double seconds_per_chunk = 0;
   double seconds_per_step = 0;

@@ -4,17 +4,23 @@
 
 namespace autochunk {
 
-Node* EmitChunk(Builder& builder, const Rule& rule, const Node& node, const Signature& signature,
-                const AxisCut& axis, const Range& range, OperandFn operand) {
+Node* EmitChunk(Builder& builder, const Rule& rule, const Node& node,
+                const Signature& signature, const AxisCut& axis,
+                const Range& range, OperandFn operand) {
   builder.set_location(node.location());
   NodeSpec call = node.MapSlots([&](const Argument& slot) {
     const DimMap* dims = signature.DimsOf(slot);
-    return Argument(operand(slot.node(), dims == nullptr ? std::nullopt : signature.CutFor(*dims, axis)));
+    return Argument(operand(slot.node(), dims == nullptr
+                                             ? std::nullopt
+                                             : signature.CutFor(*dims, axis)));
   });
   const std::optional<Cut> cut = signature.CutFor(signature.result, axis);
-  call.type = cut ? ChunkType(node.type(), *cut, range.size) : Type(node.tensor().With(node.shape()));
+  call.type = cut ? ChunkType(node.type(), *cut, range.size)
+                  : Type(node.tensor().With(node.shape()));
   if (!rule.emit) return builder.Add(std::move(call));
-  return rule.emit(builder, {node, std::move(call), !cut, range.offset * axis.inner, range.size * axis.inner});
+  return rule.emit(builder,
+                   {node, std::move(call), !cut, range.offset * axis.inner,
+                    range.size * axis.inner});
 }
 
 Shape IsolatedShape(Shape shape, const Cut& cut, const SymInt& steps) {
@@ -24,8 +30,10 @@ Shape IsolatedShape(Shape shape, const Cut& cut, const SymInt& steps) {
   return shape;
 }
 
-Isolated Isolate(Builder& builder, Node* x, const Cut& cut, const SymInt& steps) {
-  return {builder.Reshape(x, IsolatedShape(x->shape(), cut, steps)), cut.dim + (cut.outer == 1 ? 0 : 1)};
+Isolated Isolate(Builder& builder, Node* x, const Cut& cut,
+                 const SymInt& steps) {
+  return {builder.Reshape(x, IsolatedShape(x->shape(), cut, steps)),
+          cut.dim + (cut.outer == 1 ? 0 : 1)};
 }
 
 SymInt ExtentOf(const Node& x, const Cut& cut) {
@@ -34,8 +42,9 @@ SymInt ExtentOf(const Node& x, const Cut& cut) {
 
 Node* TakeChunk(Builder& builder, Node* x, const Cut& cut, const Range& range) {
   const auto [isolated, dim] = Isolate(builder, x, cut, ExtentOf(*x, cut));
-  return builder.Reshape(builder.Narrow(isolated, dim, range.offset, range.size),
-                         ChunkType(x->type(), cut, range.size).tensor()->shape);
+  return builder.Reshape(
+      builder.Narrow(isolated, dim, range.offset, range.size),
+      ChunkType(x->type(), cut, range.size).tensor()->shape);
 }
 
 }  // namespace autochunk

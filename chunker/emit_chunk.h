@@ -18,10 +18,12 @@ struct Range {
 };
 
 // Gives an operand of the new call: its chunk along the cut, or all of it.
-using OperandFn = absl::FunctionRef<Node*(Node* operand, const std::optional<Cut>& cut)>;
+using OperandFn =
+    absl::FunctionRef<Node*(Node* operand, const std::optional<Cut>& cut)>;
 
-Node* EmitChunk(Builder& builder, const Rule& rule, const Node& node, const Signature& signature,
-                const AxisCut& axis, const Range& range, OperandFn operand);
+Node* EmitChunk(Builder& builder, const Rule& rule, const Node& node,
+                const Signature& signature, const AxisCut& axis,
+                const Range& range, OperandFn operand);
 
 // A tensor in which the cut factor is a dim of its own.
 struct Isolated {
@@ -31,7 +33,8 @@ struct Isolated {
 
 // The cut dim, which is outer * `steps` * inner long, split into those factors.
 Shape IsolatedShape(Shape shape, const Cut& cut, const SymInt& steps);
-Isolated Isolate(Builder& builder, Node* x, const Cut& cut, const SymInt& steps);
+Isolated Isolate(Builder& builder, Node* x, const Cut& cut,
+                 const SymInt& steps);
 
 // How many steps the cut factor of `x` has.
 SymInt ExtentOf(const Node& x, const Cut& cut);

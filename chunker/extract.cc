@@ -22,7 +22,10 @@ constexpr int kMaxTangentSteps = 24;
 class Extractor {
  public:
   Extractor(const Graph& graph, const Regions& regions, const Context& context)
-      : regions_(regions), context_(context), symbols_(SymbolSources(graph)), tangent_steps_(graph) {
+      : regions_(regions),
+        context_(context),
+        symbols_(SymbolSources(graph)),
+        tangent_steps_(graph) {
     for (const Node* node : graph.nodes()) CountTangentSteps(node);
   }
 
@@ -36,16 +39,23 @@ class Extractor {
           root,
           [&](const Node* node) {
             if (!seen.insert(node).second) return false;
-            if (regions_.owner[node] == index || IsBorrowed(node, region)) return true;
+            if (regions_.owner[node] == index || IsBorrowed(node, region))
+              return true;
             excerpt.inputs.push_back(node);
             return false;
           },
           [&](const Node* node) { members.push_back(node); });
-      auto is_outside = [&](const Node* user) { return regions_.owner[user] != index; };
-      if (std::ranges::any_of(root->users(), is_outside)) excerpt.results.push_back(root);
+      auto is_outside = [&](const Node* user) {
+        return regions_.owner[user] != index;
+      };
+      if (std::ranges::any_of(root->users(), is_outside))
+        excerpt.results.push_back(root);
     }
     excerpt.refusal = AddSymbolSources(members, excerpt.inputs);
     if (!excerpt.refusal) excerpt.refusal = CheckResults(excerpt.results);
+    for (const Node* input : excerpt.inputs) {
+      if (input->type().tuple() != nullptr) excerpt.refusal = {"no-rule", input, absl::StrCat("`", input->name(), "` is a tuple that other parts of the graph share")};
+    }
     Copy(std::move(members), excerpt);
     return excerpt;
   }
@@ -55,29 +65,38 @@ class Extractor {
   // not depend on a tangent, and more than the limit if in any other way.
   void CountTangentSteps(const Node* node) {
     int steps = 0;
-    for (const Node* input : node->inputs()) steps = std::max(steps, tangent_steps_[input]);
+    for (const Node* input : node->inputs())
+      steps = std::max(steps, tangent_steps_[input]);
     if (node->is_tangent()) {
       steps = context_.Numel(node) == 1 ? 1 : kMaxTangentSteps + 1;
     } else if (steps > 0) {
-      const bool is_cheap = node->schema() != nullptr && node->schema()->kind <= OpKind::kReduction;
+      const bool is_cheap = node->schema() != nullptr &&
+                            node->schema()->kind <= OpKind::kReduction;
       steps = is_cheap ? steps + 1 : kMaxTangentSteps + 1;
     }
     tangent_steps_[node] = std::min(steps, kMaxTangentSteps + 1);
   }
 
   bool IsBorrowed(const Node* node, const Region& region) const {
-    if (regions_.owner[node] != Regions::kNone || !context_.HasRule(node) || node->type().tensor() == nullptr ||
-        node->schema() == nullptr || IsTupleElement(*node)) {
+    if (regions_.owner[node] != Regions::kNone || !context_.HasRule(node) ||
+        node->type().tensor() == nullptr || node->schema() == nullptr ||
+        IsTupleElement(*node)) {
       return false;
     }
-    const bool is_constant = std::ranges::all_of(node->inputs(), [](const Node* input) { return input->type().size() != nullptr; });
-    const bool is_large_mask = regions_.is_mask[node] && context_.Numel(node) > region.floor;
+    const bool is_constant = std::ranges::all_of(
+        node->inputs(),
+        [](const Node* input) { return input->type().size() != nullptr; });
+    const bool is_large_mask =
+        regions_.is_mask[node] && context_.Numel(node) > region.floor;
     return is_constant || is_large_mask || HasKind(*node, OpKind::kView) ||
-           (tangent_steps_[node] > 0 && tangent_steps_[node] <= kMaxTangentSteps);
+           (tangent_steps_[node] > 0 &&
+            tangent_steps_[node] <= kMaxTangentSteps);
   }
 
   // A loop computes its chunks' shapes from the graph's symbols.
-  std::optional<Refusal> AddSymbolSources(const std::vector<const Node*>& members, std::vector<const Node*>& inputs) const {
+  std::optional<Refusal> AddSymbolSources(
+      const std::vector<const Node*>& members,
+      std::vector<const Node*>& inputs) const {
     std::set<const Node*> sources;
     for (const auto* nodes : {&members, &std::as_const(inputs)}) {
       for (const Node* node : *nodes) {
@@ -85,10 +104,17 @@ class Extractor {
         node->type().CollectSymbols(symbols);
         if (symbols.empty()) continue;
         const SymInt* size = node->type().size();
-        const bool computable = size != nullptr ? IsComputable(*size) : std::ranges::all_of(node->shape(), IsComputable);
+        const bool computable =
+            size != nullptr ? IsComputable(*size)
+                            : std::ranges::all_of(node->shape(), IsComputable);
         for (const std::string& symbol : symbols) {
-          if (!computable || !symbols_.contains(symbol) || !context_.sizes.contains(symbol)) {
-            return Refusal{"unknown-size", node, absl::StrCat("the size of `", node->name(), "` (", node->type().Brief(), ") does not follow from known input sizes")};
+          if (!computable || !symbols_.contains(symbol) ||
+              !context_.sizes.contains(symbol)) {
+            return Refusal{
+                "unknown-size", node,
+                absl::StrCat("the size of `", node->name(), "` (",
+                             node->type().Brief(),
+                             ") does not follow from known input sizes")};
           }
           sources.insert(symbols_.at(symbol));
         }
@@ -99,12 +125,17 @@ class Extractor {
     return std::nullopt;
   }
 
-  static std::optional<Refusal> CheckResults(const std::vector<const Node*>& results) {
+  static std::optional<Refusal> CheckResults(
+      const std::vector<const Node*>& results) {
     for (const Node* result : results) {
       for (const Node* user : result->users()) {
-        const bool reads_storage = WithoutOverload(user->target()) == "aten.as_strided";
-        if (reads_storage || (result->type().tensor() == nullptr && !IsTupleElement(*user))) {
-          return Refusal{"no-rule", user, absl::StrCat(user->target(), " needs `", result->name(), "` just as it is")};
+        const bool reads_storage =
+            WithoutOverload(user->target()) == "aten.as_strided";
+        if (reads_storage ||
+            (result->type().tensor() == nullptr && !IsTupleElement(*user))) {
+          return Refusal{"no-rule", user,
+                         absl::StrCat(user->target(), " needs `",
+                                      result->name(), "` just as it is")};
         }
       }
     }
@@ -116,13 +147,15 @@ class Extractor {
     std::ranges::sort(excerpt.inputs, {}, position);
     std::ranges::sort(members, {}, position);
     absl::flat_hash_map<const Node*, Node*> copies;
-    for (const Node* input : excerpt.inputs) copies[input] = excerpt.graph.AddInput(input->name(), input->type());
+    for (const Node* input : excerpt.inputs)
+      copies[input] = excerpt.graph.AddInput(input->name(), input->type());
     for (const Node* member : members) {
       Node* copy = excerpt.graph.Add(member->MapInputs(copies));
       copies[member] = copy;
     }
     Arguments results;
-    for (const Node* result : excerpt.results) results.emplace_back(copies.at(result));
+    for (const Node* result : excerpt.results)
+      results.emplace_back(copies.at(result));
     excerpt.graph.AddOutput(std::move(results));
   }
 
@@ -134,8 +167,12 @@ class Extractor {
 
 }  // namespace
 
-Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt, const Regions& regions) {
-  auto is_derived = [&](const Node* node) { return regions.is_mask[node] && IsUnderstood(*node) && node->type().size() == nullptr; };
+Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt,
+                      const Regions& regions) {
+  auto is_derived = [&](const Node* node) {
+    return regions.is_mask[node] && IsUnderstood(*node) &&
+           node->type().size() == nullptr;
+  };
   std::vector<const Node*> sources;
   absl::flat_hash_set<const Node*> seen;
   Graph joined;
@@ -145,12 +182,14 @@ Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt, const Regions&
         input,
         [&](const Node* node) {
           if (!seen.insert(node).second) return false;
-          if (!is_derived(node)) copies[node] = joined.AddInput(node->name(), node->type());
+          if (!is_derived(node))
+            copies[node] = joined.AddInput(node->name(), node->type());
           return is_derived(node);
         },
         [&](const Node* node) { sources.push_back(node); });
   }
-  for (const auto& [name, subgraph] : graph.subgraphs()) joined.AddSubgraph(name, subgraph);
+  for (const auto& [name, subgraph] : graph.subgraphs())
+    joined.AddSubgraph(name, subgraph);
   auto copy = [&](const Node* node) {
     Node* added = joined.Add(node->MapInputs(copies));
     copies[node] = added;
@@ -168,11 +207,13 @@ Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt, const Regions&
   return joined;
 }
 
-std::vector<Excerpt> ExtractRegions(const Graph& graph, const Regions& regions, const Context& context) {
+std::vector<Excerpt> ExtractRegions(const Graph& graph, const Regions& regions,
+                                    const Context& context) {
   const Extractor extractor(graph, regions, context);
   std::vector<Excerpt> excerpts;
   excerpts.reserve(regions.list.size());
-  for (int index = 0; index < std::ssize(regions.list); ++index) excerpts.push_back(extractor.Extract(index));
+  for (int index = 0; index < std::ssize(regions.list); ++index)
+    excerpts.push_back(extractor.Extract(index));
   return excerpts;
 }
 

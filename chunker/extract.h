@@ -24,12 +24,14 @@ struct Excerpt {
   std::optional<Refusal> refusal;
 };
 
-std::vector<Excerpt> ExtractRegions(const Graph& graph, const Regions& regions, const Context& context);
+std::vector<Excerpt> ExtractRegions(const Graph& graph, const Regions& regions,
+                                    const Context& context);
 
 // `graph`, which has the excerpt's inputs, behind the nodes that derive some of
 // them from labels. Random labels then give indices, masks and counts that
 // agree with each other, as random values of each would not.
-Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt, const Regions& regions);
+Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt,
+                      const Regions& regions);
 
 }  // namespace autochunk
 

@@ -17,7 +17,9 @@ Node* OnlyScalarTangent(const Graph& graph, const Phases& phases) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i]->is_tangent() || inputs[i]->users().empty()) continue;
     const TensorType* type = inputs[i]->type().tensor();
-    if (found != nullptr || phases.of_input[i] == 0 || type == nullptr || type->numel() != 1 || !IsFloat(type->dtype)) return nullptr;
+    if (found != nullptr || phases.of_input[i] == 0 || type == nullptr ||
+        type->numel() != 1 || !IsFloat(type->dtype))
+      return nullptr;
     found = inputs[i];
   }
   return found;
@@ -25,7 +27,8 @@ Node* OnlyScalarTangent(const Graph& graph, const Phases& phases) {
 
 }  // namespace
 
-std::optional<Graph> FactorOutTangent(const Graph& graph, const Phases& phases, int64_t floor, const Context& context) {
+std::optional<Graph> FactorOutTangent(const Graph& graph, const Phases& phases,
+                                      int64_t floor, const Context& context) {
   if (OnlyScalarTangent(graph, phases) == nullptr) return std::nullopt;
   Graph factored = graph.Clone();
   Node* tangent = OnlyScalarTangent(factored, phases);
@@ -35,15 +38,19 @@ std::optional<Graph> FactorOutTangent(const Graph& graph, const Phases& phases, 
   for (const Node* node : nodes) {
     const std::optional<ChunkingMeta>& meta = scaled[node];
     if (!meta || node == factored.output()) continue;
-    if (meta->scale_by == nullptr || node->tensor().dtype == DType::kF16) return std::nullopt;
+    if (meta->scale_by == nullptr || node->tensor().dtype == DType::kF16)
+      return std::nullopt;
   }
   Arguments results = factored.results();
   for (const Argument& result : results) {
-    if (scaled[result.node()] && (large[result.node()] || result.node() == tangent)) return std::nullopt;
+    if (scaled[result.node()] &&
+        (large[result.node()] || result.node() == tangent))
+      return std::nullopt;
   }
 
   Builder builder(factored);
-  builder.set_before(*std::ranges::find_if(nodes, [](const Node* node) { return node->op() != Op::kPlaceholder; }));
+  builder.set_before(*std::ranges::find_if(
+      nodes, [](const Node* node) { return node->op() != Op::kPlaceholder; }));
   tangent->ReplaceAllUsesWith(builder.Full(tangent->tensor(), 1));
   factored.Erase(factored.output());
   builder.set_before(nullptr);
@@ -53,7 +60,8 @@ std::optional<Graph> FactorOutTangent(const Graph& graph, const Phases& phases, 
     builder.set_location(value->location());
     // In float32, so that an accumulator is rounded once, after it is scaled.
     Node* wide = builder.Convert(value, AccumulatorType(value->tensor().dtype));
-    Node* product = builder.Call("aten.mul.Tensor", {wide, builder.Reshape(tangent, {})});
+    Node* product =
+        builder.Call("aten.mul.Tensor", {wide, builder.Reshape(tangent, {})});
     result = builder.Convert(product, value->tensor().dtype);
   }
   factored.AddOutput(std::move(results));

@@ -13,8 +13,10 @@ namespace autochunk {
 // it, returns a copy that computes them with 1 in its place and multiplies them
 // afterwards. Its gradients can then share a loop with its forward pass.
 //
-// Never in float16: a loss scale that prevents underflow comes with the tangent.
-std::optional<Graph> FactorOutTangent(const Graph& graph, const Phases& phases, int64_t floor, const Context& context);
+// Never in float16: a loss scale that prevents underflow comes with the
+// tangent.
+std::optional<Graph> FactorOutTangent(const Graph& graph, const Phases& phases,
+                                      int64_t floor, const Context& context);
 
 }  // namespace autochunk
 

@@ -14,14 +14,27 @@ namespace {
 
 bool IsAlias(const Node& node) { return ViewBase(&node) != &node; }
 
+// Whether the node makes a small value from a large one: a reduction or a
+// lookup.
+bool Summarises(const Node& node, const Sizes& sizes) {
+  if (HasKind(node, OpKind::kReduction)) return true;
+  return HasKind(node, OpKind::kIndexing) && !node.inputs().empty() &&
+         node.type().Numel(sizes) < node.inputs()[0]->type().Numel(sizes);
+}
+
 class FusionPlanner {
  public:
   FusionPlanner(const Loop& loop, const Sizes& sizes)
-      : body_(*loop.body), sizes_(sizes), nodes_(body_.nodes()), ready_(body_, -1), last_read_(body_, -1) {
+      : body_(*loop.body),
+        sizes_(sizes),
+        nodes_(body_.nodes()),
+        ready_(body_, -1),
+        last_read_(body_, -1) {
     plan_.time = NodeMap<std::optional<int>>(body_);
     plan_.buffer = plan_.direct = NodeMap<std::optional<size_t>>(body_);
     for (size_t i = 0; i < loop.results.size(); ++i) {
-      if (const Node* product = loop.DirectProduct(i)) plan_.direct[product] = i;
+      if (const Node* product = loop.DirectProduct(i))
+        plan_.direct[product] = i;
     }
   }
 
@@ -37,18 +50,57 @@ class FusionPlanner {
   // Everything runs as soon as it can, which makes the fewest segments.
   void ScheduleCalls() {
     for (const Node* node : nodes_) {
-      if (node->op() != Op::kCallFunction || node->type().size() != nullptr) continue;
+      if (node->op() != Op::kCallFunction || node->type().size() != nullptr)
+        continue;
       int& ready = ready_[node];
-      for (const Node* input : node->inputs()) ready = std::max(ready, ready_[input]);
+      for (const Node* input : node->inputs()) {
+        const bool waits =
+            IsFusible(*node) || HasKind(*node, OpKind::kReduction);
+        ready = std::max(
+            ready,
+            ready_[input] +
+                (waits && checkpoints_.contains(ViewBase(input)) ? 1 : 0));
+      }
       if (IsAlias(*node) || IsTupleElement(*node)) {
-        if (!IsAlias(*node) && IsLibraryCall(*node->inputs()[0])) plan_.time[node] = ready;
+        if (!IsAlias(*node) && IsLibraryCall(*node->inputs()[0]))
+          plan_.time[node] = ready;
       } else if (IsLibraryCall(*node)) {
         plan_.time[node] = ready = std::max(ready, 0) | 1;
         for (const Node* input : node->inputs()) Store(ViewBase(input));
       } else {
         ready = (ready + 1) & ~1;
+        if (IsWorthKeeping(*node)) {
+          Store(node);
+          checkpoints_.insert(node);
+        }
       }
     }
+  }
+
+  // Each reduction is a pass that computes its operand anew. A slow function of
+  // a product, such as a soft cap, is better written over that product once.
+  bool IsWorthKeeping(const Node& node) const {
+    const bool is_slow = HasKind(node, OpKind::kPointwise) &&
+                         node.schema()->result_type == ResultType::kFloat &&
+                         !node.Is("aten.div");
+    if (!is_slow || !ProfileFor(node.tensor().device).has_slow_functions)
+      return false;
+    const Node* source = &node;
+    while (!HasKind(*source, OpKind::kMatmul)) {
+      if (source->inputs().empty() ||
+          !(HasKind(*source, OpKind::kPointwise) || IsReshape(*source)))
+        return false;
+      source = source->inputs()[0];
+      if (source->users().size() != 1) return false;
+    }
+    if (source->tensor().dtype != node.tensor().dtype ||
+        source->tensor().numel() != node.tensor().numel())
+      return false;
+    const NodeMap<bool> reached =
+        Downstream(body_, [&](const Node& other) { return &other == &node; });
+    return std::ranges::count_if(nodes_, [&](const Node* other) {
+             return reached[other] && HasKind(*other, OpKind::kReduction);
+           }) >= 2;
   }
 
   void Store(const Node* node) {
@@ -60,30 +112,39 @@ class FusionPlanner {
 
   void ScheduleSegments() {
     std::vector<const Node*> results;
-    for (const Node* result : body_.output()->inputs()) results.push_back(ViewBase(result));
-    std::ranges::stable_sort(results, std::greater<>(), [&](const Node* node) { return ready_[node]; });
+    for (const Node* result : body_.output()->inputs())
+      results.push_back(ViewBase(result));
+    std::ranges::stable_sort(results, std::greater<>(),
+                             [&](const Node* node) { return ready_[node]; });
     for (const Node* result : results) {
       if (ready_[result] < 0 || plan_.time[result]) continue;
       if (ReadsStoredValue(*result)) {
         plan_.time[result] = ready_[result] + 1;
         continue;
       }
-      if (segments_.lower_bound(ready_[result]) == segments_.end()) segments_.insert(ready_[result]);
+      if (segments_.lower_bound(ready_[result]) == segments_.end())
+        segments_.insert(ready_[result]);
       plan_.time[result] = *segments_.lower_bound(ready_[result]);
     }
-    // A reduction is kept, since its operand may be gone by a later segment.
+    // A summary is kept, since its operand may be overwritten.
     for (const Node* node : nodes_) {
-      const bool reduces = HasKind(*node, OpKind::kReduction) ? node->type().tensor() != nullptr : IsTupleElement(*node) && !IsAlias(*node);
+      const bool reduces = Summarises(*node, sizes_)
+                               ? node->type().tensor() != nullptr
+                               : IsTupleElement(*node) && !IsAlias(*node);
       const auto segment = segments_.lower_bound(ready_[node]);
-      if (reduces && !plan_.time[node] && segment != segments_.end()) plan_.time[node] = *segment;
+      if (reduces && !plan_.time[node] && segment != segments_.end())
+        plan_.time[node] = *segment;
     }
-    for (const Node* node : nodes_) plan_.end_time = std::max(plan_.end_time, plan_.time[node].value_or(0) + 1);
+    for (const Node* node : nodes_)
+      plan_.end_time =
+          std::max(plan_.end_time, plan_.time[node].value_or(0) + 1);
   }
 
   // A bias's gradient sums a value that is stored anyway. A library call reads
   // that, where the segment would compute it a second time.
   bool ReadsStoredValue(const Node& node) const {
-    return HasKind(node, OpKind::kReduction) && node.users().size() == 1 && node.users()[0] == body_.output() &&
+    return HasKind(node, OpKind::kReduction) && node.users().size() == 1 &&
+           node.users()[0] == body_.output() &&
            plan_.time[ViewBase(node.inputs()[0])] == ready_[&node];
   }
 
@@ -97,16 +158,22 @@ class FusionPlanner {
         });
       }
     }
-    for (const Node* result : body_.output()->inputs()) last_read_[ViewBase(result)] = plan_.end_time;
+    for (const Node* result : body_.output()->inputs())
+      last_read_[ViewBase(result)] = plan_.end_time;
   }
 
   void AssignBuffers() {
     std::vector<const Node*> holders;  // What each buffer holds now.
     for (int time = 0; time < plan_.end_time; ++time) {
       for (const Node* node : nodes_) {
-        const bool is_product = HasKind(*node, OpKind::kMatmul) && !plan_.direct[node];
-        if (plan_.time[node] != time || !(is_product || std::ranges::count(stored_, node) > 0)) continue;
-        const auto free = std::ranges::find_if(holders, [&](const Node* held) { return CanReplace(*held, *node, time); });
+        const bool is_product =
+            HasKind(*node, OpKind::kMatmul) && !plan_.direct[node];
+        if (plan_.time[node] != time ||
+            !(is_product || std::ranges::count(stored_, node) > 0))
+          continue;
+        const auto free = std::ranges::find_if(holders, [&](const Node* held) {
+          return CanReplace(*held, *node, time);
+        });
         const size_t index = free - holders.begin();
         if (free == holders.end()) {
           plan_.buffers.push_back(node);
@@ -121,15 +188,18 @@ class FusionPlanner {
   bool CanReplace(const Node& held, const Node& node, int time) const {
     const TensorType& a = held.tensor();
     const TensorType& b = node.tensor();
-    if (a.dtype != b.dtype || a.numel() != b.numel() || a.rank() == 0 || b.rank() == 0 || a.shape.back() != b.shape.back() ||
+    if (a.dtype != b.dtype || a.numel() != b.numel() || a.rank() == 0 ||
+        b.rank() == 0 || a.shape.back() != b.shape.back() ||
         plan_.time[&held] == time) {
       return false;
     }
-    return last_read_[&held] < time || (last_read_[&held] == time && time % 2 == 0 && IsElementwise(held, node, time));
+    return last_read_[&held] < time ||
+           (last_read_[&held] == time && time % 2 == 0 &&
+            IsElementwise(held, node, time));
   }
 
   // Whether each element of `node` reads `held` only at its own position, apart
-  // from reductions, which finish first. Only then does overwriting save
+  // from summaries, which finish first. Only then does overwriting save
   // memory: otherwise the compiler goes through a copy.
   bool IsElementwise(const Node& held, const Node& node, int time) const {
     NodeMap<std::optional<Layout>> layouts(body_);
@@ -140,13 +210,15 @@ class FusionPlanner {
       std::optional<Layout>& own = layouts[computed];
       for (const Node* input : computed->inputs()) {
         const std::optional<Layout>& theirs = layouts[input];
-        if (!theirs || HasKind(*computed, OpKind::kReduction)) continue;
+        if (!theirs || Summarises(*computed, sizes_)) continue;
         if (IsAlias(*computed)) {
           own = ViewLayout(*computed, *theirs, sizes_);
           aligned &= own.has_value();
         } else {
-          aligned &= HasKind(*computed, OpKind::kPointwise) && input->shape() == computed->shape() &&
-                     (!own || own->strides == theirs->strides || (own->is_contiguous() && theirs->is_contiguous()));
+          aligned &= HasKind(*computed, OpKind::kPointwise) &&
+                     input->shape() == computed->shape() &&
+                     (!own || own->strides == theirs->strides ||
+                      (own->is_contiguous() && theirs->is_contiguous()));
           own = theirs;
         }
       }
@@ -157,9 +229,12 @@ class FusionPlanner {
   const Graph& body_;
   const Sizes& sizes_;
   std::vector<Node*> nodes_;
-  NodeMap<int> ready_;  // The earliest time; -1 for inputs, sizes and their views.
+  NodeMap<int>
+      ready_;  // The earliest time; -1 for inputs, sizes and their views.
   NodeMap<int> last_read_;
   std::set<int> segments_;
+  std::set<const Node*>
+      checkpoints_;                  // Stored in a segment before their users'.
   std::vector<const Node*> stored_;  // Fusible, but read by a library call.
   FusionPlan plan_;
 };
@@ -167,8 +242,11 @@ class FusionPlanner {
 }  // namespace
 
 bool IsFusible(const Node& node) {
-  if (node.schema() == nullptr) return node.tags().pointwise;
-  return node.schema()->kind == OpKind::kPointwise || node.schema()->kind == OpKind::kIndexing;
+  // Inductor draws random numbers where they are used, so dropout stores only its mask.
+  const bool is_random = node.target() == "aten.rand.default" || node.target() == "aten.randn.default";
+  if (node.schema() == nullptr) return node.tags().pointwise || is_random;
+  return node.schema()->kind == OpKind::kPointwise ||
+         node.schema()->kind == OpKind::kIndexing;
 }
 
 bool IsLibraryCall(const Node& node) {
@@ -177,31 +255,51 @@ bool IsLibraryCall(const Node& node) {
 }
 
 bool IsSegmentInput(const FusionPlan& plan, const Node* node, int time) {
-  return node->op() == Op::kPlaceholder || plan.time[node].value_or(time) < time;
+  return node->op() == Op::kPlaceholder ||
+         plan.time[node].value_or(time) < time;
 }
 
-void WalkSegment(const FusionPlan& plan, const Node* root, int time, NodeMap<bool>& seen, absl::FunctionRef<void(const Node*)> visit) {
-  WalkInputs(root, [&](const Node* node) { return !IsSegmentInput(plan, node, time) && !std::exchange(seen[node], true); }, visit);
+void WalkSegment(const FusionPlan& plan, const Node* root, int time,
+                 NodeMap<bool>& seen,
+                 absl::FunctionRef<void(const Node*)> visit) {
+  WalkInputs(
+      root,
+      [&](const Node* node) {
+        return !IsSegmentInput(plan, node, time) &&
+               !std::exchange(seen[node], true);
+      },
+      visit);
 }
 
-FusionPlan PlanFusion(const Loop& loop, const Sizes& sizes) { return FusionPlanner(loop, sizes).Plan(); }
+FusionPlan PlanFusion(const Loop& loop, const Sizes& sizes) {
+  return FusionPlanner(loop, sizes).Plan();
+}
 
-double WorkspaceBytes(const Loop& loop, const FusionPlan& plan, const Sizes& sizes) {
-  auto bytes = [&](const Node* node) { return static_cast<double>(node->type().Bytes(sizes).value_or(0)); };
+double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
+                      const Sizes& sizes) {
+  auto bytes = [&](const Node* node) {
+    return static_cast<double>(node->type().Bytes(sizes).value_or(0));
+  };
   double total = 0;
   for (const Node* buffer : plan.buffers) total += bytes(buffer);
   double widened = 0;
   for (const Node* node : loop.body->nodes()) {
     if (const std::optional<size_t> result = plan.direct[node]) {
       const TensorType& type = node->tensor();
-      if (loop.results[*result].merge == Merge::kSum && ItemSize(type.dtype) == 2 && !ProfileFor(type.device).widens_products) {
-        widened = std::max(widened, 2 * (bytes(node->args()[0].node()) + bytes(node->args()[1].node())));
+      if (loop.results[*result].merge == Merge::kSum &&
+          ItemSize(type.dtype) == 2 &&
+          !ProfileFor(type.device).widens_products) {
+        widened = std::max(widened, 2 * (bytes(node->args()[0].node()) +
+                                         bytes(node->args()[1].node())));
       }
       continue;
     }
     // A chunk of an inner factor is copied when its dims are merged again.
-    const bool gathers_input = IsReshape(*node) && node->inputs()[0]->op() == Op::kPlaceholder;
-    if (gathers_input || (plan.time[node] && !plan.buffer[node] && !IsTupleElement(*node))) total += bytes(node);
+    const bool gathers_input =
+        IsReshape(*node) && node->inputs()[0]->op() == Op::kPlaceholder;
+    if (gathers_input ||
+        (plan.time[node] && !plan.buffer[node] && !IsTupleElement(*node)))
+      total += bytes(node);
   }
   return total + widened;
 }

@@ -40,11 +40,14 @@ struct FusionPlan {
 FusionPlan PlanFusion(const Loop& loop, const Sizes& sizes);
 
 // What one pass through the body holds in memory, at most.
-double WorkspaceBytes(const Loop& loop, const FusionPlan& plan, const Sizes& sizes);
+double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
+                      const Sizes& sizes);
 
 // Visits `root` and the values that the segment at `time` computes for it, each
 // after its inputs. `seen` keeps it from visiting any twice.
-void WalkSegment(const FusionPlan& plan, const Node* root, int time, NodeMap<bool>& seen, absl::FunctionRef<void(const Node*)> visit);
+void WalkSegment(const FusionPlan& plan, const Node* root, int time,
+                 NodeMap<bool>& seen,
+                 absl::FunctionRef<void(const Node*)> visit);
 
 // Whether a segment at `time` reads the value, rather than computing it.
 bool IsSegmentInput(const FusionPlan& plan, const Node* node, int time);

@@ -11,7 +11,8 @@ namespace autochunk {
 // Marks the values of an excerpt that should exist only in chunks: those above
 // `floor` that are neither an input nor a mere view of one, and tuples made
 // from them.
-NodeMap<bool> LargeValues(const Graph& graph, int64_t floor, const Context& context);
+NodeMap<bool> LargeValues(const Graph& graph, int64_t floor,
+                          const Context& context);
 
 }  // namespace autochunk
 

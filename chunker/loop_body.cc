@@ -14,20 +14,34 @@ namespace {
 
 class BodyBuilder {
  public:
-  BodyBuilder(const Staging& staging, const Stage& stage, const Context& context)
-      : staging_(staging), stage_(stage), context_(context), builder_(graph_), chunks_(staging.graph) {}
+  BodyBuilder(const Staging& staging, const Stage& stage,
+              const Context& context)
+      : staging_(staging),
+        stage_(stage),
+        context_(context),
+        builder_(graph_),
+        chunks_(staging.graph) {}
 
   LoopBody Build(const std::vector<const Node*>& exits) && {
     AddSizeInputs();
     NodeMap<bool> needed(staging_.graph);
     for (const Node* exit : exits) {
-      WalkInputs(exit, [&](const Node* node) { return stage_.cuts->InLoop(node) && !std::exchange(needed[node], true); }, [](const Node*) {});
+      WalkInputs(
+          exit,
+          [&](const Node* node) {
+            return stage_.cuts->InLoop(node) &&
+                   !std::exchange(needed[node], true);
+          },
+          [](const Node*) {});
     }
     for (const Node* node : staging_.graph.nodes()) {
       if (!needed[node]) continue;
-      chunks_[node] = EmitChunk(builder_, *context_.rules.Find(*node), *node, staging_.signatures[node].value(),
-                                Meta(node).axis.value(), range_,
-                                [&](Node* operand, const std::optional<Cut>& cut) { return Operand(operand, cut); });
+      chunks_[node] =
+          EmitChunk(builder_, *context_.rules.Find(*node), *node,
+                    staging_.signatures[node].value(), Meta(node).axis.value(),
+                    range_, [&](Node* operand, const std::optional<Cut>& cut) {
+                      return Operand(operand, cut);
+                    });
     }
     for (const Node* exit : exits) AddResult(*exit);
     graph_.AddOutput(std::move(values_));
@@ -37,38 +51,48 @@ class BodyBuilder {
   }
 
  private:
-  const ChunkingMeta& Meta(const Node* node) const { return stage_.cuts->meta(node).value(); }
+  const ChunkingMeta& Meta(const Node* node) const {
+    return stage_.cuts->meta(node).value();
+  }
 
   void AddSizeInputs() {
     std::set<std::string> symbols;
-    for (const Node* node : staging_.graph.nodes()) node->type().CollectSymbols(symbols);
+    for (const Node* node : staging_.graph.nodes())
+      node->type().CollectSymbols(symbols);
     auto add_fresh = [&](std::string name) {
       while (symbols.contains(name)) name += "_";
       return *graph_.AddInput(name, SymInt::Symbol(name))->type().size();
     };
     range_.offset = add_fresh("offset");
     range_.size = add_fresh("size");
-    for (const std::string& symbol : symbols) graph_.AddInput(symbol, SymInt::Symbol(symbol));
+    for (const std::string& symbol : symbols)
+      graph_.AddInput(symbol, SymInt::Symbol(symbol));
     body_.symbols.assign(symbols.begin(), symbols.end());
   }
 
   Node* Operand(Node* operand, const std::optional<Cut>& cut) {
     if (stage_.cuts->InLoop(operand)) return chunks_[operand];
     for (size_t i = 0; i < body_.inputs.size(); ++i) {
-      if (body_.inputs[i].value == operand && body_.inputs[i].cut == cut) return operands_[i];
+      if (body_.inputs[i].value == operand && body_.inputs[i].cut == cut)
+        return operands_[i];
     }
     body_.inputs.push_back({operand, cut});
     Type type = operand->type();
     if (cut) {
-      type = operand->tensor().With(IsolatedShape(operand->shape(), *cut, range_.size));
+      type = operand->tensor().With(
+          IsolatedShape(operand->shape(), *cut, range_.size));
     } else if (type.tensor() != nullptr) {
       type = operand->tensor().With(operand->shape());
     }
     const std::vector<Node*> nodes = graph_.nodes();
-    const auto first_call = std::ranges::find(nodes, Op::kCallFunction, &Node::op);
-    Node* input = graph_.Add({.op = Op::kPlaceholder, .type = type, .name = operand->name()},
-                             first_call == nodes.end() ? nullptr : *first_call);
-    if (cut) input = builder_.Reshape(input, ChunkType(operand->type(), *cut, range_.size).tensor()->shape);
+    const auto first_call =
+        std::ranges::find(nodes, Op::kCallFunction, &Node::op);
+    Node* input = graph_.Add(
+        {.op = Op::kPlaceholder, .type = type, .name = operand->name()},
+        first_call == nodes.end() ? nullptr : *first_call);
+    if (cut)
+      input = builder_.Reshape(
+          input, ChunkType(operand->type(), *cut, range_.size).tensor()->shape);
     return operands_.emplace_back(input);
   }
 
@@ -78,7 +102,8 @@ class BodyBuilder {
     if (meta.merge == Merge::kIndexOfPrevious) AddRanking(exit);
     body_.exit_results.push_back(values_.size());
     if (meta.chunk_dim) {
-      const auto [value, dim] = Isolate(builder_, chunks_[&exit], *meta.chunk_dim, range_.size);
+      const auto [value, dim] =
+          Isolate(builder_, chunks_[&exit], *meta.chunk_dim, range_.size);
       values_.emplace_back(value);
       body_.results.push_back({Merge::kConcat, dim});
     } else {
@@ -92,7 +117,9 @@ class BodyBuilder {
     const Ranking& ranking = context_.rules.Find(exit)->ranking.value();
     const Argument& self = exit.arg("self");
     Node* operand = Operand(self.node(), stage_.cuts->CutOfOperand(exit, self));
-    values_.emplace_back(builder_.Call(ranking.target, {operand, Argument::ListOf(exit.arg("dim").integers()), exit.arg("keepdim")}));
+    values_.emplace_back(builder_.Call(
+        ranking.target, {operand, Argument::ListOf(exit.arg("dim").integers()),
+                         exit.arg("keepdim")}));
     body_.results.push_back({ranking.merge});
   }
 
@@ -110,7 +137,9 @@ class BodyBuilder {
 
 }  // namespace
 
-LoopBody BuildLoopBody(const Staging& staging, const Stage& stage, const std::vector<const Node*>& exits, const Context& context) {
+LoopBody BuildLoopBody(const Staging& staging, const Stage& stage,
+                       const std::vector<const Node*>& exits,
+                       const Context& context) {
   return BodyBuilder(staging, stage, context).Build(exits);
 }
 

@@ -28,7 +28,9 @@ struct LoopBody {
   std::vector<size_t> exit_results;
 };
 
-LoopBody BuildLoopBody(const Staging& staging, const Stage& stage, const std::vector<const Node*>& exits, const Context& context);
+LoopBody BuildLoopBody(const Staging& staging, const Stage& stage,
+                       const std::vector<const Node*>& exits,
+                       const Context& context);
 
 }  // namespace autochunk
 

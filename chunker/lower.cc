@@ -7,7 +7,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_cat.h"
 #include "chunker/device_profile.h"
 #include "chunker/fusion.h"
 #include "graph/builder.h"
@@ -21,19 +20,29 @@ namespace {
 class Lowerer {
  public:
   Lowerer(const Loop& loop, const Sizes& sizes)
-      : loop_(loop), body_(*loop.body), plan_(PlanFusion(loop, sizes)), builder_(program_), values_(body_) {}
+      : loop_(loop),
+        body_(*loop.body),
+        plan_(PlanFusion(loop, sizes)),
+        builder_(program_),
+        values_(body_) {}
 
   Graph Lower() && {
-    for (const Node* input : body_.inputs()) values_[input] = program_.Add(input->spec());
+    for (const Node* input : body_.inputs())
+      values_[input] = program_.Add(input->spec());
     const Arguments results = body_.results();
     for (size_t i = 0; i < results.size(); ++i) {
       const Node* result = results[i].node();
-      destinations_.push_back(plan_.direct[result] ? program_.AddInput("destination", result->type()) : nullptr);
+      destinations_.push_back(
+          plan_.direct[result]
+              ? program_.AddInput("destination", result->type())
+              : nullptr);
     }
-    for (const Node* first : plan_.buffers) buffers_.push_back(AddBuffer(first->tensor()));
+    for (const Node* first : plan_.buffers)
+      buffers_.push_back(AddBuffer(first->tensor()));
     for (int time = 0; time < plan_.end_time; ++time) {
       std::vector<Node*> due = body_.nodes();
-      std::erase_if(due, [&](const Node* node) { return plan_.time[node] != time; });
+      std::erase_if(due,
+                    [&](const Node* node) { return plan_.time[node] != time; });
       if (time % 2 == 1) {
         for (const Node* node : due) AddCall(*node);
       } else if (!due.empty()) {
@@ -41,48 +50,87 @@ class Lowerer {
       }
     }
     Arguments returned;
-    for (const Argument& result : results) returned.push_back(plan_.direct[result.node()] ? Argument() : Value(result.node()));
+    for (const Argument& result : results)
+      returned.push_back(plan_.direct[result.node()] ? Argument()
+                                                     : Value(result.node()));
     program_.AddOutput(std::move(returned));
     return std::move(program_);
   }
 
  private:
+  static int64_t Alignment(const TensorType& type) {
+    return std::max<int64_t>(
+        ProfileFor(type.device).row_alignment / ItemSize(type.dtype), 1);
+  }
+
   Node* AddBuffer(const TensorType& type) {
-    const int64_t alignment = std::max<int64_t>(ProfileFor(type.device).row_alignment / ItemSize(type.dtype), 1);
     return builder_.Add({.target = "autochunk.buffer",
-                         .args = {builder_.SizeList(type.shape), type.dtype, DeviceArgument(type.device), alignment},
+                         .args = {builder_.SizeList(type.shape), type.dtype,
+                                  DeviceArgument(type.device), Alignment(type)},
                          .type = type.With(type.shape)});
   }
 
   // A value that is in memory, or a view of one.
   Node* Value(const Node* root) {
     absl::flat_hash_set<const Node*> entered;
-    WalkInputs(root, [&](const Node* node) { return values_[node] == nullptr && entered.insert(node).second; },
-               [&](const Node* node) { values_[node] = program_.Add(node->MapInputs(values_)); });
+    WalkInputs(
+        root,
+        [&](const Node* node) {
+          return values_[node] == nullptr && entered.insert(node).second;
+        },
+        [&](const Node* node) {
+          values_[node] = program_.Add(node->MapInputs(values_));
+        });
     return values_[root];
   }
 
   void AddCall(const Node& node) {
-    NodeSpec call = node.MapSlots([&](const Argument& slot) { return Argument(Value(slot.node())); });
+    NodeSpec call = node.MapSlots(
+        [&](const Argument& slot) { return Argument(Value(slot.node())); });
     const std::optional<size_t> result = plan_.direct[&node];
-    if (result && loop_.results[*result].merge == Merge::kSum) {
-      call.target = "autochunk.add_product";
-      call.args.insert(call.args.begin(), destinations_[*result]);
-    } else if (result || plan_.buffer[&node]) {
-      call.target = absl::StrCat(WithoutOverload(call.target), ".out");
-      call.kwargs.emplace_back("out", result ? destinations_[*result] : InBuffer(node));
+    if (HasKind(node, OpKind::kMatmul)) {
+      // The operands come first in every product's schema: bias, if any, then
+      // factors.
+      const bool has_bias = node.schema()->Position("beta").has_value();
+      auto operand = [&](size_t position) {
+        return Value(node.arg(position).node());
+      };
+      call.target = "autochunk.product";
+      call.args = {result ? destinations_[*result] : InBuffer(node),
+                   operand(has_bias ? 1 : 0), operand(has_bias ? 2 : 1),
+                   Alignment(node.tensor())};
+      call.kwargs.clear();
+      if (has_bias) {
+        auto scalar = [&](const char* name) {
+          return node.arg(name).MapSlots([&](const Argument& slot) {
+            return Argument(Value(slot.node()));
+          });
+        };
+        call.kwargs = {{"bias", operand(0)},
+                       {"beta", scalar("beta")},
+                       {"alpha", scalar("alpha")}};
+      } else if (result && loop_.results[*result].merge == Merge::kSum) {
+        call.kwargs = {{"bias", call.args[0]}};
+      }
     }
     values_[&node] = program_.Add(std::move(call));
   }
 
-  Node* BufferOf(const Node& node) { return buffers_[plan_.buffer[&node].value()]; }
-  Node* InBuffer(const Node& node) { return builder_.Reshape(BufferOf(node), node.shape()); }
+  Node* BufferOf(const Node& node) {
+    return buffers_[plan_.buffer[&node].value()];
+  }
+  Node* InBuffer(const Node& node) {
+    return builder_.Reshape(BufferOf(node), node.shape());
+  }
 
   void AddSegment(std::vector<Node*> due, int time) {
-    std::ranges::stable_partition(due, [&](const Node* node) { return plan_.buffer[node].has_value(); });
+    std::ranges::stable_partition(
+        due, [&](const Node* node) { return plan_.buffer[node].has_value(); });
     std::vector<const Node*> computed;
     NodeMap<bool> seen(body_);
-    for (const Node* root : due) WalkSegment(plan_, root, time, seen, [&](const Node* node) { computed.push_back(node); });
+    for (const Node* root : due)
+      WalkSegment(plan_, root, time, seen,
+                  [&](const Node* node) { computed.push_back(node); });
 
     // A buffer is passed once, whatever it is read and written as.
     Graph segment;
@@ -97,12 +145,16 @@ class Lowerer {
       return parameter;
     };
     for (const Node* input : body_.inputs()) {
-      if (input->type().size() != nullptr && input->type().size()->AsSymbol() != nullptr) pass(values_[input]);
+      if (input->type().size() != nullptr &&
+          input->type().size()->AsSymbol() != nullptr)
+        pass(values_[input]);
     }
     std::vector<std::pair<const Node*, Node*>> read;
     for (const Node* node : computed) {
       for (const Node* input : node->inputs()) {
-        if (IsSegmentInput(plan_, input, time)) read.emplace_back(input, pass(plan_.buffer[input] ? BufferOf(*input) : Value(input)));
+        if (IsSegmentInput(plan_, input, time))
+          read.emplace_back(input, pass(plan_.buffer[input] ? BufferOf(*input)
+                                                            : Value(input)));
       }
     }
     Arguments writes;
@@ -113,24 +165,37 @@ class Lowerer {
     Builder inner(segment);
     NodeMap<Node*> copies(body_);
     for (const auto& [node, parameter] : read) {
-      if (copies[node] == nullptr) copies[node] = plan_.buffer[node] ? inner.Reshape(parameter, node->shape()) : parameter;
+      if (copies[node] == nullptr)
+        copies[node] = plan_.buffer[node]
+                           ? inner.Reshape(parameter, node->shape())
+                           : parameter;
     }
-    for (const Node* node : computed) copies[node] = segment.Add(node->MapInputs(copies));
+    for (const Node* node : computed)
+      copies[node] = segment.Add(node->MapInputs(copies));
     Arguments results;
     std::vector<Type> types;
     for (const Node* node : due) {
-      results.emplace_back(plan_.buffer[node] ? inner.Reshape(copies[node], BufferOf(*node)->shape()) : copies[node]);
+      results.emplace_back(
+          plan_.buffer[node]
+              ? inner.Reshape(copies[node], BufferOf(*node)->shape())
+              : copies[node]);
       if (!plan_.buffer[node]) types.push_back(node->type());
     }
     segment.AddOutput(std::move(results));
 
-    Node* attribute = program_.Add({Op::kGetAttr, program_.AddSubgraph("segment", std::make_shared<Graph>(std::move(segment)))});
-    Node* call = program_.Add({.target = "autochunk.fused",
-                               .args = {attribute, Argument::List(std::move(passed))},
-                               .kwargs = {{"writes", Argument::List(std::move(writes))}},
-                               .type = Type::Tuple(std::move(types))});
+    Node* attribute = program_.Add(
+        {Op::kGetAttr,
+         program_.AddSubgraph("segment",
+                              std::make_shared<Graph>(std::move(segment)))});
+    Node* call =
+        program_.Add({.target = "autochunk.fused",
+                      .args = {attribute, Argument::List(std::move(passed))},
+                      .kwargs = {{"writes", Argument::List(std::move(writes))}},
+                      .type = Type::Tuple(std::move(types))});
     size_t next = 0;
-    for (const Node* node : due) values_[node] = plan_.buffer[node] ? InBuffer(*node) : builder_.Element(call, next++);
+    for (const Node* node : due)
+      values_[node] =
+          plan_.buffer[node] ? InBuffer(*node) : builder_.Element(call, next++);
   }
 
   const Loop& loop_;
@@ -145,6 +210,8 @@ class Lowerer {
 
 }  // namespace
 
-Graph LowerLoop(const Loop& loop, const Sizes& sizes) { return Lowerer(loop, sizes).Lower(); }
+Graph LowerLoop(const Loop& loop, const Sizes& sizes) {
+  return Lowerer(loop, sizes).Lower();
+}
 
 }  // namespace autochunk

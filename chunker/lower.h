@@ -1,10 +1,9 @@
 // Turns a loop body into the program that the PyTorch front runs, as planned by
 // PlanFusion. Its nodes run in order, and these write to their arguments:
 //
-//   b = autochunk.buffer(shape, dtype, device, row_alignment)  # once per loop
-//   aten.mm.out(x, w, out = b)                                 # and its like
-//   autochunk.add_product(accumulator, x, w)
-//   r = autochunk.fused(segment, inputs, writes = [i, ...])
+//   b = autochunk.buffer(shape, dtype, device, alignment)  # once per loop
+//   autochunk.product(out, x, w, alignment, bias = ..., beta = ..., alpha =
+//   ...) r = autochunk.fused(segment, inputs, writes = [i, ...])
 //
 // A segment's first results are copied into inputs[i], and the rest returned.
 // A result that the program writes itself is None, and where it goes, a slice

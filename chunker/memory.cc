@@ -19,10 +19,19 @@ constexpr double kFusedWorkspaceMargin = 1.03;
 class Walk {
  public:
   Walk(const Graph& graph, const Context& context, Chunks chunks)
-      : graph_(graph), context_(context), chunks_(chunks), nodes_(graph.nodes()), layouts_(graph), allocates_(graph), last_(graph), position_(graph) {}
+      : graph_(graph),
+        context_(context),
+        chunks_(chunks),
+        nodes_(graph.nodes()),
+        layouts_(graph),
+        allocates_(graph),
+        last_(graph),
+        position_(graph) {}
 
   // For a loop body: how its inputs lie in memory, and what needs no storage.
-  void SetLayout(const Node* input, Layout layout) { layouts_[input] = std::move(layout); }
+  void SetLayout(const Node* input, Layout layout) {
+    layouts_[input] = std::move(layout);
+  }
   void SetFree(const Node* node) { free_.push_back(node); }
 
   MemoryProfile Run() && {
@@ -37,12 +46,15 @@ class Walk {
       if (allocates_[node]) Allocate(node, profile.allocations);
       for (size_t i = before; i < profile.allocations.size(); ++i) {
         live += profile.allocations[i].bytes;
-        freed[profile.allocations[i].last].push_back(profile.allocations[i].bytes);
+        freed[profile.allocations[i].last].push_back(
+            profile.allocations[i].bytes);
       }
       double during = live + (IsLoop(*node) ? Workspace(*node) : 0);
       // A fused kernel writes over an operand of its own size that it uses up.
-      if (IsFused() && allocates_[node] && IsFusible(*node) && last_[node] > position &&
-          std::ranges::count(freed[position], profile.allocations.back().bytes) > 0) {
+      if (IsFused() && allocates_[node] && IsFusible(*node) &&
+          last_[node] > position &&
+          std::ranges::count(freed[position],
+                             profile.allocations.back().bytes) > 0) {
         during -= profile.allocations.back().bytes;
       }
       for (const double bytes : freed[position]) live -= bytes;
@@ -60,20 +72,31 @@ class Walk {
   bool IsFused() const { return context_.model == MemoryModel::kFused; }
 
   std::optional<Layout> LayoutOf(const Node* node) const {
-    if (layouts_[node] || node->type().tensor() == nullptr) return layouts_[node];
-    if (node->op() != Op::kCallFunction) return Layout::Declared(node->tensor(), context_.sizes);
-    std::optional<std::vector<int64_t>> shape = Evaluate(node->shape(), context_.sizes);
-    return shape ? std::optional(Layout::Contiguous(*std::move(shape))) : std::nullopt;
+    if (layouts_[node] || node->type().tensor() == nullptr)
+      return layouts_[node];
+    if (node->op() != Op::kCallFunction)
+      return Layout::Declared(node->tensor(), context_.sizes);
+    std::optional<std::vector<int64_t>> shape =
+        Evaluate(node->shape(), context_.sizes);
+    return shape ? std::optional(Layout::Contiguous(*std::move(shape)))
+                 : std::nullopt;
   }
 
   void FindAllocations() {
-    const NodeMap<bool> stored = IsFused() ? StoredDespiteFusion(graph_) : NodeMap<bool>();
+    const NodeMap<bool> stored =
+        IsFused() ? StoredDespiteFusion(graph_) : NodeMap<bool>();
     for (const Node* node : nodes_) {
-      if (node->op() <= Op::kGetAttr || node->type().leading_tensor() == nullptr) continue;
+      if (node->op() <= Op::kGetAttr ||
+          node->type().leading_tensor() == nullptr)
+        continue;
       if (!HasKind(*node, OpKind::kView) || node->inputs().empty()) {
-        const bool in_place = !node->inputs().empty() && std::ranges::count(WrittenInputs(*node), node->inputs()[0]) > 0;
-        allocates_[node] = !in_place && !(IsFused() && IsFusible(*node) && !stored[node]);
-      } else if (!IsFused() && IsUnderstood(*node) && ViewBase(node) != node && (IsTupleElement(*node) || !node->Is("operator.getitem"))) {
+        const bool in_place =
+            !node->inputs().empty() &&
+            std::ranges::count(WrittenInputs(*node), node->inputs()[0]) > 0;
+        allocates_[node] =
+            !in_place && !(IsFused() && IsFusible(*node) && !stored[node]);
+      } else if (!IsFused() && IsUnderstood(*node) && ViewBase(node) != node &&
+                 (IsTupleElement(*node) || !node->Is("operator.getitem"))) {
         const std::optional<Layout> base = LayoutOf(node->inputs()[0]);
         if (base) layouts_[node] = ViewLayout(*node, *base, context_.sizes);
         allocates_[node] = base && !layouts_[node] && IsReshape(*node);
@@ -85,30 +108,41 @@ class Walk {
   // A value is read for as long as a view of it, or a value that is computed
   // from it on the fly, is.
   void FindLastUses() {
-    for (int position = static_cast<int>(nodes_.size()) - 1; position >= 0; --position) {
+    for (int position = static_cast<int>(nodes_.size()) - 1; position >= 0;
+         --position) {
       const Node* node = nodes_[position];
       last_[node] = position_[node] = position;
       for (const Node* user : node->users()) {
-        const bool extends = !allocates_[user] && user->type().leading_tensor() != nullptr && std::ranges::count(free_, user) == 0 &&
+        const bool extends = !allocates_[user] &&
+                             user->type().leading_tensor() != nullptr &&
+                             std::ranges::count(free_, user) == 0 &&
                              !(allocates_[node] && IsTupleElement(*user));
-        last_[node] = std::max(last_[node], extends ? last_[user] : position_[user]);
+        last_[node] =
+            std::max(last_[node], extends ? last_[user] : position_[user]);
       }
     }
   }
 
-  void Allocate(const Node* node, std::vector<MemoryProfile::Allocation>& allocations) const {
-    auto bytes = [&](const Type& type) { return static_cast<double>(type.Bytes(context_.sizes).value_or(0)); };
+  void Allocate(const Node* node,
+                std::vector<MemoryProfile::Allocation>& allocations) const {
+    auto bytes = [&](const Type& type) {
+      return static_cast<double>(type.Bytes(context_.sizes).value_or(0));
+    };
     const std::vector<Type>* elements = node->type().tuple();
     if (elements == nullptr) {
-      allocations.push_back({node, bytes(node->type()), position_[node], last_[node]});
+      allocations.push_back(
+          {node, bytes(node->type()), position_[node], last_[node]});
       return;
     }
     const size_t first = allocations.size();
-    for (const Type& element : *elements) allocations.push_back({node, bytes(element), position_[node], last_[node]});
+    for (const Type& element : *elements)
+      allocations.push_back(
+          {node, bytes(element), position_[node], last_[node]});
     for (const Node* user : node->users()) {
       if (!IsTupleElement(*user)) continue;
       const int64_t count = std::ssize(*elements);
-      MemoryProfile::Allocation& own = allocations[first + (user->arg("index").integer() + count) % count];
+      MemoryProfile::Allocation& own =
+          allocations[first + (user->arg("index").integer() + count) % count];
       own.node = user;
       own.last = std::max(own.last, last_[user]);
     }
@@ -117,11 +151,16 @@ class Walk {
   double Workspace(const Node& node) const {
     const Loop loop = Loop::Of(node).value();
     const int64_t extent = loop.extent.Evaluate(context_.sizes).value_or(1);
-    int64_t size = std::min(extent, loop.chunk_size.Evaluate(context_.sizes).value_or(1));
-    if (chunks_ != Chunks::kAsGiven) size = chunks_ == Chunks::kOneStep ? 1 : extent;
+    int64_t size =
+        std::min(extent, loop.chunk_size.Evaluate(context_.sizes).value_or(1));
+    if (chunks_ != Chunks::kAsGiven)
+      size = chunks_ == Chunks::kOneStep ? 1 : extent;
     const Sizes sizes = loop.SizesOfChunk(context_.sizes, 0, size);
     if (IsFused()) {
-      return kFusedWorkspaceMargin * WorkspaceBytes(loop, PlanFusion(loop, loop.SizesOfChunk(sizes, 0, extent)), sizes);
+      return kFusedWorkspaceMargin *
+             WorkspaceBytes(
+                 loop, PlanFusion(loop, loop.SizesOfChunk(sizes, 0, extent)),
+                 sizes);
     }
     const Context inner{context_.rules, sizes, context_.model};
     Walk body(*loop.body, inner, Chunks::kAsGiven);
@@ -129,7 +168,8 @@ class Walk {
     for (size_t i = 0; i < loop.inputs.size(); ++i) {
       const std::optional<int> dim = loop.slices[i];
       if (const std::optional<Layout> layout = LayoutOf(loop.inputs[i])) {
-        body.SetLayout(parameters[Loop::kLeadingInputs + i], dim ? layout->Narrowed(*dim, 0, size) : *layout);
+        body.SetLayout(parameters[Loop::kLeadingInputs + i],
+                       dim ? layout->Narrowed(*dim, 0, size) : *layout);
       }
     }
     for (size_t i = 0; i < loop.results.size(); ++i) {
@@ -142,7 +182,8 @@ class Walk {
   const Context& context_;
   Chunks chunks_;
   std::vector<Node*> nodes_;
-  NodeMap<std::optional<Layout>> layouts_;  // Of views; the rest are contiguous.
+  NodeMap<std::optional<Layout>>
+      layouts_;  // Of views; the rest are contiguous.
   NodeMap<bool> allocates_;
   NodeMap<int> last_;
   NodeMap<int> position_;
@@ -153,7 +194,9 @@ class Walk {
 
 std::vector<MemoryProfile::Allocation> MemoryProfile::LiveAtPeak() const {
   std::vector<Allocation> live = allocations;
-  std::erase_if(live, [&](const Allocation& a) { return a.first > peak_position || a.last < peak_position; });
+  std::erase_if(live, [&](const Allocation& a) {
+    return a.first > peak_position || a.last < peak_position;
+  });
   std::ranges::stable_sort(live, std::greater<>(), &Allocation::bytes);
   return live;
 }
@@ -161,13 +204,18 @@ std::vector<MemoryProfile::Allocation> MemoryProfile::LiveAtPeak() const {
 NodeMap<bool> StoredDespiteFusion(const Graph& graph) {
   NodeMap<bool> stored(graph);
   for (const Node* node : Reversed(graph)) {
-    const bool reads_memory = node->op() == Op::kOutput || IsLibraryCall(*node) || (HasKind(*node, OpKind::kView) && stored[node]);
+    const bool reads_memory = node->op() == Op::kOutput ||
+                              IsLibraryCall(*node) ||
+                              (HasKind(*node, OpKind::kView) && stored[node]);
     if (!reads_memory) continue;
     for (const Node* input : node->inputs()) stored[input] = true;
   }
   return stored;
 }
 
-MemoryProfile ProfileMemory(const Graph& graph, const Context& context, Chunks chunks) { return Walk(graph, context, chunks).Run(); }
+MemoryProfile ProfileMemory(const Graph& graph, const Context& context,
+                            Chunks chunks) {
+  return Walk(graph, context, chunks).Run();
+}
 
 }  // namespace autochunk

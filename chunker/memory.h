@@ -34,7 +34,8 @@ struct MemoryProfile {
 // The chunk size to assume for each loop.
 enum class Chunks : uint8_t { kAsGiven, kOneStep, kWholeExtent };
 
-MemoryProfile ProfileMemory(const Graph& graph, const Context& context, Chunks chunks = Chunks::kAsGiven);
+MemoryProfile ProfileMemory(const Graph& graph, const Context& context,
+                            Chunks chunks = Chunks::kAsGiven);
 
 // Marks the fusible values that are in memory all the same, because a library
 // call, a loop or the caller reads them.

@@ -27,7 +27,9 @@ std::optional<Range> PartOf(const Node& node, const TensorType& part) {
   const SliceRange range = RangeOf(node, Self(node).shape[dim]);
   Shape expected = Self(node).shape;
   expected[dim] = range.length;
-  if (range.step != 1 || expected != part.shape || range.length == 0 || range.length == Self(node).shape[dim]) return std::nullopt;
+  if (range.step != 1 || expected != part.shape || range.length == 0 ||
+      range.length == Self(node).shape[dim])
+    return std::nullopt;
   return Range{range.start, range.length};
 }
 
@@ -40,7 +42,8 @@ struct Padded {
 
 class PaddingSinker {
  public:
-  PaddingSinker(Graph& graph, int64_t floor, const Context& context) : builder_(graph), floor_(floor), context_(context) {}
+  PaddingSinker(Graph& graph, int64_t floor, const Context& context)
+      : builder_(graph), floor_(floor), context_(context) {}
 
   bool Run() {
     bool changed = false;
@@ -49,11 +52,14 @@ class PaddingSinker {
       if (Node* replacement = Sink(*node)) {
         node->ReplaceAllUsesWith(replacement);
         changed = true;
-      } else if (node->Is("aten.slice_scatter") && IsZero(node->arg("self")) && context_.Numel(node) > floor_) {
+      } else if (node->Is("aten.slice_scatter") && IsZero(node->arg("self")) &&
+                 context_.Numel(node) > floor_) {
         Node* source = node->arg("src").node();
         const std::optional<Range> range = PartOf(*node, source->tensor());
         if (range && source->tensor().dtype == node->tensor().dtype) {
-          padded_.emplace(node, Padded{source, {DimOf(*node, node->tensor().rank())}, *range});
+          padded_.emplace(
+              node,
+              Padded{source, {DimOf(*node, node->tensor().rank())}, *range});
         }
       }
     }
@@ -62,49 +68,66 @@ class PaddingSinker {
 
  private:
   // The axis that all padded operands are padded along, by the same amounts.
-  std::optional<AxisCut> CommonAxis(const Node& node, const Signature& signature, const Range& range) const {
+  std::optional<AxisCut> CommonAxis(const Node& node,
+                                    const Signature& signature,
+                                    const Range& range) const {
     std::optional<AxisCut> common;
     bool agree = true;
     node.ForEachSlot([&](const Argument& slot) {
       const auto found = padded_.find(slot.node());
       if (found == padded_.end()) return;
       const DimMap* dims = signature.DimsOf(slot);
-      const std::optional<AxisCut> axis = dims == nullptr ? std::nullopt : signature.AxisFor(*dims, found->second.cut);
-      agree &= axis && found->second.range == range && (!common || common == axis);
+      const std::optional<AxisCut> axis =
+          dims == nullptr ? std::nullopt
+                          : signature.AxisFor(*dims, found->second.cut);
+      agree &=
+          axis && found->second.range == range && (!common || common == axis);
       common = axis;
     });
     return agree ? common : std::nullopt;
   }
 
   Node* Sink(const Node& node) {
-    const auto first = std::ranges::find_if(node.inputs(), [&](const Node* input) { return padded_.contains(input); });
-    if (first == node.inputs().end() || node.type().tensor() == nullptr) return nullptr;
+    const auto first = std::ranges::find_if(
+        node.inputs(),
+        [&](const Node* input) { return padded_.contains(input); });
+    if (first == node.inputs().end() || node.type().tensor() == nullptr)
+      return nullptr;
     const Range range = padded_.at(*first).range;
     const std::optional<Signature> signature = context_.rules.SignatureOf(node);
-    const std::optional<AxisCut> axis = signature ? CommonAxis(node, *signature, range) : std::nullopt;
+    const std::optional<AxisCut> axis =
+        signature ? CommonAxis(node, *signature, range) : std::nullopt;
     if (!axis || signature->axes[axis->dim].is_positional ||
-        !IsLinearIn(node, context_.rules, [&](const Argument& slot) { return padded_.contains(slot.node()); })) {
+        !IsLinearIn(node, context_.rules, [&](const Argument& slot) {
+          return padded_.contains(slot.node());
+        })) {
       return nullptr;
     }
-    Node* compact = EmitChunk(builder_, *context_.rules.Find(node), node, *signature, *axis, range,
-                              [&](Node* operand, const std::optional<Cut>& cut) {
-                                if (const auto found = padded_.find(operand); found != padded_.end()) return found->second.compact;
-                                return cut ? TakeChunk(builder_, operand, *cut, range) : operand;
-                              });
+    Node* compact = EmitChunk(
+        builder_, *context_.rules.Find(node), node, *signature, *axis, range,
+        [&](Node* operand, const std::optional<Cut>& cut) {
+          if (const auto found = padded_.find(operand); found != padded_.end())
+            return found->second.compact;
+          return cut ? TakeChunk(builder_, operand, *cut, range) : operand;
+        });
     const std::optional<Cut> cut = signature->CutFor(signature->result, *axis);
     // The zeros add nothing to a sum.
     if (!cut) return builder_.Convert(compact, node.tensor().dtype);
     Node* whole = Pad(node, {compact, *cut, range});
-    if (context_.Numel(whole) > floor_) padded_.emplace(whole, Padded{compact, *cut, range});
+    if (context_.Numel(whole) > floor_)
+      padded_.emplace(whole, Padded{compact, *cut, range});
     return whole;
   }
 
   Node* Pad(const Node& like, const Padded& padded) {
-    const auto [part, dim] = Isolate(builder_, padded.compact, padded.cut, padded.range.size);
+    const auto [part, dim] =
+        Isolate(builder_, padded.compact, padded.cut, padded.range.size);
     TensorType type = part->tensor().With(part->shape());
     type.shape[dim] = ExtentOf(like, padded.cut);
-    Node* whole = builder_.Call("aten.slice_scatter.default", {builder_.Full(type, 0), part, dim, builder_.Size(padded.range.offset),
-                                 builder_.Size(padded.range.offset + padded.range.size)});
+    Node* whole = builder_.Call(
+        "aten.slice_scatter.default",
+        {builder_.Full(type, 0), part, dim, builder_.Size(padded.range.offset),
+         builder_.Size(padded.range.offset + padded.range.size)});
     return builder_.Reshape(whole, like.shape());
   }
 
@@ -115,7 +138,8 @@ class PaddingSinker {
 };
 
 // Recomputes the large values behind `slice` for its range alone.
-Node* Hoist(Graph& graph, Node& slice, const Range& range, const NodeMap<bool>& large, const Context& context) {
+Node* Hoist(Graph& graph, Node& slice, const Range& range,
+            const NodeMap<bool>& large, const Context& context) {
   struct Restriction {
     Cut cut;
     Signature signature;
@@ -124,9 +148,13 @@ Node* Hoist(Graph& graph, Node& slice, const Range& range, const NodeMap<bool>& 
   };
   NodeMap<std::optional<Restriction>> restricted(graph);
   auto demand = [&](const Node* node, const Cut& cut) {
-    std::optional<Signature> signature = large[node] && !restricted[node] ? context.rules.SignatureOf(*node) : std::nullopt;
-    const std::optional<AxisCut> axis = signature ? signature->AxisFor(signature->result, cut) : std::nullopt;
-    if (axis && node->type().tensor() != nullptr) restricted[node] = {cut, *std::move(signature), *axis};
+    std::optional<Signature> signature = large[node] && !restricted[node]
+                                             ? context.rules.SignatureOf(*node)
+                                             : std::nullopt;
+    const std::optional<AxisCut> axis =
+        signature ? signature->AxisFor(signature->result, cut) : std::nullopt;
+    if (axis && node->type().tensor() != nullptr)
+      restricted[node] = {cut, *std::move(signature), *axis};
   };
   Node* root = slice.arg("self").node();
   demand(root, {DimOf(slice, root->tensor().rank())});
@@ -136,7 +164,9 @@ Node* Hoist(Graph& graph, Node& slice, const Range& range, const NodeMap<bool>& 
     const std::optional<Restriction>& own = restricted[node];
     if (!own) continue;
     for (const Signature::Operand& operand : own->signature.operands) {
-      if (const std::optional<Cut> cut = own->signature.CutFor(operand.dims, own->axis)) demand(operand.slot->node(), *cut);
+      if (const std::optional<Cut> cut =
+              own->signature.CutFor(operand.dims, own->axis))
+        demand(operand.slot->node(), *cut);
     }
   }
   Builder builder(graph);
@@ -144,12 +174,15 @@ Node* Hoist(Graph& graph, Node& slice, const Range& range, const NodeMap<bool>& 
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     std::optional<Restriction>& own = restricted[*node];
     if (!own) continue;
-    own->chunk = EmitChunk(builder, *context.rules.Find(**node), **node, own->signature, own->axis, range,
-                           [&](Node* operand, const std::optional<Cut>& cut) {
-                             if (!cut) return operand;
-                             const std::optional<Restriction>& done = restricted[operand];
-                             return done && done->cut == *cut ? done->chunk : TakeChunk(builder, operand, *cut, range);
-                           });
+    own->chunk = EmitChunk(
+        builder, *context.rules.Find(**node), **node, own->signature, own->axis,
+        range, [&](Node* operand, const std::optional<Cut>& cut) {
+          if (!cut) return operand;
+          const std::optional<Restriction>& done = restricted[operand];
+          return done && done->cut == *cut
+                     ? done->chunk
+                     : TakeChunk(builder, operand, *cut, range);
+        });
   }
   return restricted[root].value().chunk;
 }
@@ -161,9 +194,14 @@ bool MoveSlices(Graph& graph, int64_t floor, const Context& context) {
   graph.EliminateDeadCode();
   int count = 0;
   for (Node* node : graph.nodes()) {
-    if (!node->Is("aten.slice") || context.Numel(node->inputs()[0]) <= floor || ++count > kMaxSlices) continue;
+    if (!node->Is("aten.slice") || context.Numel(node->inputs()[0]) <= floor ||
+        ++count > kMaxSlices)
+      continue;
     const std::optional<Range> range = PartOf(*node, node->tensor());
-    Node* replacement = range ? Hoist(graph, *node, *range, LargeValues(graph, floor, context), context) : nullptr;
+    Node* replacement = range
+                            ? Hoist(graph, *node, *range,
+                                    LargeValues(graph, floor, context), context)
+                            : nullptr;
     if (replacement == nullptr) continue;
     node->ReplaceAllUsesWith(replacement);
     changed = true;

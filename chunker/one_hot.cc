@@ -28,14 +28,18 @@ struct OneHot {
 
 bool IsConstantAlong(const Node& operand, int dim, int rank) {
   const TensorType* tensor = operand.type().tensor();
-  return tensor == nullptr || dim < rank - tensor->rank() || tensor->shape[dim - (rank - tensor->rank())] == 1;
+  return tensor == nullptr || dim < rank - tensor->rank() ||
+         tensor->shape[dim - (rank - tensor->rank())] == 1;
 }
 
 std::optional<OneHot> AsOneHot(const Node* node) {
-  if (node == nullptr || !node->Is("aten.where") || !IsZero(node->arg("other"))) return std::nullopt;
+  if (node == nullptr || !node->Is("aten.where") || !IsZero(node->arg("other")))
+    return std::nullopt;
   Node* hit = node->arg("condition").node();
   Node* value = node->arg("self").node();
-  if (!absl::StartsWith(hit->name(), kHit) || value == nullptr || hit->shape() != node->shape()) return std::nullopt;
+  if (!absl::StartsWith(hit->name(), kHit) || value == nullptr ||
+      hit->shape() != node->shape())
+    return std::nullopt;
   const Shape& positions = hit->inputs()[0]->shape();
   const int dim = hit->tensor().rank() - static_cast<int>(positions.size());
   if (!IsConstantAlong(*value, dim, hit->tensor().rank())) return std::nullopt;
@@ -43,7 +47,8 @@ std::optional<OneHot> AsOneHot(const Node* node) {
 }
 
 Node* Select(Builder& builder, Node* hit, Node* value) {
-  return builder.Where(hit, value, builder.Full(value->tensor().With(Shape()), 0));
+  return builder.Where(hit, value,
+                       builder.Full(value->tensor().With(Shape()), 0));
 }
 
 Node* FromScatter(Builder& builder, const Node& node) {
@@ -54,29 +59,46 @@ Node* FromScatter(Builder& builder, const Node& node) {
   Shape column = type.shape;
   column[dim] = 1;
   if (!IsZero(node.arg("self")) || index->shape() != column) return nullptr;
-  if (source.tensor() != nullptr && (source.tensor()->shape != column || source.tensor()->dtype != type.dtype)) return nullptr;
+  if (source.tensor() != nullptr && (source.tensor()->shape != column ||
+                                     source.tensor()->dtype != type.dtype))
+    return nullptr;
   Shape along(type.rank() - dim, 1);
   along[0] = type.shape[dim];
-  Node* positions = builder.Reshape(builder.Iota(type.shape[dim], 0, type.device), along);
-  Node* hit = builder.Add({.target = "aten.eq.Tensor", .args = {positions, index}, .name = std::string(kHit)});
-  return Select(builder, hit, source.tensor() != nullptr ? source.node() : builder.Full(type.With(Shape()), source));
+  Node* positions =
+      builder.Reshape(builder.Iota(type.shape[dim], 0, type.device), along);
+  Node* hit = builder.Add({.target = "aten.eq.Tensor",
+                           .args = {positions, index},
+                           .name = std::string(kHit)});
+  return Select(builder, hit,
+                source.tensor() != nullptr
+                    ? source.node()
+                    : builder.Full(type.With(Shape()), source));
 }
 
 // f(where(hit, v, 0), c) = where(hit, f(v, c), 0) for linear f.
-Node* ApplyToValue(Builder& builder, const Node& node, const RuleRegistry& rules) {
-  const auto found = std::ranges::find_if(node.inputs(), [](const Node* input) { return AsOneHot(input).has_value(); });
-  if (found == node.inputs().end() || (*found)->shape() != node.shape()) return nullptr;
+Node* ApplyToValue(Builder& builder, const Node& node,
+                   const RuleRegistry& rules) {
+  const auto found = std::ranges::find_if(node.inputs(), [](const Node* input) {
+    return AsOneHot(input).has_value();
+  });
+  if (found == node.inputs().end() || (*found)->shape() != node.shape())
+    return nullptr;
   const OneHot one_hot = AsOneHot(*found).value();
   auto is_one_hot = [&](const Argument& slot) { return slot.node() == *found; };
   for (const Node* input : node.inputs()) {
-    if (input != *found && !IsConstantAlong(*input, one_hot.dim, node.tensor().rank())) return nullptr;
+    if (input != *found &&
+        !IsConstantAlong(*input, one_hot.dim, node.tensor().rank()))
+      return nullptr;
   }
   if (!IsLinearIn(node, rules, is_one_hot)) return nullptr;
   // With its dims, so that it has the same say in the result's dtype.
   Shape column = node.shape();
   column[one_hot.dim] = 1;
-  Node* value = builder.Expand(builder.Convert(one_hot.value, (*found)->tensor().dtype), column);
-  NodeSpec call = node.MapSlots([&](const Argument& slot) { return is_one_hot(slot) ? Argument(value) : slot; });
+  Node* value = builder.Expand(
+      builder.Convert(one_hot.value, (*found)->tensor().dtype), column);
+  NodeSpec call = node.MapSlots([&](const Argument& slot) {
+    return is_one_hot(slot) ? Argument(value) : slot;
+  });
   call.type = Type();
   return Select(builder, one_hot.hit, builder.Add(std::move(call)));
 }
@@ -84,19 +106,26 @@ Node* ApplyToValue(Builder& builder, const Node& node, const RuleRegistry& rules
 Node* FoldSum(Builder& builder, const Node& node) {
   const std::optional<OneHot> one_hot = AsOneHot(node.arg("self").node());
   const std::vector<bool> reduced = ReducedDims(node).value();
-  if (!one_hot || !reduced[one_hot->dim] || std::ranges::count(reduced, true) != 1) return nullptr;
+  if (!one_hot || !reduced[one_hot->dim] ||
+      std::ranges::count(reduced, true) != 1)
+    return nullptr;
   Shape column = Self(node).shape;
   column[one_hot->dim] = 1;
-  Node* value = builder.Convert(builder.Convert(one_hot->value, Self(node).dtype), node.tensor().dtype);
+  Node* value = builder.Convert(
+      builder.Convert(one_hot->value, Self(node).dtype), node.tensor().dtype);
   return builder.Reshape(builder.Expand(value, column), node.shape());
 }
 
 }  // namespace
 
 Node* SimplifyOneHot(Builder& builder, Node& node, const RuleRegistry& rules) {
-  if (node.Is("aten.scatter.value") || node.Is("aten.scatter.src") || node.Is("aten.scatter_add")) return FromScatter(builder, node);
+  if (node.Is("aten.scatter.value") || node.Is("aten.scatter.src") ||
+      node.Is("aten.scatter_add"))
+    return FromScatter(builder, node);
   if (node.Is("aten.sum")) return FoldSum(builder, node);
-  return HasKind(node, OpKind::kPointwise) && node.type().tensor() != nullptr ? ApplyToValue(builder, node, rules) : nullptr;
+  return HasKind(node, OpKind::kPointwise) && node.type().tensor() != nullptr
+             ? ApplyToValue(builder, node, rules)
+             : nullptr;
 }
 
 }  // namespace autochunk

@@ -16,7 +16,9 @@ namespace autochunk {
 // A limit on what one step may allocate beyond its inputs.
 class MemoryBudget {
  public:
-  static MemoryBudget Bytes(int64_t bytes) { return {static_cast<double>(bytes), false}; }
+  static MemoryBudget Bytes(int64_t bytes) {
+    return {static_cast<double>(bytes), false};
+  }
 
   // Reads "2GiB", "2 GB", "512m", "1000000", or "50%" of the unchunked peak.
   // KB, MB and GB are powers of 1000; KiB and a bare k, m or g, of 1024.
@@ -25,7 +27,8 @@ class MemoryBudget {
   int64_t Resolve(int64_t unchunked_peak) const;
 
  private:
-  MemoryBudget(double amount, bool is_share) : amount_(amount), is_share_(is_share) {}
+  MemoryBudget(double amount, bool is_share)
+      : amount_(amount), is_share_(is_share) {}
 
   double amount_;
   bool is_share_;

@@ -13,20 +13,27 @@ namespace {
 NodeMap<const Node*> Storages(const Graph& graph, const Context& context) {
   NodeMap<const Node*> storage(graph);
   for (const Node* node : graph.nodes()) {
-    const bool may_alias = HasKind(*node, OpKind::kView) || context.HasEffects(node);
-    storage[node] = may_alias && !node->inputs().empty() ? storage[node->inputs()[0]] : node;
+    const bool may_alias =
+        HasKind(*node, OpKind::kView) || context.HasEffects(node);
+    storage[node] = may_alias && !node->inputs().empty()
+                        ? storage[node->inputs()[0]]
+                        : node;
   }
   return storage;
 }
 
 }  // namespace
 
-Ordering FindOrdering(const Graph& graph, const Regions& regions, const std::vector<Excerpt>& excerpts, const Context& context) {
-  Ordering ordering{NodeMap<std::vector<const Node*>>(graph), std::vector<const Node*>(excerpts.size())};
+Ordering FindOrdering(const Graph& graph, const Regions& regions,
+                      const std::vector<Excerpt>& excerpts,
+                      const Context& context) {
+  Ordering ordering{NodeMap<std::vector<const Node*>>(graph),
+                    std::vector<const Node*>(excerpts.size())};
   const NodeMap<const Node*> storage = Storages(graph, context);
   const std::vector<Node*> nodes = graph.nodes();
 
-  absl::flat_hash_map<const Node*, std::vector<const Node*>> writers;  // By storage.
+  absl::flat_hash_map<const Node*, std::vector<const Node*>>
+      writers;  // By storage.
   const Node* last_effect = nullptr;
   for (const Node* node : nodes) {
     if (!context.HasEffects(node)) continue;
@@ -39,16 +46,20 @@ Ordering FindOrdering(const Graph& graph, const Regions& regions, const std::vec
   }
   if (writers.empty()) return ordering;
 
-  absl::flat_hash_map<const Node*, size_t> passed;  // Writers so far, by storage.
+  absl::flat_hash_map<const Node*, size_t>
+      passed;  // Writers so far, by storage.
   for (const Node* node : nodes) {
     for (const Node* input : node->inputs()) {
       const auto found = writers.find(storage[input]);
       if (found == writers.end()) continue;
       const std::vector<const Node*>& list = found->second;
       size_t& next = passed[found->first];
-      while (next < list.size() && regions.position[list[next]] < regions.position[node]) ++next;
+      while (next < list.size() &&
+             regions.position[list[next]] < regions.position[node])
+        ++next;
       if (next > 0) ordering.after[node].push_back(list[next - 1]);
-      if (next < list.size() && list[next] != node) ordering.after[list[next]].push_back(node);
+      if (next < list.size() && list[next] != node)
+        ordering.after[list[next]].push_back(node);
     }
   }
 
@@ -64,7 +75,9 @@ Ordering FindOrdering(const Graph& graph, const Regions& regions, const std::vec
         if (regions.position[first] < regions.position[own.back()]) {
           ordering.disturbed_by[index] = first;
         } else {
-          ordering.after[first].insert(ordering.after[first].end(), excerpt.results.begin(), excerpt.results.end());
+          ordering.after[first].insert(ordering.after[first].end(),
+                                       excerpt.results.begin(),
+                                       excerpt.results.end());
         }
       }
     }

@@ -20,7 +20,9 @@ struct Ordering {
   std::vector<const Node*> disturbed_by;
 };
 
-Ordering FindOrdering(const Graph& graph, const Regions& regions, const std::vector<Excerpt>& excerpts, const Context& context);
+Ordering FindOrdering(const Graph& graph, const Regions& regions,
+                      const std::vector<Excerpt>& excerpts,
+                      const Context& context);
 
 }  // namespace autochunk
 

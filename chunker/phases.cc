@@ -12,13 +12,21 @@ namespace {
 // can run. Handing them over ends a phase of that region.
 class Rehearsal {
  public:
-  Rehearsal(const Graph& graph, const Regions& regions, const Ordering& ordering)
-      : regions_(regions), missing_(graph), followers_(graph), time_(graph), held_(regions.list.size()), handovers_(regions.list.size()) {
+  Rehearsal(const Graph& graph, const Regions& regions,
+            const Ordering& ordering)
+      : regions_(regions),
+        missing_(graph),
+        followers_(graph),
+        time_(graph),
+        held_(regions.list.size()),
+        handovers_(regions.list.size()) {
     std::vector<const Node*> tangents;
     for (const Node* node : graph.nodes()) {
       missing_[node] = node->inputs().size() + ordering.after[node].size();
-      for (const Node* earlier : ordering.after[node]) followers_[earlier].push_back(node);
-      if (missing_[node] == 0) (node->is_tangent() ? tangents : ready_).push_back(node);
+      for (const Node* earlier : ordering.after[node])
+        followers_[earlier].push_back(node);
+      if (missing_[node] == 0)
+        (node->is_tangent() ? tangents : ready_).push_back(node);
     }
     Run();
     ready_ = std::move(tangents);
@@ -28,7 +36,8 @@ class Rehearsal {
   // How many phases of the region have ended when `node` becomes available.
   int PhaseOf(const Node* node, int region) const {
     const std::vector<int>& ends = handovers_[region];
-    return static_cast<int>(std::ranges::lower_bound(ends, time_[node]) - ends.begin());
+    return static_cast<int>(std::ranges::lower_bound(ends, time_[node]) -
+                            ends.begin());
   }
 
  private:
@@ -38,7 +47,8 @@ class Rehearsal {
     const int owner = regions_.owner[node];
     bool has_others = false;
     auto visit = [&](const Node* next) {
-      if ((owner != Regions::kNone && regions_.owner[next] == owner) != within) {
+      if ((owner != Regions::kNone && regions_.owner[next] == owner) !=
+          within) {
         has_others = true;
       } else if (--missing_[next] == 0) {
         ready_.push_back(next);
@@ -63,7 +73,8 @@ class Rehearsal {
         Release(node, /*within=*/false);
       } else if (Release(node, /*within=*/true)) {
         held_[owner].push_back(node);
-        waiting_.emplace(regions_.position[node], owner, handovers_[owner].size());
+        waiting_.emplace(regions_.position[node], owner,
+                         handovers_[owner].size());
       }
     }
   }
@@ -94,24 +105,30 @@ class Rehearsal {
 
 }  // namespace
 
-NodeMap<int> EarliestPhases(const Graph& graph, const std::vector<int>& of_input) {
+NodeMap<int> EarliestPhases(const Graph& graph,
+                            const std::vector<int>& of_input) {
   NodeMap<int> phases(graph);
   size_t next = 0;
   for (const Node* node : graph.nodes()) {
     if (node->op() == Op::kPlaceholder) phases[node] = of_input[next++];
-    for (const Node* input : node->inputs()) phases[node] = std::max(phases[node], phases[input]);
+    for (const Node* input : node->inputs())
+      phases[node] = std::max(phases[node], phases[input]);
   }
   return phases;
 }
 
-std::vector<Phases> AssignPhases(const Graph& graph, const Regions& regions, const std::vector<Excerpt>& excerpts, const Ordering& ordering) {
+std::vector<Phases> AssignPhases(const Graph& graph, const Regions& regions,
+                                 const std::vector<Excerpt>& excerpts,
+                                 const Ordering& ordering) {
   const Rehearsal rehearsal(graph, regions, ordering);
   std::vector<Phases> all(excerpts.size());
   for (int index = 0; index < std::ssize(excerpts); ++index) {
     const Excerpt& excerpt = excerpts[index];
     Phases& phases = all[index];
-    for (const Node* input : excerpt.inputs) phases.of_input.push_back(rehearsal.PhaseOf(input, index));
-    const NodeMap<int> earliest = EarliestPhases(excerpt.graph, phases.of_input);
+    for (const Node* input : excerpt.inputs)
+      phases.of_input.push_back(rehearsal.PhaseOf(input, index));
+    const NodeMap<int> earliest =
+        EarliestPhases(excerpt.graph, phases.of_input);
     for (const Argument& result : excerpt.graph.results()) {
       phases.of_result.push_back(earliest[result.node()]);
       phases.count = std::max(phases.count, phases.of_result.back() + 1);

@@ -21,11 +21,14 @@ struct Phases {
 
 // Running each phase as one step makes no cycle, whichever regions do so.
 // Tangents arrive only after all that can be computed without them.
-std::vector<Phases> AssignPhases(const Graph& graph, const Regions& regions, const std::vector<Excerpt>& excerpts, const Ordering& ordering);
+std::vector<Phases> AssignPhases(const Graph& graph, const Regions& regions,
+                                 const std::vector<Excerpt>& excerpts,
+                                 const Ordering& ordering);
 
 // For each node of a graph with these inputs, the first phase in which all that
 // it depends on is available.
-NodeMap<int> EarliestPhases(const Graph& graph, const std::vector<int>& of_input);
+NodeMap<int> EarliestPhases(const Graph& graph,
+                            const std::vector<int>& of_input);
 
 }  // namespace autochunk
 

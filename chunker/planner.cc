@@ -32,23 +32,32 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 int64_t AlignedSize(const LoopCost& loop, int64_t count) {
   const int64_t size = CeilDiv(loop.extent, count);
   const auto rows = static_cast<uint64_t>(size * loop.rows_per_step);
-  const auto alignment = static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(rows / 8, 1, 128)));
+  const auto alignment = static_cast<int64_t>(
+      std::bit_floor(std::clamp<uint64_t>(rows / 8, 1, 128)));
   const int64_t step = alignment / std::gcd(alignment, loop.rows_per_step);
   return std::min(CeilDiv(size, step) * step, loop.extent);
 }
 
 // 2, 3, 4, 6, 8, 12, 16, ...
-int64_t NextCount(int64_t count) { return count + static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))) / 2; }
+int64_t NextCount(int64_t count) {
+  return count +
+         static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))) / 2;
+}
 
-double Bytes(const LoopCost& loop, int64_t size) { return loop.bytes + loop.bytes_per_step * static_cast<double>(size); }
+double Bytes(const LoopCost& loop, int64_t size) {
+  return loop.bytes + loop.bytes_per_step * static_cast<double>(size);
+}
 
 int64_t LongestExtent(const WayCost& way) {
   int64_t longest = 1;
-  for (const LoopCost& loop : way.loops) longest = std::max(longest, loop.extent);
+  for (const LoopCost& loop : way.loops)
+    longest = std::max(longest, loop.extent);
   return longest;
 }
 
-int64_t ShortestExtent(const WayCost& way) { return std::ranges::min(way.loops, {}, &LoopCost::extent).extent; }
+int64_t ShortestExtent(const WayCost& way) {
+  return std::ranges::min(way.loops, {}, &LoopCost::extent).extent;
+}
 
 // A choice with what it costs.
 struct Priced {
@@ -58,7 +67,9 @@ struct Priced {
   double seconds = 0;
 
   // Memory that is held between phases weighs on other regions too.
-  double Footprint() const { return std::ranges::max(peak) + std::ranges::max(*held) / 2; }
+  double Footprint() const {
+    return std::ranges::max(peak) + std::ranges::max(*held) / 2;
+  }
 };
 
 Priced Price(const RegionCost& region, Choice choice) {
@@ -67,8 +78,10 @@ Priced Price(const RegionCost& region, Choice choice) {
   for (size_t i = 0; i < way.loops.size(); ++i) {
     const LoopCost& loop = way.loops[i];
     const int64_t size = priced.choice.chunk_sizes[i];
-    priced.peak[loop.phase] = std::max(priced.peak[loop.phase], Bytes(loop, size));
-    priced.seconds += loop.seconds_per_chunk * static_cast<double>(CeilDiv(loop.extent, size)) +
+    priced.peak[loop.phase] =
+        std::max(priced.peak[loop.phase], Bytes(loop, size));
+    priced.seconds += loop.seconds_per_chunk *
+                          static_cast<double>(CeilDiv(loop.extent, size)) +
                       loop.seconds_per_step * static_cast<double>(loop.extent);
   }
   return priced;
@@ -77,51 +90,66 @@ Priced Price(const RegionCost& region, Choice choice) {
 template <typename SizeOf>
 Priced PriceWith(const RegionCost& region, size_t way, const SizeOf& size_of) {
   Choice choice{way};
-  for (const LoopCost& loop : region.ways[way].loops) choice.chunk_sizes.push_back(size_of(loop));
+  for (const LoopCost& loop : region.ways[way].loops)
+    choice.chunk_sizes.push_back(size_of(loop));
   return Price(region, std::move(choice));
 }
 
 // The ways whose every axis has room for `count` chunks, or else for the most.
 std::vector<size_t> RoomyWays(const RegionCost& region, int64_t count) {
   int64_t most = 0;
-  for (size_t way = 1; way < region.ways.size(); ++way) most = std::max(most, ShortestExtent(region.ways[way]));
+  for (size_t way = 1; way < region.ways.size(); ++way)
+    most = std::max(most, ShortestExtent(region.ways[way]));
   std::vector<size_t> ways;
   for (size_t way = 1; way < region.ways.size(); ++way) {
-    if (ShortestExtent(region.ways[way]) >= std::min(count, most)) ways.push_back(way);
+    if (ShortestExtent(region.ways[way]) >= std::min(count, most))
+      ways.push_back(way);
   }
   return ways;
 }
 
 // The fastest of those whose footprint ties with the smallest.
 Priced Smallest(std::vector<Priced> options, double tie) {
-  const double least = std::ranges::min(options, {}, &Priced::Footprint).Footprint();
-  std::erase_if(options, [&](const Priced& option) { return option.Footprint() > least * tie; });
+  const double least =
+      std::ranges::min(options, {}, &Priced::Footprint).Footprint();
+  std::erase_if(options, [&](const Priced& option) {
+    return option.Footprint() > least * tie;
+  });
   return std::ranges::min(options, {}, &Priced::seconds);
 }
 
 // Each of `ways` at each count from `first` on.
-std::vector<Priced> Ladder(const RegionCost& region, const std::vector<size_t>& ways, int64_t first) {
+std::vector<Priced> Ladder(const RegionCost& region,
+                           const std::vector<size_t>& ways, int64_t first) {
   std::vector<Priced> options;
   for (const size_t way : ways) {
     const int64_t last = std::max(first, 2 * LongestExtent(region.ways[way]));
     for (int64_t count = first; count <= last; count = NextCount(count)) {
-      options.push_back(PriceWith(region, way, [&](const LoopCost& loop) { return AlignedSize(loop, count); }));
+      options.push_back(PriceWith(region, way, [&](const LoopCost& loop) {
+        return AlignedSize(loop, count);
+      }));
     }
   }
   return options;
 }
 
 Priced AtKnee(const RegionCost& region) {
-  std::vector<Priced> options = Ladder(region, RoomyWays(region, kKneeChunks), kKneeChunks);
-  const double fastest = std::ranges::min(options, {}, &Priced::seconds).seconds;
-  std::erase_if(options, [&](const Priced& option) { return option.seconds > fastest * kKneeSlowdown; });
+  std::vector<Priced> options =
+      Ladder(region, RoomyWays(region, kKneeChunks), kKneeChunks);
+  const double fastest =
+      std::ranges::min(options, {}, &Priced::seconds).seconds;
+  std::erase_if(options, [&](const Priced& option) {
+    return option.seconds > fastest * kKneeSlowdown;
+  });
   return Smallest(std::move(options), kPeakTie);
 }
 
 Priced WithCount(const RegionCost& region, int64_t count) {
   std::vector<Priced> options;
   for (const size_t way : RoomyWays(region, count)) {
-    options.push_back(PriceWith(region, way, [&](const LoopCost& loop) { return CeilDiv(loop.extent, count); }));
+    options.push_back(PriceWith(region, way, [&](const LoopCost& loop) {
+      return CeilDiv(loop.extent, count);
+    }));
   }
   // The fastest, unless its fixed buffers defeat the purpose.
   return Smallest(std::move(options), /*tie=*/2);
@@ -130,19 +158,24 @@ Priced WithCount(const RegionCost& region, int64_t count) {
 // The memory over time under a set of choices.
 class Ledger {
  public:
-  explicit Ledger(const Costs& costs) : costs_(&costs), usage_(costs.timeline), chosen_(costs.regions.size()) {
+  explicit Ledger(const Costs& costs)
+      : costs_(&costs), usage_(costs.timeline), chosen_(costs.regions.size()) {
     for (size_t index = 0; index < chosen_.size(); ++index) {
       if (costs.regions[index].ways.empty()) continue;
       order_.push_back(index);
       chosen_[index] = Price(region(index), {});
       Apply(index, 1);
     }
-    std::ranges::stable_sort(order_, std::greater<>(), [&](size_t index) { return region(index).largest_bytes; });
+    std::ranges::stable_sort(order_, std::greater<>(), [&](size_t index) {
+      return region(index).largest_bytes;
+    });
   }
 
   // The regions that can be chunked, largest first.
   const std::vector<size_t>& order() const { return order_; }
-  const RegionCost& region(size_t index) const { return costs_->regions[index]; }
+  const RegionCost& region(size_t index) const {
+    return costs_->regions[index];
+  }
   const Priced& chosen(size_t index) const { return chosen_[index]; }
   double peak() const { return std::ranges::max(usage_); }
 
@@ -164,7 +197,8 @@ class Ledger {
     std::vector<double> held;
 
     bool Admits(const Priced& priced) const {
-      return std::ranges::equal(priced.peak, peak, std::less_equal<>()) && std::ranges::equal(*priced.held, held, std::less_equal<>());
+      return std::ranges::equal(priced.peak, peak, std::less_equal<>()) &&
+             std::ranges::equal(*priced.held, held, std::less_equal<>());
     }
   };
 
@@ -175,7 +209,8 @@ class Ledger {
     for (size_t phase = 0; phase < slots.size(); ++phase) {
       room.peak.push_back(limit - usage_[slots[phase]] + own.peak[phase]);
       if (phase + 1 == slots.size()) break;
-      const double between = *std::max_element(usage_.begin() + slots[phase] + 1, usage_.begin() + slots[phase + 1]);
+      const double between = *std::max_element(
+          usage_.begin() + slots[phase] + 1, usage_.begin() + slots[phase + 1]);
       room.held[phase] = limit - between + (*own.held)[phase];
     }
     return room;
@@ -194,7 +229,8 @@ class Ledger {
       usage_[slots[phase]] += sign * chosen_[index].peak[phase];
       if (phase + 1 == slots.size()) break;
       const double held = sign * (*chosen_[index].held)[phase];
-      for (int slot = slots[phase] + 1; slot < slots[phase + 1]; ++slot) usage_[slot] += held;
+      for (int slot = slots[phase] + 1; slot < slots[phase + 1]; ++slot)
+        usage_[slot] += held;
     }
   }
 
@@ -206,9 +242,11 @@ class Ledger {
 
 // Leaves alone, smallest first, each region that fits under `limit` as it is.
 void UnchunkWhatFits(Ledger& ledger, double limit) {
-  for (auto index = ledger.order().rbegin(); index != ledger.order().rend(); ++index) {
+  for (auto index = ledger.order().rbegin(); index != ledger.order().rend();
+       ++index) {
     Priced whole = Price(ledger.region(*index), {});
-    if (ledger.RoomFor(*index, limit).Admits(whole)) ledger.Choose(*index, std::move(whole));
+    if (ledger.RoomFor(*index, limit).Admits(whole))
+      ledger.Choose(*index, std::move(whole));
   }
 }
 
@@ -222,17 +260,22 @@ void SpeedUp(Ledger& ledger, double limit, int64_t least_count) {
     for (size_t way = 1; way < region.ways.size(); ++way) {
       Priced option = PriceWith(region, way, [&](const LoopCost& loop) {
         int64_t count = least_count;
-        while (count < loop.extent && Bytes(loop, AlignedSize(loop, count)) > room.peak[loop.phase]) count = NextCount(count);
+        while (count < loop.extent &&
+               Bytes(loop, AlignedSize(loop, count)) > room.peak[loop.phase])
+          count = NextCount(count);
         return AlignedSize(loop, count);
       });
-      if (room.Admits(option) && option.seconds < ledger.chosen(index).seconds) ledger.Choose(index, std::move(option));
+      if (room.Admits(option) && option.seconds < ledger.chosen(index).seconds)
+        ledger.Choose(index, std::move(option));
     }
   }
 }
 
 // Tries the regions in groups of about one size, largest first: with a hundred
 // equal layers, no single one saves anything.
-Plan PlanByGroups(const Costs& costs, const std::function<Priced(const RegionCost&)>& choose, bool minds_time) {
+Plan PlanByGroups(const Costs& costs,
+                  const std::function<Priced(const RegionCost&)>& choose,
+                  bool minds_time) {
   Ledger trial(costs);
   Ledger best = trial;
   const double whole_peak = trial.peak();
@@ -242,16 +285,22 @@ Plan PlanByGroups(const Costs& costs, const std::function<Priced(const RegionCos
   for (size_t next = 0; next < order.size();) {
     const double largest = trial.region(order[next]).largest_bytes;
     if (minds_time && largest < kLeastBytes) break;
-    for (; next < order.size() && trial.region(order[next]).largest_bytes * 2 > largest; ++next) {
+    for (; next < order.size() &&
+           trial.region(order[next]).largest_bytes * 2 > largest;
+         ++next) {
       const RegionCost& region = trial.region(order[next]);
       Priced chunked = choose(region);
-      if (chunked.Footprint() < trial.chosen(order[next]).Footprint()) trial.Choose(order[next], std::move(chunked));
+      if (chunked.Footprint() < trial.chosen(order[next]).Footprint())
+        trial.Choose(order[next], std::move(chunked));
     }
     const double saving = (best.peak() - trial.peak()) / whole_peak;
     const double slowdown = (trial.seconds() - best.seconds()) / whole_seconds;
-    const bool is_cheap = !any || slowdown <= kKneeSlowdown - 1 || 2 * trial.peak() <= best.peak();
-    const bool pays = minds_time ? saving >= kLeastSaving && saving >= kSavingOverSlowdown * slowdown && is_cheap
-                                 : saving > (any ? kLeastSaving : 0);
+    const bool is_cheap = !any || slowdown <= kKneeSlowdown - 1 ||
+                          2 * trial.peak() <= best.peak();
+    const bool pays =
+        minds_time ? saving >= kLeastSaving &&
+                         saving >= kSavingOverSlowdown * slowdown && is_cheap
+                   : saving > (any ? kLeastSaving : 0);
     if (!pays) continue;
     best = trial;
     any = true;
@@ -271,10 +320,12 @@ Plan PlanForBudget(const Costs& costs, double bytes) {
   for (const size_t index : ledger.order()) {
     std::vector<size_t> ways(ledger.region(index).ways.size());
     std::iota(ways.begin(), ways.end(), 0);
-    ledger.Choose(index, Smallest(Ladder(ledger.region(index), ways, 2), /*tie=*/1));
+    ledger.Choose(index,
+                  Smallest(Ladder(ledger.region(index), ways, 2), /*tie=*/1));
   }
   if (ledger.peak() >= whole.peak) return whole;
-  const double limit = ledger.peak() <= bytes ? bytes : ledger.peak() * kPeakTie;
+  const double limit =
+      ledger.peak() <= bytes ? bytes : ledger.peak() * kPeakTie;
   // Room goes first to leaving the steep end of each curve, then to saving
   // recomputation, and only then to chunks that are larger still.
   SpeedUp(ledger, limit, 2 * kKneeChunks);
@@ -284,9 +335,13 @@ Plan PlanForBudget(const Costs& costs, double bytes) {
 }
 
 Plan PlanForCount(const Costs& costs, int64_t count) {
-  return PlanByGroups(costs, [&](const RegionCost& region) { return WithCount(region, count); }, /*minds_time=*/false);
+  return PlanByGroups(
+      costs, [&](const RegionCost& region) { return WithCount(region, count); },
+      /*minds_time=*/false);
 }
 
-Plan PlanAtKnee(const Costs& costs) { return PlanByGroups(costs, AtKnee, /*minds_time=*/true); }
+Plan PlanAtKnee(const Costs& costs) {
+  return PlanByGroups(costs, AtKnee, /*minds_time=*/true);
+}
 
 }  // namespace autochunk

@@ -28,8 +28,15 @@ using NodeSet = absl::flat_hash_set<const Node*>;
 class Finder {
  public:
   Finder(const Graph& graph, const Context& context)
-      : context_(context), nodes_(graph.nodes()), facts_(graph), borrowed_(graph),
-        result_{{}, NodeMap<int>(graph, Regions::kNone), NodeMap<int>(graph), NodeMap<bool>(graph), {}} {
+      : context_(context),
+        nodes_(graph.nodes()),
+        facts_(graph),
+        borrowed_(graph),
+        result_{{},
+                NodeMap<int>(graph, Regions::kNone),
+                NodeMap<int>(graph),
+                NodeMap<bool>(graph),
+                {}} {
     for (int i = 0; i < std::ssize(nodes_); ++i) {
       result_.position[nodes_[i]] = i;
       Measure(nodes_[i]);
@@ -46,7 +53,9 @@ class Finder {
     }
     for (int index = 0; index < std::ssize(result_.list); ++index) {
       ClaimBetween(index);
-      std::ranges::sort(result_.list[index].nodes, {}, [&](const Node* node) { return result_.position[node]; });
+      std::ranges::sort(result_.list[index].nodes, {}, [&](const Node* node) {
+        return result_.position[node];
+      });
     }
     return std::move(result_);
   }
@@ -62,7 +71,8 @@ class Finder {
 
   void Measure(const Node* node) {
     Facts& facts = facts_[node];
-    facts.has_rule = context_.HasRule(node);
+    // An element of a tuple is as opaque as the op that made the tuple.
+    facts.has_rule = context_.HasRule(node) && (!IsTupleElement(*node) || facts_[node->inputs()[0]].has_rule);
     const int64_t numel = context_.Numel(node);
     int64_t largest = 0;
     bool is_mask = facts.has_rule && !HasKind(*node, OpKind::kMatmul);
@@ -70,17 +80,26 @@ class Finder {
       const Facts& operand = facts_[input];
       largest = std::max(largest, operand.stored);
       facts.origin = std::max(facts.origin, operand.origin);
-      const bool chained = operand.stored / kChainedAmplification >= operand.origin;
-      facts.floor = std::max(facts.floor, chained ? operand.origin : operand.stored);
+      const bool chained =
+          operand.stored / kChainedAmplification >= operand.origin;
+      facts.floor =
+          std::max(facts.floor, chained ? operand.origin : operand.stored);
       is_mask &= result_.is_mask[input];
     }
     const TensorType* tensor = node->type().leading_tensor();
-    result_.is_mask[node] = facts.has_rule ? is_mask : tensor == nullptr || !IsFloat(tensor->dtype);
-    const bool is_view = HasKind(*node, OpKind::kView) && ViewBase(node) != node;
+    result_.is_mask[node] =
+        facts.has_rule ? is_mask : tensor == nullptr || !IsFloat(tensor->dtype);
+    const bool is_view =
+        HasKind(*node, OpKind::kView) && ViewBase(node) != node;
     facts.stored = is_view ? std::min(numel, largest) : numel;
-    facts.is_amplifier = node->op() == Op::kCallFunction && !HasKind(*node, OpKind::kView) && !IsLoop(*node) && numel > largest;
-    const bool is_lookup = HasKind(*node, OpKind::kIndexing) && !node->inputs().empty() && facts.is_amplifier;
-    const bool starts_afresh = !facts.has_rule || is_lookup || (HasKind(*node, OpKind::kMatmul) && !facts.is_amplifier);
+    facts.is_amplifier = node->op() == Op::kCallFunction &&
+                         !HasKind(*node, OpKind::kView) && !IsLoop(*node) &&
+                         numel > largest;
+    const bool is_lookup = HasKind(*node, OpKind::kIndexing) &&
+                           !node->inputs().empty() && facts.is_amplifier;
+    const bool starts_afresh =
+        !facts.has_rule || is_lookup ||
+        (HasKind(*node, OpKind::kMatmul) && !facts.is_amplifier);
     facts.origin = starts_afresh ? numel : std::min(numel, facts.origin);
   }
 
@@ -88,18 +107,25 @@ class Finder {
     std::vector<const Node*> seeds;
     int64_t largest = 0;
     for (const Node* node : nodes_) {
-      if (!facts_[node].is_amplifier || facts_[node].stored < 2) continue;
+      // A constant comes along with whatever uses it.
+      const bool is_constant = facts_[node].has_rule && !std::ranges::any_of(node->inputs(), [&](const Node* input) { return facts_[input].stored > 0; });
+      if (!facts_[node].is_amplifier || facts_[node].stored < 2 || is_constant) continue;
       seeds.push_back(node);
       largest = std::max(largest, facts_[node].stored);
     }
-    std::erase_if(seeds, [&](const Node* node) { return facts_[node].stored < largest / kNegligibleInGraph; });
+    std::erase_if(seeds, [&](const Node* node) {
+      return facts_[node].stored < largest / kNegligibleInGraph;
+    });
     std::ranges::stable_sort(seeds, {}, [&](const Node* node) {
-      return std::tuple(result_.is_mask[node], -facts_[node].stored, !HasKind(*node, OpKind::kMatmul));
+      return std::tuple(result_.is_mask[node], -facts_[node].stored,
+                        !HasKind(*node, OpKind::kMatmul));
     });
     return seeds;
   }
 
-  bool IsFree(const Node* node) const { return facts_[node].has_rule && result_.owner[node] == Regions::kNone; }
+  bool IsFree(const Node* node) const {
+    return facts_[node].has_rule && result_.owner[node] == Regions::kNone;
+  }
 
   void Claim(const Node* node, int index) {
     result_.owner[node] = index;
@@ -116,11 +142,16 @@ class Finder {
     while (!stack.empty()) {
       const Node* node = stack.back();
       stack.pop_back();
-      if (facts_[node].is_amplifier) floor = std::max(floor, facts_[node].floor);
-      for (const std::vector<Node*>* neighbours : {&node->inputs(), &node->users()}) {
+      if (facts_[node].is_amplifier)
+        floor = std::max(floor, facts_[node].floor);
+      for (const std::vector<Node*>* neighbours :
+           {&node->inputs(), &node->users()}) {
         for (const Node* next : *neighbours) {
-          const bool shared_mask = result_.is_mask[next] && !result_.is_mask[seed];
-          if (IsFree(next) && !shared_mask && facts_[next].stored > about && seen.insert(next).second) stack.push_back(next);
+          const bool shared_mask =
+              result_.is_mask[next] && !result_.is_mask[seed];
+          if (IsFree(next) && !shared_mask && facts_[next].stored > about &&
+              seen.insert(next).second)
+            stack.push_back(next);
         }
       }
     }
@@ -130,16 +161,20 @@ class Finder {
   // Dropout's mask: it is smaller than the random numbers that it is made of,
   // which can go once it exists.
   bool NarrowsAnEffect(const Node* node) const {
-    return node->tensor().dtype == DType::kBool && std::ranges::any_of(node->inputs(), [&](const Node* input) {
-      return context_.HasEffects(input) && facts_[input].stored >= facts_[node].stored;
-    });
+    return node->tensor().dtype == DType::kBool &&
+           std::ranges::any_of(node->inputs(), [&](const Node* input) {
+             return context_.HasEffects(input) &&
+                    facts_[input].stored >= facts_[node].stored;
+           });
   }
 
   void Grow(const Node* seed) {
     const int index = static_cast<int>(result_.list.size());
     const int64_t floor = FloorAround(seed);
     result_.list.push_back({{}, seed, floor});
-    auto is_large = [&](const Node* node) { return facts_[node].stored > floor; };
+    auto is_large = [&](const Node* node) {
+      return facts_[node].stored > floor;
+    };
     std::vector<const Node*> stack = {seed};
     Claim(seed, index);
     auto take = [&](const Node* node) {
@@ -151,7 +186,9 @@ class Finder {
       stack.pop_back();
       const bool is_own = result_.owner[node] == index;
       for (const Node* input : node->inputs()) {
-        if (!IsFree(input) || !is_large(input) || NarrowsAnEffect(input)) continue;
+        const bool is_needed = is_large(input) || IsTupleElement(*node);
+        if (!IsFree(input) || !is_needed || NarrowsAnEffect(input))
+          continue;
         if (!result_.is_mask[input]) {
           take(input);
         } else if (!std::exchange(borrowed_[input], true)) {
@@ -161,8 +198,9 @@ class Finder {
       if (!is_large(node) && node->type().tuple() == nullptr) continue;
       for (const Node* user : node->users()) {
         // Of a shared mask, only what reduces it needs to come along.
-        const bool reduces_mask = result_.is_mask[user] && HasKind(*user, OpKind::kReduction);
-        if (IsFree(user) && (is_own || reduces_mask)) take(user);
+        const bool reduces_mask =
+            result_.is_mask[user] && HasKind(*user, OpKind::kReduction);
+        if (IsFree(user) && !borrowed_[user] && (is_own || reduces_mask)) take(user);
       }
     }
   }
@@ -172,11 +210,16 @@ class Finder {
     std::vector<const Node*> reached = result_.list[index].nodes;
     const size_t members = reached.size();
     NodeSet seen;
-    for (size_t i = 0; i < reached.size() && seen.size() < kBetweenPerNode * (members + 16); ++i) {
+    for (size_t i = 0;
+         i < reached.size() && seen.size() < kBetweenPerNode * (members + 16);
+         ++i) {
       for (const Node* user : reached[i]->users()) {
-        const bool is_cheap = user->schema() != nullptr && user->schema()->kind != OpKind::kMatmul &&
-                              user->type().tensor() != nullptr && facts_[user].stored <= result_.list[index].floor;
-        if (IsFree(user) && is_cheap && seen.insert(user).second) reached.push_back(user);
+        const bool is_cheap = user->schema() != nullptr &&
+                              user->schema()->kind != OpKind::kMatmul &&
+                              user->type().tensor() != nullptr &&
+                              facts_[user].stored <= result_.list[index].floor;
+        if (IsFree(user) && is_cheap && seen.insert(user).second)
+          reached.push_back(user);
       }
     }
     reached.resize(members);
@@ -200,6 +243,8 @@ class Finder {
 
 }  // namespace
 
-Regions FindRegions(const Graph& graph, const Context& context) { return Finder(graph, context).Find(); }
+Regions FindRegions(const Graph& graph, const Context& context) {
+  return Finder(graph, context).Find();
+}
 
 }  // namespace autochunk

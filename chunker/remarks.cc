@@ -18,81 +18,120 @@ constexpr int64_t kNegligible = 64;
 constexpr size_t kMaxNotes = 3;
 
 ValueReport Describe(const Node* node, const Context& context) {
-  return {node->name(), node->type().Brief(), context.Bytes(node), node->location()};
+  return {node->name(), node->type().Brief(), context.Bytes(node),
+          node->location()};
 }
 
-Remark NotChunked(const Node* node, const Context& context, std::string code, absl::string_view why) {
-  return {std::move(code), absl::StrCat("was not chunked", why.empty() ? "" : ": ", why), Describe(node, context)};
+Remark NotChunked(const Node* node, const Context& context, std::string code,
+                  absl::string_view why) {
+  return {std::move(code),
+          absl::StrCat("was not chunked", why.empty() ? "" : ": ", why),
+          Describe(node, context)};
 }
 
-Remark Refused(const Node* seed, const std::vector<Refusal>& refusals, const Context& context) {
+Remark Refused(const Node* seed, const std::vector<Refusal>& refusals,
+               const Context& context) {
   Remark remark = NotChunked(seed, context, refusals[0].code, "");
   std::set<std::string> said;
   for (const Refusal& refusal : refusals) {
-    if (said.size() < kMaxNotes && said.insert(refusal.reason).second) remark.notes.push_back({refusal.node->location(), refusal.reason});
+    if (said.size() < kMaxNotes && said.insert(refusal.reason).second)
+      remark.notes.push_back({refusal.node->location(), refusal.reason});
   }
   return remark;
 }
 
 // A large value that something outside the region needs whole.
-std::optional<Remark> Pinned(const Survey& survey, int index, const Context& context) {
+std::optional<Remark> Pinned(const Survey& survey, int index,
+                             const Context& context) {
   const Node* pinned = nullptr;
   for (const Node* result : survey.excerpts[index].results) {
-    if (context.Numel(result) > (pinned == nullptr ? survey.regions.list[index].floor : context.Numel(pinned))) pinned = result;
+    if (context.Numel(result) > (pinned == nullptr
+                                     ? survey.regions.list[index].floor
+                                     : context.Numel(pinned)))
+      pinned = result;
   }
   if (pinned == nullptr) return std::nullopt;
-  const Node* user = *std::ranges::find_if(pinned->users(), [&](const Node* node) { return survey.regions.owner[node] != index; });
+  const Node* user = *std::ranges::find_if(
+      pinned->users(),
+      [&](const Node* node) { return survey.regions.owner[node] != index; });
   // A gradient has to be returned, whatever its size.
-  if (user->op() == Op::kOutput && survey.is_gradient[pinned]) return std::nullopt;
+  if (user->op() == Op::kOutput && survey.is_gradient[pinned])
+    return std::nullopt;
   Remark remark{"needed-whole", "must exist whole", Describe(pinned, context)};
   if (user->op() == Op::kOutput) {
     const Arguments results = survey.graph.results();
     remark.code = "returned";
-    remark.message = absl::StrCat("must exist whole, because it is output ", std::ranges::find(results, pinned, &Argument::node) - results.begin());
-    remark.help = absl::StrCat("if nothing needs it, ", context.model == MemoryModel::kFused
-                                   ? "name it in autochunk.compile(..., drop=...)" : absl::StrCat("pass --drop-output ", pinned->name()));
+    remark.message = absl::StrCat(
+        "must exist whole, because it is output ",
+        std::ranges::find(results, pinned, &Argument::node) - results.begin());
+    remark.help =
+        absl::StrCat("if nothing needs it, ",
+                     context.model == MemoryModel::kFused
+                         ? "name it in autochunk.compile(..., drop=...)"
+                         : absl::StrCat("pass --drop-output ", pinned->name()));
   } else if (context.HasRule(user)) {
-    remark.notes.push_back({user->location(), absl::StrCat("`", user->name(), "` reads it in another region")});
+    remark.notes.push_back(
+        {user->location(),
+         absl::StrCat("`", user->name(), "` reads it in another region")});
   } else {
     remark.code = "no-rule";
-    remark.notes.push_back({user->location(), absl::StrCat(user->target(), " reads it, and has no rule")});
+    remark.notes.push_back(
+        {user->location(),
+         absl::StrCat(user->target(), " reads it, and has no rule")});
   }
   return remark;
 }
 
-Remark LeftAlone(const Survey& survey, int index, const Candidates& candidates, bool has_budget, const Context& context) {
+Remark LeftAlone(const Survey& survey, int index, const Candidates& candidates,
+                 bool has_budget, const Context& context) {
   const Node* seed = survey.regions.list[index].seed;
-  if (const std::optional<Refusal>& refusal = survey.excerpts[index].refusal) return Refused(seed, {*refusal}, context);
+  if (const std::optional<Refusal>& refusal = survey.excerpts[index].refusal)
+    return Refused(seed, {*refusal}, context);
   if (const Node* writer = survey.ordering.disturbed_by[index]) {
-    return Refused(seed, {{"mutation", writer, absl::StrCat(writer->target(), " writes to memory that it is computed from")}}, context);
+    return Refused(
+        seed,
+        {{"mutation", writer,
+          absl::StrCat(writer->target(),
+                       " writes to memory that it is computed from")}},
+        context);
   }
   if (candidates.ways.size() == 1) {
     for (const std::unique_ptr<Staging>& form : candidates.forms) {
-      if (!form->refusals.empty()) return Refused(seed, form->refusals, context);
+      if (!form->refusals.empty())
+        return Refused(seed, form->refusals, context);
     }
   }
-  return NotChunked(seed, context, "not-worth-it", has_budget ? "the budget does not call for it" : "that would not lower the peak enough to pay");
+  return NotChunked(seed, context, "not-worth-it",
+                    has_budget ? "the budget does not call for it"
+                               : "that would not lower the peak enough to pay");
 }
 
 }  // namespace
 
-RegionReport DescribeRegion(const Survey& survey, int region, const Way& way, const Choice& choice, const Context& context) {
-  RegionReport report{Describe(survey.regions.list[region].seed, context), {}, way.factors_tangent};
+RegionReport DescribeRegion(const Survey& survey, int region, const Way& way,
+                            const Choice& choice, const Context& context) {
+  RegionReport report{Describe(survey.regions.list[region].seed, context),
+                      {},
+                      way.factors_tangent};
   const std::vector<const Node*>& inputs = survey.excerpts[region].inputs;
   for (size_t i = 0; i < way.stages.size(); ++i) {
     const Stage& stage = way.stages[i];
     const int64_t extent = stage.extent.Evaluate(context.sizes).value();
     bool backward = false;
     for (size_t input = 0; input < inputs.size(); ++input) {
-      backward |= survey.phases[region].of_input[input] <= stage.phase && survey.is_gradient[inputs[input]];
+      backward |= survey.phases[region].of_input[input] <= stage.phase &&
+                  survey.is_gradient[inputs[input]];
     }
-    report.loops.push_back({stage.largest->type().Brief(), stage.cut.dim, extent, choice.chunk_sizes[i], CeilDiv(extent, choice.chunk_sizes[i]), backward});
+    report.loops.push_back({stage.largest->type().Brief(), stage.cut.dim,
+                            extent, choice.chunk_sizes[i],
+                            CeilDiv(extent, choice.chunk_sizes[i]), backward});
   }
   return report;
 }
 
-std::vector<Remark> RemarksOnWholeValues(const Survey& survey, const std::vector<Candidates>& candidates, const Plan& plan,
-                                         bool has_budget, const Context& context) {
+std::vector<Remark> RemarksOnWholeValues(
+    const Survey& survey, const std::vector<Candidates>& candidates,
+    const Plan& plan, bool has_budget, const Context& context) {
   std::vector<Remark> remarks;
   int64_t largest = 0;
   for (int index = 0; index < std::ssize(candidates); ++index) {
@@ -100,41 +139,65 @@ std::vector<Remark> RemarksOnWholeValues(const Survey& survey, const std::vector
     if (std::optional<Remark> pinned = Pinned(survey, index, context)) {
       remarks.push_back(*std::move(pinned));
     } else if (plan.choices[index].way == 0) {
-      remarks.push_back(LeftAlone(survey, index, candidates[index], has_budget, context));
+      remarks.push_back(
+          LeftAlone(survey, index, candidates[index], has_budget, context));
     }
   }
   for (const Node* node : survey.regions.opaque) {
-    remarks.push_back(NotChunked(node, context, "no-rule", absl::StrCat(node->target(), " has no rule")));
+    remarks.push_back(NotChunked(node, context, "no-rule",
+                                 absl::StrCat(node->target(), " has no rule")));
   }
-  std::erase_if(remarks, [&](const Remark& remark) { return remark.value.bytes < largest / kNegligible; });
-  std::ranges::stable_sort(remarks, std::greater<>(), [](const Remark& remark) { return remark.value.bytes; });
+  std::erase_if(remarks, [&](const Remark& remark) {
+    return remark.value.bytes < largest / kNegligible;
+  });
+  std::ranges::stable_sort(remarks, std::greater<>(), [](const Remark& remark) {
+    return remark.value.bytes;
+  });
   return remarks;
 }
 
-std::optional<Remark> RemarkOnUnknownSizes(const Graph& graph, const Context& context) {
+std::optional<Remark> RemarkOnUnknownSizes(const Graph& graph,
+                                           const Context& context) {
   std::set<std::string> symbols;
   const Node* example = nullptr;
   for (const Node* node : graph.nodes()) {
-    if (node->type().tensor() == nullptr || node->type().Bytes(context.sizes)) continue;
+    if (node->type().tensor() == nullptr || node->type().Bytes(context.sizes))
+      continue;
     node->type().CollectSymbols(symbols);
-    if (example == nullptr || (HasKind(*node, OpKind::kMatmul) && !HasKind(*example, OpKind::kMatmul))) example = node;
+    if (example == nullptr || (HasKind(*node, OpKind::kMatmul) &&
+                               !HasKind(*example, OpKind::kMatmul)))
+      example = node;
   }
-  std::erase_if(symbols, [&](const std::string& symbol) { return context.sizes.contains(symbol); });
+  std::erase_if(symbols, [&](const std::string& symbol) {
+    return context.sizes.contains(symbol);
+  });
   if (symbols.empty()) return std::nullopt;
-  Remark remark{"unknown-size", absl::StrCat("values whose size depends on ", absl::StrJoin(symbols, ", "), " were neither counted nor chunked")};
-  remark.notes.push_back({example->location(), absl::StrCat("`", example->name(), "` is ", example->type().Brief())});
-  if (context.model == MemoryModel::kEager) remark.help = absl::StrCat("give typical sizes: --size ", absl::StrJoin(symbols, "=N --size "), "=N");
+  Remark remark{"unknown-size",
+                absl::StrCat("values whose size depends on ",
+                             absl::StrJoin(symbols, ", "),
+                             " were neither counted nor chunked")};
+  remark.notes.push_back(
+      {example->location(),
+       absl::StrCat("`", example->name(), "` is ", example->type().Brief())});
+  if (context.model == MemoryModel::kEager)
+    remark.help = absl::StrCat("give typical sizes: --size ",
+                               absl::StrJoin(symbols, "=N --size "), "=N");
   return remark;
 }
 
 Remark RemarkOnUnmetBudget(int64_t budget, const MemoryProfile& smallest) {
-  Remark remark{"budget-not-met", absl::StrCat("the budget of ", FormatBytes(budget), " cannot be met; the least possible is about ",
-                                               FormatBytes(SaturatedBytes(smallest.peak)))};
+  Remark remark{"budget-not-met",
+                absl::StrCat("the budget of ", FormatBytes(budget),
+                             " cannot be met; the least possible is about ",
+                             FormatBytes(SaturatedBytes(smallest.peak)))};
   remark.is_warning = true;
   for (const MemoryProfile::Allocation& live : smallest.LiveAtPeak()) {
     if (remark.notes.size() == kMaxNotes) break;
-    remark.notes.push_back({live.node->location(), absl::StrCat("`", live.node->name(), "` (", live.node->type().Brief(), ") holds ",
-                                                               FormatBytes(SaturatedBytes(live.bytes)), " at the peak")});
+    remark.notes.push_back(
+        {live.node->location(),
+         absl::StrCat("`", live.node->name(), "` (", live.node->type().Brief(),
+                      ") holds ", FormatBytes(SaturatedBytes(live.bytes)),
+                      " at the peak")});
   }
   return remark;
 }

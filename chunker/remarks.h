@@ -16,14 +16,17 @@
 
 namespace autochunk {
 
-RegionReport DescribeRegion(const Survey& survey, int region, const Way& way, const Choice& choice, const Context& context);
+RegionReport DescribeRegion(const Survey& survey, int region, const Way& way,
+                            const Choice& choice, const Context& context);
 
 // One for each large value that stays whole, the largest first.
-std::vector<Remark> RemarksOnWholeValues(const Survey& survey, const std::vector<Candidates>& candidates, const Plan& plan,
-                                         bool has_budget, const Context& context);
+std::vector<Remark> RemarksOnWholeValues(
+    const Survey& survey, const std::vector<Candidates>& candidates,
+    const Plan& plan, bool has_budget, const Context& context);
 
 // If the graph has tensors whose sizes are symbols without a value.
-std::optional<Remark> RemarkOnUnknownSizes(const Graph& graph, const Context& context);
+std::optional<Remark> RemarkOnUnknownSizes(const Graph& graph,
+                                           const Context& context);
 
 Remark RemarkOnUnmetBudget(int64_t budget, const MemoryProfile& smallest);
 

@@ -58,7 +58,8 @@ struct CurvePoint {
 };
 
 struct Report {
-  // Predicted bytes that one step allocates beyond its inputs, results included.
+  // Predicted bytes that one step allocates beyond its inputs, results
+  // included.
   int64_t peak_before = 0;
   int64_t peak_after = 0;
   std::vector<RegionReport> regions;

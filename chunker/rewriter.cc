@@ -18,20 +18,29 @@ namespace {
 
 class Rewriter {
  public:
-  Rewriter(const Staging& staging, const std::vector<Stage>& stages, const Context& context)
-      : staging_(staging), stages_(stages), context_(context), builder_(rewrite_.graph), whole_(staging.graph),
-        exits_(stages.size()), bodies_(stages.size()) {}
+  Rewriter(const Staging& staging, const std::vector<Stage>& stages,
+           const Context& context)
+      : staging_(staging),
+        stages_(stages),
+        context_(context),
+        builder_(rewrite_.graph),
+        whole_(staging.graph),
+        exits_(stages.size()),
+        bodies_(stages.size()) {}
 
   Rewrite Run(const std::vector<SymInt>& chunk_sizes, const Phases& phases) && {
     BuildBodies();
-    for (const Node* input : staging_.graph.inputs()) whole_[input] = rewrite_.graph.Add(input->spec());
+    for (const Node* input : staging_.graph.inputs())
+      whole_[input] = rewrite_.graph.Add(input->spec());
     const Arguments wanted = staging_.graph.results();
     Arguments results(wanted.size());
     std::vector<size_t> phase_ends;
     size_t stage = 0;
     for (int phase = 0; phase < phases.count; ++phase) {
       for (; stage < stages_.size() && stages_[stage].phase <= phase; ++stage) {
-        rewrite_.loops.push_back(exits_[stage].empty() ? nullptr : AddLoop(stage, chunk_sizes[stage]));
+        rewrite_.loops.push_back(exits_[stage].empty()
+                                     ? nullptr
+                                     : AddLoop(stage, chunk_sizes[stage]));
       }
       for (size_t i = 0; i < wanted.size(); ++i) {
         if (phases.of_result[i] == phase) results[i] = Result(wanted[i].node());
@@ -42,7 +51,10 @@ class Rewriter {
     rewrite_.graph.EliminateDeadCode();
     rewrite_.phase = NodeMap<int>(rewrite_.graph);
     for (const Node* node : rewrite_.graph.nodes()) {
-      rewrite_.phase[node] = static_cast<int>(std::ranges::upper_bound(phase_ends, static_cast<size_t>(node->id())) - phase_ends.begin());
+      rewrite_.phase[node] =
+          static_cast<int>(std::ranges::upper_bound(
+                               phase_ends, static_cast<size_t>(node->id())) -
+                           phase_ends.begin());
     }
     return std::move(rewrite_);
   }
@@ -56,7 +68,12 @@ class Rewriter {
     }
     NodeMap<bool> needed(staging_.graph);
     auto need = [&](const Node* root) {
-      WalkInputs(root, [&](const Node* node) { return !std::exchange(needed[node], true) && !is_exit[node]; }, [](const Node*) {});
+      WalkInputs(
+          root,
+          [&](const Node* node) {
+            return !std::exchange(needed[node], true) && !is_exit[node];
+          },
+          [](const Node*) {});
     };
     need(staging_.graph.output());
     for (size_t i = stages_.size(); i-- > 0;) {
@@ -70,8 +87,12 @@ class Rewriter {
 
   Node* Whole(const Node* root) {
     absl::flat_hash_set<const Node*> entered;
-    WalkInputs(root, [&](const Node* node) { return whole_[node] == nullptr && entered.insert(node).second; },
-               [&](const Node* node) { whole_[node] = Copy(*node); });
+    WalkInputs(
+        root,
+        [&](const Node* node) {
+          return whole_[node] == nullptr && entered.insert(node).second;
+        },
+        [&](const Node* node) { whole_[node] = Copy(*node); });
     return whole_[root];
   }
 
@@ -79,7 +100,9 @@ class Rewriter {
     // Widening an accumulator that has just been rounded: use the accumulator.
     if (node.Is("prims.convert_element_type")) {
       const auto found = accumulators_.find(whole_[node.inputs()[0]]);
-      if (found != accumulators_.end() && found->second->tensor().dtype == node.tensor().dtype) return found->second;
+      if (found != accumulators_.end() &&
+          found->second->tensor().dtype == node.tensor().dtype)
+        return found->second;
     }
     return rewrite_.graph.Add(node.MapInputs(whole_));
   }
@@ -89,8 +112,10 @@ class Rewriter {
   Node* Result(const Node* wanted) {
     Node* value = Whole(wanted);
     const Node* base = ViewBase(value);
-    if (HasKind(*wanted, OpKind::kView) && base->op() != Op::kPlaceholder) return value;
-    if (base->op() != Op::kPlaceholder && returned_.insert(base).second) return value;
+    if (HasKind(*wanted, OpKind::kView) && base->op() != Op::kPlaceholder)
+      return value;
+    if (base->op() != Op::kPlaceholder && returned_.insert(base).second)
+      return value;
     return builder_.Call("aten.clone.default", {value});
   }
 
@@ -105,18 +130,26 @@ class Rewriter {
       layout.slices.emplace_back();
     }
     for (const auto& [value, cut] : body.inputs) {
-      const Isolated input = cut ? Isolate(builder_, Whole(value), *cut, stage.extent) : Isolated{Whole(value), 0};
+      const Isolated input =
+          cut ? Isolate(builder_, Whole(value), *cut, stage.extent)
+              : Isolated{Whole(value), 0};
       inputs.emplace_back(input.value);
       layout.slices.push_back(cut ? std::optional(input.dim) : std::nullopt);
     }
-    Keywords keywords = {{"extent", builder_.Size(stage.extent)}, {"chunk_size", builder_.Size(chunk_size)}};
-    for (auto& keyword : layout.LayoutArguments()) keywords.push_back(std::move(keyword));
-    Node* attribute = builder_.Add({Op::kGetAttr, rewrite_.graph.AddSubgraph("body", body.graph)});
-    Node* loop = builder_.Call(std::string(kLoopTarget), {attribute, Argument::List(std::move(inputs))}, std::move(keywords));
+    Keywords keywords = {{"extent", builder_.Size(stage.extent)},
+                         {"chunk_size", builder_.Size(chunk_size)}};
+    for (auto& keyword : layout.LayoutArguments())
+      keywords.push_back(std::move(keyword));
+    Node* attribute = builder_.Add(
+        {Op::kGetAttr, rewrite_.graph.AddSubgraph("body", body.graph)});
+    Node* loop = builder_.Call(std::string(kLoopTarget),
+                               {attribute, Argument::List(std::move(inputs))},
+                               std::move(keywords));
     for (size_t i = 0; i < exits_[index].size(); ++i) {
       const Node* exit = exits_[index][i];
       builder_.set_location(exit->location());
-      whole_[exit] = Finish(builder_.Element(loop, body.exit_results[i]), *exit);
+      whole_[exit] =
+          Finish(builder_.Element(loop, body.exit_results[i]), *exit);
     }
     return loop;
   }
@@ -124,8 +157,11 @@ class Rewriter {
   // Gives a loop's result the shape, dtype and strides that the exit had.
   Node* Finish(Node* merged, const Node& exit) {
     Node* wide = builder_.Reshape(merged, exit.shape());
-    Node* value = WithStridesOf(builder_.Convert(wide, exit.tensor().dtype), exit.tensor());
-    if (wide->tensor().dtype != exit.tensor().dtype && value->inputs()[0] == wide) accumulators_[value] = wide;
+    Node* value = WithStridesOf(builder_.Convert(wide, exit.tensor().dtype),
+                                exit.tensor());
+    if (wide->tensor().dtype != exit.tensor().dtype &&
+        value->inputs()[0] == wide)
+      accumulators_[value] = wide;
     return value;
   }
 
@@ -135,13 +171,18 @@ class Rewriter {
     if (!layout || layout->is_contiguous()) return value;
     std::vector<int> order(type.rank());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater<>(), [&](int dim) { return layout->strides[dim]; });
+    std::ranges::stable_sort(order, std::greater<>(),
+                             [&](int dim) { return layout->strides[dim]; });
     if (std::ranges::is_sorted(order)) return value;
     std::vector<int> inverse(order.size());
     for (int i = 0; i < type.rank(); ++i) inverse[order[i]] = i;
-    Node* permuted = builder_.Call("aten.permute.default", {value, Argument::ListOf(order)});
-    Node* dense = builder_.Call("aten.clone.default", {permuted}, {{"memory_format", Argument::Expr("torch.contiguous_format")}});
-    return builder_.Call("aten.permute.default", {dense, Argument::ListOf(inverse)});
+    Node* permuted =
+        builder_.Call("aten.permute.default", {value, Argument::ListOf(order)});
+    Node* dense = builder_.Call(
+        "aten.clone.default", {permuted},
+        {{"memory_format", Argument::Expr("torch.contiguous_format")}});
+    return builder_.Call("aten.permute.default",
+                         {dense, Argument::ListOf(inverse)});
   }
 
   const Staging& staging_;
@@ -152,13 +193,15 @@ class Rewriter {
   NodeMap<Node*> whole_;
   std::vector<std::vector<const Node*>> exits_;  // Those needed, by stage.
   std::vector<LoopBody> bodies_;
-  absl::flat_hash_map<const Node*, Node*> accumulators_;  // By their rounded value.
+  absl::flat_hash_map<const Node*, Node*>
+      accumulators_;  // By their rounded value.
   absl::flat_hash_set<const Node*> returned_;
 };
 
 }  // namespace
 
-Rewrite RewriteStages(const Staging& staging, const std::vector<Stage>& stages, const std::vector<SymInt>& chunk_sizes,
+Rewrite RewriteStages(const Staging& staging, const std::vector<Stage>& stages,
+                      const std::vector<SymInt>& chunk_sizes,
                       const Phases& phases, const Context& context) {
   return Rewriter(staging, stages, context).Run(chunk_sizes, phases);
 }

@@ -21,7 +21,8 @@ struct Rewrite {
 
 // One loop for each stage, with everything else computed whole, where it is
 // first needed. With no stages, this is the excerpt itself in phase order.
-Rewrite RewriteStages(const Staging& staging, const std::vector<Stage>& stages, const std::vector<SymInt>& chunk_sizes,
+Rewrite RewriteStages(const Staging& staging, const std::vector<Stage>& stages,
+                      const std::vector<SymInt>& chunk_sizes,
                       const Phases& phases, const Context& context);
 
 }  // namespace autochunk

@@ -20,7 +20,9 @@ struct Spliced {
 // `rewrites` has an entry for each region; null leaves it as it is. Other nodes
 // keep their names and, unless a phase needs them sooner, their order. Those
 // that only the replaced nodes used are dropped.
-Spliced Splice(const Survey& survey, const std::vector<const Rewrite*>& rewrites, const Context& context);
+Spliced Splice(const Survey& survey,
+               const std::vector<const Rewrite*>& rewrites,
+               const Context& context);
 
 }  // namespace autochunk
 

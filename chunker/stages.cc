@@ -23,8 +23,13 @@ constexpr int64_t kAmpleExtent = 64;
 class Search {
  public:
   Search(Staging& staging, const Phases& phases, const Context& context)
-      : staging_(staging), context_(context), nodes_(staging.graph.nodes()),
-        earliest_(EarliestPhases(staging.graph, phases.of_input)), due_(staging.graph, phases.count), is_exit_(staging.graph), phase_count_(phases.count) {
+      : staging_(staging),
+        context_(context),
+        nodes_(staging.graph.nodes()),
+        earliest_(EarliestPhases(staging.graph, phases.of_input)),
+        due_(staging.graph, phases.count),
+        is_exit_(staging.graph),
+        phase_count_(phases.count) {
     const Arguments results = staging.graph.results();
     for (size_t i = 0; i < results.size(); ++i) {
       const Node* result = results[i].node();
@@ -56,7 +61,10 @@ class Search {
     }
     if (stages.size() == kMaxStages) {
       if (staging_.refusals.empty()) {
-        staging_.refusals.push_back({"too-many-stages", goal, absl::StrCat("it would be computed more than ", kMaxStages, " times")});
+        staging_.refusals.push_back(
+            {"too-many-stages", goal,
+             absl::StrCat("it would be computed more than ", kMaxStages,
+                          " times")});
       }
       return;
     }
@@ -73,7 +81,9 @@ class Search {
   const Node* NextExit(const NodeMap<bool>& finished) const {
     const Node* next = nullptr;
     for (const Node* node : nodes_) {
-      if (is_exit_[node] && !finished[node] && due_[node] < (next == nullptr ? phase_count_ : due_[next])) next = node;
+      if (is_exit_[node] && !finished[node] &&
+          due_[node] < (next == nullptr ? phase_count_ : due_[next]))
+        next = node;
     }
     return next;
   }
@@ -81,7 +91,9 @@ class Search {
   NodeMap<Role> Roles(int phase, const NodeMap<bool>& finished) const {
     NodeMap<Role> roles(staging_.graph);
     for (const Node* node : nodes_) {
-      const bool waits = std::ranges::any_of(node->inputs(), [&](const Node* input) { return roles[input] != Role::kAvailable; });
+      const bool waits = std::ranges::any_of(
+          node->inputs(),
+          [&](const Node* input) { return roles[input] != Role::kAvailable; });
       if (finished[node]) {
         roles[node] = Role::kAvailable;
       } else if (earliest_[node] > phase || node->op() == Op::kOutput) {
@@ -89,29 +101,38 @@ class Search {
       } else if (staging_.large[node]) {
         roles[node] = Role::kLarge;
       } else {
-        roles[node] = waits || is_exit_[node] ? Role::kPending : Role::kAvailable;
+        roles[node] =
+            waits || is_exit_[node] ? Role::kPending : Role::kAvailable;
       }
     }
     return roles;
   }
 
   // Tries each axis of the goal, and each factor that a large reshape reveals.
-  std::vector<Stage> Candidates(const Node* goal, const NodeMap<bool>& finished) {
+  std::vector<Stage> Candidates(const Node* goal,
+                                const NodeMap<bool>& finished) {
     const NodeMap<Role> roles = Roles(due_[goal], finished);
     std::vector<const Node*> seeds = {goal};
     for (const Node* node : nodes_) {
-      if (roles[node] == Role::kLarge && IsReshape(*node)) seeds.push_back(node);
+      if (roles[node] == Role::kLarge && IsReshape(*node))
+        seeds.push_back(node);
     }
     std::vector<Stage> stages;
     std::vector<std::shared_ptr<const Propagation>> tried;
     std::vector<Refusal> refusals;
     for (const Node* seed : seeds) {
       const std::optional<Signature>& signature = staging_.signatures[seed];
-      for (int index = 0; signature && index < std::ssize(signature->axes); ++index) {
+      for (int index = 0; signature && index < std::ssize(signature->axes);
+           ++index) {
         const Axis& axis = signature->axes[index];
-        auto covers = [&](const auto& cuts) { return cuts->meta(seed) && cuts->meta(seed)->axis == AxisCut{index}; };
-        if (!axis.merge || Evaluate(axis.size) < 2 || std::ranges::any_of(tried, covers)) continue;
-        const auto& cuts = tried.emplace_back(std::make_shared<Propagation>(staging_.graph, staging_.signatures, roles, seed, AxisCut{index}));
+        auto covers = [&](const auto& cuts) {
+          return cuts->meta(seed) && cuts->meta(seed)->axis == AxisCut{index};
+        };
+        if (!axis.merge || Evaluate(axis.size) < 2 ||
+            std::ranges::any_of(tried, covers))
+          continue;
+        const auto& cuts = tried.emplace_back(std::make_shared<Propagation>(
+            staging_.graph, staging_.signatures, roles, seed, AxisCut{index}));
         if (cuts->InLoop(goal)) {
           stages.push_back(MakeStage(due_[goal], cuts, axis.size, finished));
         } else if (seed == goal) {
@@ -119,21 +140,28 @@ class Search {
         }
       }
     }
-    std::erase_if(stages, [](const Stage& stage) { return stage.largest == nullptr; });
+    std::erase_if(stages,
+                  [](const Stage& stage) { return stage.largest == nullptr; });
     if (stages.empty() && staging_.refusals.empty()) {
-      if (refusals.empty()) refusals.push_back({"needs-whole-axis", goal, absl::StrCat(goal->target(), " has no axis to cut")});
+      if (refusals.empty())
+        refusals.push_back(
+            {"needs-whole-axis", goal,
+             absl::StrCat(goal->target(), " has no axis to cut")});
       staging_.refusals = std::move(refusals);
     }
     return Promising(std::move(stages));
   }
 
-  Stage MakeStage(int phase, const std::shared_ptr<const Propagation>& cuts, const SymInt& extent, const NodeMap<bool>& finished) const {
+  Stage MakeStage(int phase, const std::shared_ptr<const Propagation>& cuts,
+                  const SymInt& extent, const NodeMap<bool>& finished) const {
     Stage stage{phase, cuts, {}, extent};
     for (const Node* node : nodes_) {
       if (!cuts->InLoop(node)) continue;
       if (is_exit_[node] && !finished[node]) stage.exits.push_back(node);
       const std::optional<Cut>& cut = cuts->meta(node).value().chunk_dim;
-      if (cut && staging_.large[node] && (stage.largest == nullptr || context_.Numel(node) > context_.Numel(stage.largest))) {
+      if (cut && staging_.large[node] &&
+          (stage.largest == nullptr ||
+           context_.Numel(node) > context_.Numel(stage.largest))) {
         stage.largest = node;
         stage.cut = *cut;
       }
@@ -143,20 +171,32 @@ class Search {
 
   // Drops an axis if another gets further, or as far with far more room.
   std::vector<Stage> Promising(std::vector<Stage> stages) const {
-    auto room = [&](const Stage& stage) { return std::min(Evaluate(stage.extent), kAmpleExtent); };
-    std::ranges::stable_sort(stages, std::greater<>(), [&](const Stage& stage) { return std::tuple(stage.exits.size(), room(stage)); });
+    auto room = [&](const Stage& stage) {
+      return std::min(Evaluate(stage.extent), kAmpleExtent);
+    };
+    std::ranges::stable_sort(stages, std::greater<>(), [&](const Stage& stage) {
+      return std::tuple(stage.exits.size(), room(stage));
+    });
     std::vector<Stage> kept;
     for (Stage& stage : stages) {
       const bool outdone = std::ranges::any_of(kept, [&](const Stage& other) {
-        const bool covered = std::ranges::all_of(stage.exits, [&](const Node* exit) { return other.cuts->InLoop(exit); });
-        return covered && room(other) >= room(stage) * (other.exits.size() > stage.exits.size() ? 1 : 8);
+        const bool covered = std::ranges::all_of(
+            stage.exits,
+            [&](const Node* exit) { return other.cuts->InLoop(exit); });
+        return covered &&
+               room(other) >=
+                   room(stage) *
+                       (other.exits.size() > stage.exits.size() ? 1 : 8);
       });
-      if (!outdone && kept.size() < kMaxAxesPerStage) kept.push_back(std::move(stage));
+      if (!outdone && kept.size() < kMaxAxesPerStage)
+        kept.push_back(std::move(stage));
     }
     return kept;
   }
 
-  int64_t Evaluate(const SymInt& size) const { return size.Evaluate(context_.sizes).value_or(0); }
+  int64_t Evaluate(const SymInt& size) const {
+    return size.Evaluate(context_.sizes).value_or(0);
+  }
 
   Staging& staging_;
   const Context& context_;
@@ -170,7 +210,8 @@ class Search {
 
 }  // namespace
 
-std::unique_ptr<Staging> FindStages(Graph graph, const Phases& phases, int64_t floor, const Context& context) {
+std::unique_ptr<Staging> FindStages(Graph graph, const Phases& phases,
+                                    int64_t floor, const Context& context) {
   auto staging = std::make_unique<Staging>();
   staging->graph = std::move(graph);
   staging->signatures = SignaturesOf(staging->graph, context.rules);

@@ -36,7 +36,8 @@ struct Staging {
   std::vector<Refusal> refusals;
 };
 
-std::unique_ptr<Staging> FindStages(Graph graph, const Phases& phases, int64_t floor, const Context& context);
+std::unique_ptr<Staging> FindStages(Graph graph, const Phases& phases,
+                                    int64_t floor, const Context& context);
 
 }  // namespace autochunk
 

@@ -16,7 +16,8 @@ namespace autochunk {
 struct Survey {
   Survey(const Graph& surveyed, const Context& context)
       : graph(surveyed),
-        is_gradient(Downstream(graph, [](const Node& node) { return node.is_tangent(); })),
+        is_gradient(Downstream(
+            graph, [](const Node& node) { return node.is_tangent(); })),
         regions(FindRegions(graph, context)),
         excerpts(ExtractRegions(graph, regions, context)),
         ordering(FindOrdering(graph, regions, excerpts, context)),
@@ -24,7 +25,8 @@ struct Survey {
 
   // Whether the region has results, and may be computed in another order.
   bool IsMovable(int region) const {
-    return !excerpts[region].refusal && ordering.disturbed_by[region] == nullptr && phases[region].count > 0;
+    return !excerpts[region].refusal &&
+           ordering.disturbed_by[region] == nullptr && phases[region].count > 0;
   }
 
   const Graph& graph;

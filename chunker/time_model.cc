@@ -14,32 +14,45 @@ double ProductFlops(const Node& node, const Sizes& sizes) {
   if (!HasKind(node, OpKind::kMatmul) || !IsUnderstood(node)) return 0;
   const bool has_bias = node.schema()->parameters.size() > 2;
   const SymInt& contracted = node.arg(has_bias ? 1 : 0).tensor()->shape.back();
-  return 2 * static_cast<double>(node.type().Numel(sizes).value_or(0)) * static_cast<double>(contracted.Evaluate(sizes).value_or(0));
+  return 2 * static_cast<double>(node.type().Numel(sizes).value_or(0)) *
+         static_cast<double>(contracted.Evaluate(sizes).value_or(0));
 }
 
 double NodeSeconds(const Node& node, bool is_stored, const Context& context) {
   const TensorType* type = node.type().leading_tensor();
-  if (node.op() != Op::kCallFunction || type == nullptr || HasKind(node, OpKind::kView) || IsLoop(node)) return 0;
+  if (node.op() != Op::kCallFunction || type == nullptr ||
+      HasKind(node, OpKind::kView) || IsLoop(node))
+    return 0;
   const DeviceProfile& device = ProfileFor(type->device);
-  const double arithmetic = static_cast<double>(context.Numel(&node)) / device.element_ops;
+  const double arithmetic =
+      static_cast<double>(context.Numel(&node)) / device.element_ops;
   if (!is_stored) return arithmetic;
   const bool is_fused = context.model == MemoryModel::kFused && IsFusible(node);
-  double traffic = static_cast<double>(context.Bytes(&node)) * (is_fused ? 2 : 1);
+  double traffic =
+      static_cast<double>(context.Bytes(&node)) * (is_fused ? 2 : 1);
   for (const Node* input : node.inputs()) {
-    if (!is_fused && !input->Is("aten.expand")) traffic += static_cast<double>(context.Bytes(input));
+    if (!is_fused && !input->Is("aten.expand"))
+      traffic += static_cast<double>(context.Bytes(input));
   }
   const double flops = ProductFlops(node, context.sizes);
-  if (flops == 0) return device.launch + arithmetic + traffic / device.bandwidth;
-  return device.launch + flops / (ItemSize(type->dtype) == 2 ? device.half_flops : device.flops) + traffic / device.bandwidth;
+  if (flops == 0)
+    return device.launch + arithmetic + traffic / device.bandwidth;
+  return device.launch +
+         flops /
+             (ItemSize(type->dtype) == 2 ? device.half_flops : device.flops) +
+         traffic / device.bandwidth;
 }
 
 }  // namespace
 
 double SecondsOutsideLoops(const Graph& graph, const Context& context) {
   const bool is_eager = context.model == MemoryModel::kEager;
-  const NodeMap<bool> stored = is_eager ? NodeMap<bool>() : StoredDespiteFusion(graph);
+  const NodeMap<bool> stored =
+      is_eager ? NodeMap<bool>() : StoredDespiteFusion(graph);
   double seconds = 0;
-  for (const Node* node : graph.nodes()) seconds += NodeSeconds(*node, is_eager || !IsFusible(*node) || stored[node], context);
+  for (const Node* node : graph.nodes())
+    seconds += NodeSeconds(*node, is_eager || !IsFusible(*node) || stored[node],
+                           context);
   return seconds;
 }
 
@@ -53,10 +66,15 @@ double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context) {
     const DType dtype = result->tensor().dtype;
     const bool accumulates = loop.results[i].merge != Merge::kConcat;
     // Read and written once more, less the write that a direct product saves.
-    const int64_t item_bytes = 2 * ItemSize(accumulates ? AccumulatorType(dtype) : dtype) -
-                               (loop.DirectProduct(i) == nullptr ? 0 : ItemSize(dtype) * (accumulates ? 1 : 2));
+    const int64_t item_bytes =
+        2 * ItemSize(accumulates ? AccumulatorType(dtype) : dtype) -
+        (loop.DirectProduct(i) == nullptr
+             ? 0
+             : ItemSize(dtype) * (accumulates ? 1 : 2));
     const DeviceProfile& device = ProfileFor(result->tensor().device);
-    seconds += device.launch + static_cast<double>(inner.Numel(result)) * static_cast<double>(item_bytes) / device.bandwidth;
+    seconds += device.launch + static_cast<double>(inner.Numel(result)) *
+                                   static_cast<double>(item_bytes) /
+                                   device.bandwidth;
   }
   return seconds;
 }
@@ -67,7 +85,9 @@ double MatmulFlops(const Graph& graph, const Sizes& sizes) {
     flops += ProductFlops(*node, sizes);
     if (!IsLoop(*node)) continue;
     const Loop loop = Loop::Of(*node).value();
-    flops += MatmulFlops(*loop.body, loop.SizesOfChunk(sizes, 0, loop.extent.Evaluate(sizes).value_or(0)));
+    flops += MatmulFlops(
+        *loop.body,
+        loop.SizesOfChunk(sizes, 0, loop.extent.Evaluate(sizes).value_or(0)));
   }
   return flops;
 }

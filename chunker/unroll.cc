@@ -20,24 +20,33 @@ constexpr int64_t kMaxUnrolledNodes = 10'000'000;
 
 class LoopExpander {
  public:
-  LoopExpander(const Loop& loop, const Graph& source, const NodeMap<Node*>& outer, Builder& builder)
-      : loop_(loop), source_(source), outer_(outer), builder_(builder), parts_(loop.results.size()) {}
+  LoopExpander(const Loop& loop, const Graph& source,
+               const NodeMap<Node*>& outer, Builder& builder)
+      : loop_(loop),
+        source_(source),
+        outer_(outer),
+        builder_(builder),
+        parts_(loop.results.size()) {}
 
   void AddChunk(const Range& range, const std::string& prefix) {
     const std::vector<Node*> parameters = loop_.body->inputs();
-    const Bindings bindings = {{*parameters[0]->type().size()->AsSymbol(), range.offset},
-                               {*parameters[1]->type().size()->AsSymbol(), range.size}};
+    const Bindings bindings = {
+        {*parameters[0]->type().size()->AsSymbol(), range.offset},
+        {*parameters[1]->type().size()->AsSymbol(), range.size}};
     NodeMap<Argument> values(*loop_.body);
     for (size_t i = 0; i < loop_.inputs.size(); ++i) {
       Node* input = outer_[loop_.inputs[i]];
       const std::optional<int> dim = loop_.slices[i];
-      values[parameters[Loop::kLeadingInputs + i]] = dim ? builder_.Narrow(input, *dim, range.offset, range.size) : input;
+      values[parameters[Loop::kLeadingInputs + i]] =
+          dim ? builder_.Narrow(input, *dim, range.offset, range.size) : input;
     }
     for (const Node* node : loop_.body->nodes()) {
       if (node->type().size() != nullptr) {
-        if (!node->users().empty()) values[node] = builder_.Size(node->type().size()->Replace(bindings));
+        if (!node->users().empty())
+          values[node] = builder_.Size(node->type().size()->Replace(bindings));
       } else if (node->op() == Op::kCallFunction) {
-        NodeSpec spec = node->MapSlots([&](const Argument& slot) { return values[slot.node()]; });
+        NodeSpec spec = node->MapSlots(
+            [&](const Argument& slot) { return values[slot.node()]; });
         spec.type = spec.type.Replace(bindings);
         spec.name = absl::StrCat(prefix, "_", spec.name);
         while (source_.Find(spec.name) != nullptr) spec.name += "_";
@@ -60,8 +69,10 @@ class LoopExpander {
         merged.push_back(parts_[i][0]);
         continue;
       }
-      merged.push_back(builder_.Add({.target = "aten.cat.default", .args = {Argument::ListOf(parts_[i]), result.dim},
-                                     .type = (*loop_.ResultType().tuple())[i]}));
+      merged.push_back(
+          builder_.Add({.target = "aten.cat.default",
+                        .args = {Argument::ListOf(parts_[i]), result.dim},
+                        .type = (*loop_.ResultType().tuple())[i]}));
     }
     return merged;
   }
@@ -70,12 +81,17 @@ class LoopExpander {
   void MergeChunk(size_t index, Node* part, Node* previous_part) {
     const Merge merge = loop_.results[index].merge;
     std::vector<Node*>& parts = parts_[index];
-    if (merge == Merge::kSum || merge == Merge::kProduct) part = builder_.Convert(part, AccumulatorType(part->tensor().dtype));
+    if (merge == Merge::kSum || merge == Merge::kProduct)
+      part = builder_.Convert(part, AccumulatorType(part->tensor().dtype));
     if (merge == Merge::kConcat || parts.empty()) {
       // A view would keep its whole chunk alive.
-      parts.push_back(merge == Merge::kConcat && HasLargerBase(*part) ? builder_.Call("aten.clone.default", {part}) : part);
+      parts.push_back(merge == Merge::kConcat && HasLargerBase(*part)
+                          ? builder_.Call("aten.clone.default", {part})
+                          : part);
     } else if (merge == Merge::kIndexOfPrevious) {
-      parts[0] = builder_.Where(Beats(previous_part, parts_[index - 1][0], loop_.results[index - 1].merge), part, parts[0]);
+      parts[0] = builder_.Where(Beats(previous_part, parts_[index - 1][0],
+                                      loop_.results[index - 1].merge),
+                                part, parts[0]);
     } else {
       parts[0] = builder_.Call(MergeTarget(merge), {parts[0], part});
     }
@@ -88,8 +104,12 @@ class LoopExpander {
 
   // As in argmax, the first NaN beats all.
   Node* Beats(Node* challenger, Node* best, Merge merge) {
-    Node* better = builder_.Call(merge == Merge::kMax ? "aten.gt.Tensor" : "aten.lt.Tensor", {challenger, best});
-    Node* first_nan = builder_.Call("aten.gt.Tensor", {builder_.Call("aten.isnan.default", {challenger}), builder_.Call("aten.isnan.default", {best})});
+    Node* better = builder_.Call(
+        merge == Merge::kMax ? "aten.gt.Tensor" : "aten.lt.Tensor",
+        {challenger, best});
+    Node* first_nan = builder_.Call(
+        "aten.gt.Tensor", {builder_.Call("aten.isnan.default", {challenger}),
+                           builder_.Call("aten.isnan.default", {best})});
     return builder_.Call("aten.logical_or.default", {better, first_nan});
   }
 
@@ -97,22 +117,29 @@ class LoopExpander {
   const Graph& source_;
   const NodeMap<Node*>& outer_;
   Builder& builder_;
-  std::vector<std::vector<Node*>> parts_;  // By result: its chunks, or what they merge to so far.
+  std::vector<std::vector<Node*>>
+      parts_;  // By result: its chunks, or what they merge to so far.
 };
 
-absl::StatusOr<std::vector<Range>> ChunksOf(const Loop& loop, const Sizes& sizes) {
+absl::StatusOr<std::vector<Range>> ChunksOf(const Loop& loop,
+                                            const Sizes& sizes) {
   const std::optional<int64_t> extent = loop.extent.Evaluate(sizes);
   const std::optional<int64_t> size = loop.chunk_size.Evaluate(sizes);
-  if (!extent || !size || *size < 1 || !IsComputable(loop.extent)) return Invalid("cannot unroll a loop of unknown extent ", loop.extent.ToString());
+  if (!extent || !size || *size < 1 || !IsComputable(loop.extent))
+    return Invalid("cannot unroll a loop of unknown extent ",
+                   loop.extent.ToString());
   const int64_t count = std::max<int64_t>(CeilDiv(*extent, *size), 1);
-  if (count > kMaxUnrolledNodes / static_cast<int64_t>(loop.body->size())) return Invalid("unrolling ", count, " chunks would make more than ", kMaxUnrolledNodes, " nodes");
+  if (count > kMaxUnrolledNodes / static_cast<int64_t>(loop.body->size()))
+    return Invalid("unrolling ", count, " chunks would make more than ",
+                   kMaxUnrolledNodes, " nodes");
   auto start = [&](int64_t i) -> SymInt {
     if (loop.extent.is_constant()) return i == count ? *extent : i * *size;
     return SymInt::Call("FloorDiv", {loop.extent * i, count});
   };
   std::vector<Range> ranges;
   ranges.reserve(count);
-  for (int64_t i = 0; i < count; ++i) ranges.push_back({start(i), start(i + 1) - start(i)});
+  for (int64_t i = 0; i < count; ++i)
+    ranges.push_back({start(i), start(i + 1) - start(i)});
   return ranges;
 }
 
@@ -127,19 +154,26 @@ absl::StatusOr<Graph> Unroll(const Graph& graph, const Context& context) {
   absl::flat_hash_set<std::string> bodies;
   for (const Node* node : graph.nodes()) {
     if (IsLoop(*node)) {
-      if (!std::ranges::all_of(node->users(), [](const Node* user) { return IsTupleElement(*user); })) {
-        return Invalid("cannot unroll `", node->name(), "`, whose results are used as a tuple");
+      if (!std::ranges::all_of(node->users(), [](const Node* user) {
+            return IsTupleElement(*user);
+          })) {
+        return Invalid("cannot unroll `", node->name(),
+                       "`, whose results are used as a tuple");
       }
       AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(*node));
-      AC_ASSIGN_OR_RETURN(const std::vector<Range> ranges, ChunksOf(loop, context.sizes));
+      AC_ASSIGN_OR_RETURN(const std::vector<Range> ranges,
+                          ChunksOf(loop, context.sizes));
       builder.set_location(node->location());
       LoopExpander expander(loop, graph, copies, builder);
-      for (size_t i = 0; i < ranges.size(); ++i) expander.AddChunk(ranges[i], absl::StrCat(node->name(), "_", i));
+      for (size_t i = 0; i < ranges.size(); ++i)
+        expander.AddChunk(ranges[i], absl::StrCat(node->name(), "_", i));
       elements[node] = expander.Finish();
     } else if (IsTupleElement(*node) && is_loop(node->inputs()[0])) {
       const std::vector<Node*>& all = elements[node->inputs()[0]];
-      copies[node] = all[(node->arg("index").integer() + std::ssize(all)) % std::ssize(all)];
-    } else if (node->op() == Op::kGetAttr && !node->users().empty() && std::ranges::all_of(node->users(), is_loop)) {
+      copies[node] = all[(node->arg("index").integer() + std::ssize(all)) %
+                         std::ssize(all)];
+    } else if (node->op() == Op::kGetAttr && !node->users().empty() &&
+               std::ranges::all_of(node->users(), is_loop)) {
       bodies.insert(node->target());
     } else {
       copies[node] = unrolled.Add(node->MapInputs(copies));

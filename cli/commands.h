@@ -8,7 +8,8 @@
 
 namespace autochunk {
 
-// A command that fails with a status has met bad input or usage, which is exit 2.
+// A command that fails with a status has met bad input or usage, which is
+// exit 2.
 enum class Exit { kDone = 0, kCheckFailed = 1 };
 
 absl::StatusOr<Exit> Opt(const Flags& flags);

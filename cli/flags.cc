@@ -9,7 +9,8 @@
 
 namespace autochunk {
 
-absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words, absl::string_view known, size_t files) {
+absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words,
+                                   absl::string_view known, size_t files) {
   const std::set<std::string> names = absl::StrSplit(known, ' ');
   Flags flags;
   bool only_files = false;
@@ -22,7 +23,8 @@ absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words, absl::
     only_files = word == "--";
     if (only_files) continue;
     const size_t equals = word.find('=');
-    const std::string name = word.substr(0, equals) == "-o" ? "--output" : word.substr(0, equals);
+    const std::string name =
+        word.substr(0, equals) == "-o" ? "--output" : word.substr(0, equals);
     if (names.contains(name)) {
       if (equals != std::string::npos) return Invalid(name, " takes no value");
       flags.values_[name].emplace_back();
@@ -31,14 +33,19 @@ absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words, absl::
     } else if (equals == std::string::npos && i + 1 == words.size()) {
       return Invalid(word, " needs a value");
     } else {
-      flags.values_[name].push_back(equals == std::string::npos ? words[++i] : word.substr(equals + 1));
+      flags.values_[name].push_back(
+          equals == std::string::npos ? words[++i] : word.substr(equals + 1));
     }
   }
-  if (flags.files_.size() != files) return Invalid("expected ", files, " graph file", files == 1 ? "" : "s", ", got ", flags.files_.size());
+  if (flags.files_.size() != files)
+    return Invalid("expected ", files, " graph file", files == 1 ? "" : "s",
+                   ", got ", flags.files_.size());
   return flags;
 }
 
-std::vector<std::string> Flags::All(const std::string& name) const { return Has(name) ? values_.at(name) : std::vector<std::string>(); }
+std::vector<std::string> Flags::All(const std::string& name) const {
+  return Has(name) ? values_.at(name) : std::vector<std::string>();
+}
 
 std::optional<std::string> Flags::Value(const std::string& name) const {
   return Has(name) ? std::optional(values_.at(name).back()) : std::nullopt;
@@ -48,10 +55,14 @@ absl::StatusOr<Sizes> Flags::GivenSizes() const {
   Sizes sizes;
   for (const std::string& list : All("--size")) {
     for (const absl::string_view item : absl::StrSplit(list, ',')) {
-      const std::pair<std::string, std::string> parts = absl::StrSplit(item, absl::MaxSplits('=', 1));
+      const std::pair<std::string, std::string> parts =
+          absl::StrSplit(item, absl::MaxSplits('=', 1));
       int64_t& size = sizes[parts.first];
-      if (parts.first.empty() || !absl::SimpleAtoi(parts.second, &size) || size < 1) {
-        return Invalid("--size takes a symbol and a positive integer, like s0=512, not `", item, "`");
+      if (parts.first.empty() || !absl::SimpleAtoi(parts.second, &size) ||
+          size < 1) {
+        return Invalid(
+            "--size takes a symbol and a positive integer, like s0=512, not `",
+            item, "`");
       }
     }
   }
@@ -61,7 +72,8 @@ absl::StatusOr<Sizes> Flags::GivenSizes() const {
 absl::StatusOr<uint64_t> Flags::Seed() const {
   const std::string text = Value("--seed").value_or("0");
   uint64_t seed = 0;
-  if (!absl::SimpleAtoi(text, &seed)) return Invalid("--seed takes an integer of at least 0, not `", text, "`");
+  if (!absl::SimpleAtoi(text, &seed))
+    return Invalid("--seed takes an integer of at least 0, not `", text, "`");
   return seed;
 }
 
@@ -72,7 +84,9 @@ absl::StatusOr<Options> Flags::PlanningOptions() const {
   }
   if (const std::optional<std::string> text = Value("--num-chunks")) {
     int64_t count = 0;
-    if (!absl::SimpleAtoi(*text, &count) || count < 1) return Invalid("--num-chunks takes a positive integer, not `", *text, "`");
+    if (!absl::SimpleAtoi(*text, &count) || count < 1)
+      return Invalid("--num-chunks takes a positive integer, not `", *text,
+                     "`");
     options.num_chunks = count;
   }
   AC_ASSIGN_OR_RETURN(options.sizes, GivenSizes());

@@ -19,7 +19,8 @@ class Flags {
  public:
   // `known` lists names such as "--verify" and "--seed=", where "=" marks one
   // that takes a value. `files` is how many other words there must be.
-  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words, absl::string_view known, size_t files);
+  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words,
+                                     absl::string_view known, size_t files);
 
   const std::string& file(size_t index) const { return files_[index]; }
   bool Has(const std::string& name) const { return values_.contains(name); }

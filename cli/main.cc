@@ -16,7 +16,8 @@ namespace {
 constexpr int kBadInput = 2;
 constexpr int kBug = 3;
 
-constexpr absl::string_view kHelp = R"(autochunk cuts the peak memory of a tensor graph by computing its largest
+constexpr absl::string_view kHelp =
+    R"(autochunk cuts the peak memory of a tensor graph by computing its largest
 values one chunk at a time.
 
 usage:
@@ -56,7 +57,8 @@ struct Command {
   absl::string_view flags;
 };
 
-constexpr absl::string_view kPlanningFlags = " --memory-budget= --num-chunks= --drop-output= --strict --unroll";
+constexpr absl::string_view kPlanningFlags =
+    " --memory-budget= --num-chunks= --drop-output= --strict --unroll";
 constexpr std::array<Command, 5> kCommands = {{
     {"opt", Opt, 1, true, "--output= --report= --verify --seed="},
     {"explain", Explain, 1, true, "--json"},
@@ -66,14 +68,19 @@ constexpr std::array<Command, 5> kCommands = {{
 }};
 
 int Fail(absl::string_view message, bool is_usage) {
-  std::cerr << "autochunk: " << message << (is_usage ? "; see autochunk --help\n" : "\n");
+  std::cerr << "autochunk: " << message
+            << (is_usage ? "; see autochunk --help\n" : "\n");
   return kBadInput;
 }
 
 int Main(std::vector<std::string> words) {
-  if (words.empty()) return Fail("expected a command: opt, explain, run or verify", /*is_usage=*/true);
+  if (words.empty())
+    return Fail("expected a command: opt, explain, run or verify",
+                /*is_usage=*/true);
   const std::string name = words[0];
-  if (name == "help" || std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0) {
+  if (name == "help" ||
+      std::ranges::count(words, "--help") + std::ranges::count(words, "-h") >
+          0) {
     std::cout << kHelp;
     return 0;
   }
@@ -82,13 +89,19 @@ int Main(std::vector<std::string> words) {
     return 0;
   }
   const auto* command = std::ranges::find(kCommands, name, &Command::name);
-  if (command == kCommands.end()) return Fail(absl::StrCat("unknown command `", name, "`"), /*is_usage=*/true);
+  if (command == kCommands.end())
+    return Fail(absl::StrCat("unknown command `", name, "`"),
+                /*is_usage=*/true);
   words.erase(words.begin());
   const absl::StatusOr<Flags> flags =
-      Flags::Parse(words, absl::StrCat("--size= ", command->flags, command->plans ? kPlanningFlags : ""), command->files);
+      Flags::Parse(words,
+                   absl::StrCat("--size= ", command->flags,
+                                command->plans ? kPlanningFlags : ""),
+                   command->files);
   if (!flags.ok()) return Fail(flags.status().message(), /*is_usage=*/true);
   const absl::StatusOr<Exit> exit = command->run(*flags);
-  if (!std::cout.flush()) return Fail("cannot write to standard output", /*is_usage=*/false);
+  if (!std::cout.flush())
+    return Fail("cannot write to standard output", /*is_usage=*/false);
   if (exit.ok()) return static_cast<int>(*exit);
   Fail(exit.status().message(), /*is_usage=*/false);
   return absl::IsInternal(exit.status()) ? kBug : kBadInput;
@@ -97,4 +110,6 @@ int Main(std::vector<std::string> words) {
 }  // namespace
 }  // namespace autochunk
 
-int main(int argc, char** argv) { return autochunk::Main({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  return autochunk::Main({argv + 1, argv + argc});
+}

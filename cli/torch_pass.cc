@@ -26,12 +26,17 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   for (const Node* node : graph.nodes()) {
     if (!IsLoop(*node)) continue;
     AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(*node));
-    const Sizes sizes = loop.SizesOfChunk(options.sizes, 0, loop.extent.Evaluate(options.sizes).value());
-    programs.push_back(absl::StrCat("\"", node->name(), "\": ", PrintJson(LowerLoop(loop, sizes))));
+    const Sizes sizes = loop.SizesOfChunk(
+        options.sizes, 0, loop.extent.Evaluate(options.sizes).value());
+    programs.push_back(absl::StrCat("\"", node->name(),
+                                    "\": ", PrintJson(LowerLoop(loop, sizes))));
   }
-  std::cout << "{\"report\": " << report.ToJson() << ", \"text\": " << internal::JsonString(report.ToText())
-            << ", \"text_with_curve\": " << internal::JsonString(report.ToText(/*with_curve=*/true))
-            << ", \"graph\": " << (report.regions.empty() ? "null" : PrintJson(graph))
+  std::cout << "{\"report\": " << report.ToJson()
+            << ", \"text\": " << internal::JsonString(report.ToText())
+            << ", \"text_with_curve\": "
+            << internal::JsonString(report.ToText(/*with_curve=*/true))
+            << ", \"graph\": "
+            << (report.regions.empty() ? "null" : PrintJson(graph))
             << ", \"programs\": {" << absl::StrJoin(programs, ", ") << "}}\n";
   return Exit::kDone;
 }

@@ -28,7 +28,8 @@ double Tolerance(const Graph& graph) {
 
 // Infinite for a difference that rounding cannot explain; none if the two are
 // the same but have no finite element.
-std::optional<double> RelativeError(const Tensor& expected, const Tensor& actual) {
+std::optional<double> RelativeError(const Tensor& expected,
+                                    const Tensor& actual) {
   double difference = 0;
   double norm = 0;
   bool any_finite = expected.layout.numel() == 0;
@@ -37,7 +38,9 @@ std::optional<double> RelativeError(const Tensor& expected, const Tensor& actual
     const auto b = actual.At<double>(at.offsets[1]);
     any_finite |= std::isfinite(a);
     if (!IsFloat(expected.dtype)) {
-      if (expected.At<int64_t>(at.offsets[0]) != actual.At<int64_t>(at.offsets[1])) difference = HUGE_VAL;
+      if (expected.At<int64_t>(at.offsets[0]) !=
+          actual.At<int64_t>(at.offsets[1]))
+        difference = HUGE_VAL;
     } else if (std::isfinite(a) && std::isfinite(b)) {
       difference += (a - b) * (a - b);
       norm += a * a;
@@ -50,52 +53,85 @@ std::optional<double> RelativeError(const Tensor& expected, const Tensor& actual
 }
 
 // Describes the first difference between the types of two lists.
-std::optional<std::string> Mismatch(const Arguments& a, const Arguments& b, absl::string_view what, const Sizes& sizes) {
-  if (a.size() != b.size()) return absl::StrCat("one graph has ", a.size(), " ", what, "s and the other ", b.size());
+std::optional<std::string> Mismatch(const Arguments& a, const Arguments& b,
+                                    absl::string_view what,
+                                    const Sizes& sizes) {
+  if (a.size() != b.size())
+    return absl::StrCat("one graph has ", a.size(), " ", what,
+                        "s and the other ", b.size());
   const Bindings bindings(sizes.begin(), sizes.end());
-  auto describe = [&](const Argument& x) { return x.node() == nullptr ? x.ToString() : x.node()->type().Replace(bindings).Brief(); };
+  auto describe = [&](const Argument& x) {
+    return x.node() == nullptr ? x.ToString()
+                               : x.node()->type().Replace(bindings).Brief();
+  };
   for (size_t i = 0; i < a.size(); ++i) {
-    if (describe(a[i]) != describe(b[i])) return absl::StrCat(what, " ", i, " is ", describe(a[i]), " in one graph and ", describe(b[i]), " in the other");
+    if (describe(a[i]) != describe(b[i]))
+      return absl::StrCat(what, " ", i, " is ", describe(a[i]),
+                          " in one graph and ", describe(b[i]),
+                          " in the other");
   }
   return std::nullopt;
 }
 
 // None if an output had nothing to compare.
-absl::StatusOr<std::optional<Comparison>> CompareOnce(const Graph& expected, const Graph& actual, const Sizes& sizes, const InputOptions& options) {
+absl::StatusOr<std::optional<Comparison>> CompareOnce(
+    const Graph& expected, const Graph& actual, const Sizes& sizes,
+    const InputOptions& options) {
   Allocator allocator(AvailableMemory());
-  AC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, RandomInputs(expected, sizes, options, allocator));
+  AC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                      RandomInputs(expected, sizes, options, allocator));
   AC_ASSIGN_OR_RETURN(const Measurement want, Measure(expected, sizes, inputs));
   const absl::StatusOr<Measurement> got = Measure(actual, sizes, inputs);
-  if (absl::IsInvalidArgument(got.status())) return Comparison{false, HUGE_VAL, absl::StrCat("only the first graph runs: ", got.status().message())};
+  if (absl::IsInvalidArgument(got.status()))
+    return Comparison{
+        false, HUGE_VAL,
+        absl::StrCat("only the first graph runs: ", got.status().message())};
   AC_RETURN_IF_ERROR(got.status());
   const double tolerance = Tolerance(expected);
   double worst = 0;
   bool is_conclusive = true;
   for (size_t i = 0; i < want.outputs.size(); ++i) {
-    const std::optional<double> error = RelativeError(want.outputs[i], got->outputs[i]);
+    const std::optional<double> error =
+        RelativeError(want.outputs[i], got->outputs[i]);
     is_conclusive &= error.has_value();
     if (error && !(*error <= tolerance)) {
-      return Comparison{false, *error, absl::StrFormat("output tensor %d differs: relative error %.2g, above %.0e", i, *error, tolerance)};
+      return Comparison{
+          false, *error,
+          absl::StrFormat(
+              "output tensor %d differs: relative error %.2g, above %.0e", i,
+              *error, tolerance)};
     }
     worst = std::max(worst, error.value_or(0));
   }
   if (!is_conclusive) return std::nullopt;
-  return Comparison{true, worst, absl::StrFormat("the results agree: relative error %.1e, within %.0e", worst, tolerance)};
+  return Comparison{
+      true, worst,
+      absl::StrFormat("the results agree: relative error %.1e, within %.0e",
+                      worst, tolerance)};
 }
 
 }  // namespace
 
-absl::StatusOr<Comparison> CompareGraphs(const Graph& expected, const Graph& actual, const Sizes& sizes, uint64_t seed) {
-  std::optional<std::string> mismatch = Mismatch(Argument::ListOf(expected.inputs()).items(), Argument::ListOf(actual.inputs()).items(), "input", sizes);
-  if (!mismatch) mismatch = Mismatch(expected.results(), actual.results(), "output", sizes);
+absl::StatusOr<Comparison> CompareGraphs(const Graph& expected,
+                                         const Graph& actual,
+                                         const Sizes& sizes, uint64_t seed) {
+  std::optional<std::string> mismatch =
+      Mismatch(Argument::ListOf(expected.inputs()).items(),
+               Argument::ListOf(actual.inputs()).items(), "input", sizes);
+  if (!mismatch)
+    mismatch = Mismatch(expected.results(), actual.results(), "output", sizes);
   if (mismatch) return Comparison{false, HUGE_VAL, *mismatch};
   AC_RETURN_IF_ERROR(CheckRunnable(expected, sizes));
   AC_RETURN_IF_ERROR(CheckRunnable(actual, sizes));
   for (const bool only_positive : {false, true}) {
-    AC_ASSIGN_OR_RETURN(const std::optional<Comparison> comparison, CompareOnce(expected, actual, sizes, {seed, only_positive}));
+    AC_ASSIGN_OR_RETURN(
+        const std::optional<Comparison> comparison,
+        CompareOnce(expected, actual, sizes, {seed, only_positive}));
     if (comparison) return *comparison;
   }
-  return absl::FailedPreconditionError("on random inputs an output is all NaN or infinite, so agreeing would prove nothing");
+  return absl::FailedPreconditionError(
+      "on random inputs an output is all NaN or infinite, so agreeing would "
+      "prove nothing");
 }
 
 }  // namespace autochunk

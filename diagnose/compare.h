@@ -23,7 +23,9 @@ struct Comparison {
 // finite in the same places, and close by a tolerance that follows from the
 // narrowest float type in `expected`. Fails if either cannot be run, or if an
 // output has no finite element to compare.
-absl::StatusOr<Comparison> CompareGraphs(const Graph& expected, const Graph& actual, const Sizes& sizes, uint64_t seed = 0);
+absl::StatusOr<Comparison> CompareGraphs(const Graph& expected,
+                                         const Graph& actual,
+                                         const Sizes& sizes, uint64_t seed = 0);
 
 }  // namespace autochunk
 

@@ -16,14 +16,16 @@ struct Measurement {
   double seconds = 0;
 };
 
-// Fails, with the figure, if the inputs and the predicted peak together are more
-// than the machine has free, or if the executor cannot run the graph.
+// Fails, with the figure, if the inputs and the predicted peak together are
+// more than the machine has free, or if the executor cannot run the graph.
 absl::Status CheckRunnable(const Graph& graph, const Sizes& sizes);
 
-absl::StatusOr<Measurement> Measure(const Graph& graph, const Sizes& sizes, const std::vector<Tensor>& inputs);
+absl::StatusOr<Measurement> Measure(const Graph& graph, const Sizes& sizes,
+                                    const std::vector<Tensor>& inputs);
 
 // On RandomInputs.
-absl::StatusOr<Measurement> Measure(const Graph& graph, const Sizes& sizes, uint64_t seed);
+absl::StatusOr<Measurement> Measure(const Graph& graph, const Sizes& sizes,
+                                    uint64_t seed);
 
 }  // namespace autochunk
 

@@ -14,3 +14,13 @@ cc_library(
         "@json",
     ],
 )
+
+cc_test(
+    name = "formats_test",
+    srcs = ["formats_test.cc"],
+    data = ["//tests:frozen"],
+    deps = [
+        ":formats",
+        "//tests:support",
+    ],
+)

@@ -27,8 +27,10 @@ std::string FromUtf16(absl::string_view bytes, bool big_endian) {
 }
 
 void BlankFences(std::string& text) {
-  for (size_t at = text.find("```"); at != std::string::npos; at = text.find("```", at + 1)) {
-    const size_t before = at == 0 ? std::string::npos : text.find_last_not_of(" \t", at - 1);
+  for (size_t at = text.find("```"); at != std::string::npos;
+       at = text.find("```", at + 1)) {
+    const size_t before =
+        at == 0 ? std::string::npos : text.find_last_not_of(" \t", at - 1);
     if (before == std::string::npos || text[before] == '\n') {
       text.erase(at, std::min(text.find('\n', at), text.size()) - at);
     }
@@ -39,19 +41,24 @@ void BlankFences(std::string& text) {
 
 void AppendUtf8(uint32_t code, std::string& out) {
   int trailing = 0;
-  for (const uint32_t limit : {0x80, 0x800, 0x10000}) trailing += code >= limit ? 1 : 0;
+  for (const uint32_t limit : {0x80, 0x800, 0x10000})
+    trailing += code >= limit ? 1 : 0;
   const uint32_t lead = trailing == 0 ? 0 : 0xFF80U >> trailing;
   out += static_cast<char>(lead | code >> (6 * trailing));
-  while (trailing-- > 0) out += static_cast<char>(0x80 | (code >> (6 * trailing) & 0x3F));
+  while (trailing-- > 0)
+    out += static_cast<char>(0x80 | (code >> (6 * trailing) & 0x3F));
 }
 
 std::string PlainText(std::string bytes) {
-  const bool big_endian = absl::StartsWith(bytes, "\xFE\xFF") || (bytes.size() > 1 && bytes[0] == '\0');
-  if (big_endian || absl::StartsWith(bytes, "\xFF\xFE") || (bytes.size() > 1 && bytes[1] == '\0')) {
+  const bool big_endian = absl::StartsWith(bytes, "\xFE\xFF") ||
+                          (bytes.size() > 1 && bytes[0] == '\0');
+  if (big_endian || absl::StartsWith(bytes, "\xFF\xFE") ||
+      (bytes.size() > 1 && bytes[1] == '\0')) {
     bytes = FromUtf16(bytes, big_endian);
   }
   if (absl::StartsWith(bytes, "\xEF\xBB\xBF")) bytes.erase(0, 3);
-  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}}, &bytes);
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}},
+                      &bytes);
   BlankFences(bytes);
   return bytes;
 }

@@ -17,7 +17,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 }  // namespace
 
-absl::StatusOr<Argument> ExpressionParser::Container(Kind kind, absl::string_view open, absl::string_view close) {
+absl::StatusOr<Argument> ExpressionParser::Container(Kind kind,
+                                                     absl::string_view open,
+                                                     absl::string_view close) {
   AC_RETURN_IF_ERROR(in_.Open(open));
   Arguments items;
   bool has_comma = false;
@@ -44,15 +46,19 @@ absl::StatusOr<Argument> ExpressionParser::Named() {
     if (name == "None") return Argument();
     if (name == "True" || name == "False") return name == "True";
     if (name == "inf" || name == "math.inf") return kInfinity;
-    if (name == "nan" || name == "math.nan") return std::numeric_limits<double>::quiet_NaN();
+    if (name == "nan" || name == "math.nan")
+      return std::numeric_limits<double>::quiet_NaN();
     const absl::string_view root = name.substr(0, name.find('.'));
-    if (graph_.Find(root) != nullptr) return in_.Error(start, "an attribute of a node needs a line of its own");
-    if (root != name || name == "Ellipsis") return Argument::Expr(std::string(name));
+    if (graph_.Find(root) != nullptr)
+      return in_.Error(start, "an attribute of a node needs a line of its own");
+    if (root != name || name == "Ellipsis")
+      return Argument::Expr(std::string(name));
     return in_.Error(start, absl::StrCat("`", name, "` is not defined"));
   }
   NodeSpec call;
   AC_RETURN_IF_ERROR(CallArguments(call));
-  if (name == "slice" && call.kwargs.empty()) return Argument::Container(Kind::kSlice, std::move(call.args));
+  if (name == "slice" && call.kwargs.empty())
+    return Argument::Container(Kind::kSlice, std::move(call.args));
   std::vector<std::string> parts;
   bool reads_node = false;
   auto add = [&](const std::string& prefix, const Argument& argument) {
@@ -61,8 +67,10 @@ absl::StatusOr<Argument> ExpressionParser::Named() {
   };
   for (const Argument& argument : call.args) add("", argument);
   for (const auto& [key, argument] : call.kwargs) add(key + "=", argument);
-  if (reads_node) return in_.Error(start, "a call that reads a node needs a line of its own");
-  return Argument::Expr(absl::StrCat(name, "(", absl::StrJoin(parts, ", "), ")"));
+  if (reads_node)
+    return in_.Error(start, "a call that reads a node needs a line of its own");
+  return Argument::Expr(
+      absl::StrCat(name, "(", absl::StrJoin(parts, ", "), ")"));
 }
 
 absl::StatusOr<Argument> ExpressionParser::Value() {
@@ -87,14 +95,16 @@ absl::Status ExpressionParser::CallArguments(NodeSpec& call) {
     const absl::string_view key = in_.Identifier();
     if (!key.empty() && in_.Consume("=")) {
       for (const auto& [other, unused] : call.kwargs) {
-        if (other == key) return in_.Error(start, absl::StrCat("`", key, "` is given twice"));
+        if (other == key)
+          return in_.Error(start, absl::StrCat("`", key, "` is given twice"));
       }
       AC_ASSIGN_OR_RETURN(Argument value, Value());
       call.kwargs.emplace_back(key, std::move(value));
     } else {
       in_.Rewind(start);
       AC_ASSIGN_OR_RETURN(call.args.emplace_back(), Value());
-      if (!call.kwargs.empty()) return in_.Error(start, "a positional argument follows a keyword");
+      if (!call.kwargs.empty())
+        return in_.Error(start, "a positional argument follows a keyword");
     }
     if (!in_.Consume(",")) break;
   }
@@ -106,7 +116,8 @@ absl::StatusOr<NodeSpec> ExpressionParser::Operator() {
   if (in_.Consume("-") || in_.Consume("~")) {
     const bool negates = in_.Since(start) == "-";
     if (Node* operand = graph_.Find(in_.Identifier())) {
-      return NodeSpec{.target = negates ? "operator.neg" : "operator.invert", .args = {operand}};
+      return NodeSpec{.target = negates ? "operator.neg" : "operator.invert",
+                      .args = {operand}};
     }
     in_.Rewind(start);
   }
@@ -125,7 +136,9 @@ absl::StatusOr<NodeSpec> ExpressionParser::Operator() {
     spec.target = std::string(infix.target);
     return spec;
   }
-  return in_.Error(start, "expected a call, an attribute of self, a subscript or an operator");
+  return in_.Error(
+      start,
+      "expected a call, an attribute of self, a subscript or an operator");
 }
 
 absl::StatusOr<NodeSpec> ExpressionParser::Operation() {
@@ -139,9 +152,12 @@ absl::StatusOr<NodeSpec> ExpressionParser::Operation() {
   } else if (!is_call) {
     in_.Rewind(start);
     return Operator();
-  } else if (const size_t dot = name.find('.'); dot != absl::string_view::npos && dot == name.rfind('.') &&
+  } else if (const size_t dot = name.find('.');
+             dot != absl::string_view::npos && dot == name.rfind('.') &&
              graph_.Find(name.substr(0, dot)) != nullptr) {
-    spec = {Op::kCallMethod, std::string(name.substr(dot + 1)), {graph_.Find(name.substr(0, dot))}};
+    spec = {Op::kCallMethod,
+            std::string(name.substr(dot + 1)),
+            {graph_.Find(name.substr(0, dot))}};
   } else {
     spec.target = TargetFor(name);
   }

@@ -24,7 +24,9 @@ class ExpressionParser {
   absl::Status CallArguments(NodeSpec& call);
 
  private:
-  absl::StatusOr<Argument> Container(Argument::Kind kind, absl::string_view open, absl::string_view close);
+  absl::StatusOr<Argument> Container(Argument::Kind kind,
+                                     absl::string_view open,
+                                     absl::string_view close);
   absl::StatusOr<Argument> Named();
   absl::StatusOr<NodeSpec> Operator();
 

@@ -23,7 +23,8 @@ absl::Status CheckGraphExtension(const std::string& path);
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 
 // Whatever happens, the file has either its old content or all of the new.
-absl::Status WriteFileAtomically(const std::string& path, absl::string_view content);
+absl::Status WriteFileAtomically(const std::string& path,
+                                 absl::string_view content);
 
 }  // namespace autochunk
 

@@ -34,7 +34,8 @@ absl::StatusOr<std::vector<size_t>> ObjectOffsets(absl::string_view text) {
     if (in_string) continue;
     if (c == '{') offsets.push_back(i);
     if (c == '}' || c == ']') --depth;
-    if ((c == '{' || c == '[') && ++depth > 4 * kMaxNesting) return ErrorAt(text, i, "values nest too deeply");
+    if ((c == '{' || c == '[') && ++depth > 4 * kMaxNesting)
+      return ErrorAt(text, i, "values nest too deeply");
   }
   return offsets;
 }
@@ -57,15 +58,19 @@ const Json& Member(const Json& object, const char* key) {
   return found == object.end() ? *kNull : *found;
 }
 
-absl::Status ExpectKeys(const Json& object, std::initializer_list<absl::string_view> keys) {
-  if (!object.is_object()) return Invalid("expected an object, found ", object.type_name());
+absl::Status ExpectKeys(const Json& object,
+                        std::initializer_list<absl::string_view> keys) {
+  if (!object.is_object())
+    return Invalid("expected an object, found ", object.type_name());
   for (auto member = object.begin(); member != object.end(); ++member) {
-    if (std::ranges::count(keys, member.key()) == 0) return Invalid("unknown key ", Json(member.key()).dump());
+    if (std::ranges::count(keys, member.key()) == 0)
+      return Invalid("unknown key ", Json(member.key()).dump());
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> Text(const Json& object, const char* key, bool required = true) {
+absl::StatusOr<std::string> Text(const Json& object, const char* key,
+                                 bool required = true) {
   const Json& value = Member(object, key);
   if (value.is_string()) return value.get<std::string>();
   if (value.is_null() && !required) return "";
@@ -74,7 +79,8 @@ absl::StatusOr<std::string> Text(const Json& object, const char* key, bool requi
 
 bool IsInt64(const Json& json) {
   return json.is_number_integer() &&
-         (!json.is_number_unsigned() || json.get<uint64_t>() <= std::numeric_limits<int64_t>::max());
+         (!json.is_number_unsigned() ||
+          json.get<uint64_t>() <= std::numeric_limits<int64_t>::max());
 }
 
 template <typename Read>
@@ -96,10 +102,12 @@ absl::StatusOr<SymInt> ReadSize(const Json& json) {
 
 absl::StatusOr<Type> ReadType(const Json& json) {
   if (json.is_null()) return Type();
-  AC_RETURN_IF_ERROR(ExpectKeys(json, {"dtype", "shape", "strides", "device", "size", "tuple", "opaque"}));
+  AC_RETURN_IF_ERROR(ExpectKeys(json, {"dtype", "shape", "strides", "device",
+                                       "size", "tuple", "opaque"}));
   if (json.contains("size")) return ReadSize(Member(json, "size"));
   if (json.contains("tuple")) {
-    AC_ASSIGN_OR_RETURN(std::vector<Type> elements, ReadArray(Member(json, "tuple"), "tuple", ReadType));
+    AC_ASSIGN_OR_RETURN(std::vector<Type> elements,
+                        ReadArray(Member(json, "tuple"), "tuple", ReadType));
     return Type::Tuple(std::move(elements));
   }
   if (json.contains("opaque")) {
@@ -110,17 +118,22 @@ absl::StatusOr<Type> ReadType(const Json& json) {
   const std::optional<DType> dtype = DTypeFromShortName(name);
   if (!dtype) return Invalid("unknown dtype ", Json(name).dump());
   TensorType tensor{*dtype};
-  AC_ASSIGN_OR_RETURN(tensor.shape, ReadArray(Member(json, "shape"), "shape", ReadSize));
+  AC_ASSIGN_OR_RETURN(tensor.shape,
+                      ReadArray(Member(json, "shape"), "shape", ReadSize));
   if (json.contains("strides")) {
-    AC_ASSIGN_OR_RETURN(tensor.strides, ReadArray(Member(json, "strides"), "strides", ReadSize));
+    AC_ASSIGN_OR_RETURN(tensor.strides, ReadArray(Member(json, "strides"),
+                                                  "strides", ReadSize));
   }
   AC_ASSIGN_OR_RETURN(tensor.device, Text(json, "device", /*required=*/false));
-  if (!IsDeviceName(tensor.device)) return Invalid(Json(tensor.device).dump(), " is not a device");
+  if (!IsDeviceName(tensor.device))
+    return Invalid(Json(tensor.device).dump(), " is not a device");
   return tensor;
 }
 
-// Goes through the text parser, so that whatever is accepted prints as one value.
-absl::StatusOr<Argument> ReadConstant(const std::string& source, Argument::Kind kind) {
+// Goes through the text parser, so that whatever is accepted prints as one
+// value.
+absl::StatusOr<Argument> ReadConstant(const std::string& source,
+                                      Argument::Kind kind) {
   Scanner in(source);
   const Graph no_nodes;
   absl::StatusOr<Argument> value = ExpressionParser(in, no_nodes).Value();
@@ -141,60 +154,79 @@ absl::StatusOr<Argument> ReadArgument(const Json& json, const Graph& graph) {
     AC_ASSIGN_OR_RETURN(Arguments items, ReadArray(json, "args", read));
     return Argument::List(std::move(items));
   }
-  AC_RETURN_IF_ERROR(ExpectKeys(json, {"node", "expr", "float", "tuple", "dict", "slice"}));
-  if (json.size() != 1) return Invalid("an argument that is an object must have one key");
+  AC_RETURN_IF_ERROR(
+      ExpectKeys(json, {"node", "expr", "float", "tuple", "dict", "slice"}));
+  if (json.size() != 1)
+    return Invalid("an argument that is an object must have one key");
   const std::string& key = json.begin().key();
   for (const auto& [name, kind] : kContainerNames) {
     if (key != name) continue;
     AC_ASSIGN_OR_RETURN(Arguments items, ReadArray(json.front(), name, read));
-    if (kind == Kind::kDict && items.size() % 2 != 0) return Invalid("a dict needs a value for each key");
+    if (kind == Kind::kDict && items.size() % 2 != 0)
+      return Invalid("a dict needs a value for each key");
     return Argument::Container(kind, std::move(items));
   }
   AC_ASSIGN_OR_RETURN(const std::string text, Text(json, key.c_str()));
-  if (key != "node") return ReadConstant(text, key == "expr" ? Kind::kExpr : Kind::kFloat);
+  if (key != "node")
+    return ReadConstant(text, key == "expr" ? Kind::kExpr : Kind::kFloat);
   if (Node* node = graph.Find(text)) return node;
   return Invalid(json.front().dump(), " is not defined");
 }
 
 absl::StatusOr<Location> ReadLocation(const Json& json) {
   if (json.is_null()) return nullptr;
-  AC_RETURN_IF_ERROR(ExpectKeys(json, {"file", "line", "function", "code", "backward"}));
+  AC_RETURN_IF_ERROR(
+      ExpectKeys(json, {"file", "line", "function", "code", "backward"}));
   SourceLocation location;
   AC_ASSIGN_OR_RETURN(location.file, Text(json, "file"));
-  AC_ASSIGN_OR_RETURN(location.function, Text(json, "function", /*required=*/false));
+  AC_ASSIGN_OR_RETURN(location.function,
+                      Text(json, "function", /*required=*/false));
   AC_ASSIGN_OR_RETURN(location.code, Text(json, "code", /*required=*/false));
-  if (!IsInt64(Member(json, "line"))) return Invalid("\"line\" must be an integer");
+  if (!IsInt64(Member(json, "line")))
+    return Invalid("\"line\" must be an integer");
   location.line = Member(json, "line").get<int64_t>();
   location.backward = Member(json, "backward") == true;
   return std::make_shared<SourceLocation>(std::move(location));
 }
 
-absl::Status ReadArguments(const Json& json, const Graph& graph, NodeSpec& spec) {
+absl::Status ReadArguments(const Json& json, const Graph& graph,
+                           NodeSpec& spec) {
   auto read = [&](const Json& item) { return ReadArgument(item, graph); };
   if (json.contains("args")) {
-    AC_ASSIGN_OR_RETURN(spec.args, ReadArray(Member(json, "args"), "args", read));
+    AC_ASSIGN_OR_RETURN(spec.args,
+                        ReadArray(Member(json, "args"), "args", read));
   }
   const Json& kwargs = Member(json, "kwargs");
-  if (!kwargs.is_null() && !kwargs.is_object()) return Invalid("\"kwargs\" must be an object");
+  if (!kwargs.is_null() && !kwargs.is_object())
+    return Invalid("\"kwargs\" must be an object");
   for (auto member = kwargs.begin(); member != kwargs.end(); ++member) {
-    if (!IsIdentifier(member.key())) return Invalid(Json(member.key()).dump(), " is not a valid keyword");
+    if (!IsIdentifier(member.key()))
+      return Invalid(Json(member.key()).dump(), " is not a valid keyword");
     AC_ASSIGN_OR_RETURN(Argument value, read(*member));
     spec.kwargs.emplace_back(member.key(), std::move(value));
   }
   const size_t count = spec.args.size() + spec.kwargs.size();
-  if (spec.op == Op::kOutput && (count != 1 || spec.args.empty())) return Invalid("an output takes one argument");
-  if (spec.op <= Op::kGetAttr && count != 0) return Invalid("only calls and the output take arguments");
-  if (spec.op == Op::kCallMethod && (spec.args.empty() || spec.args[0].node() == nullptr)) return Invalid("a method is called on a node");
+  if (spec.op == Op::kOutput && (count != 1 || spec.args.empty()))
+    return Invalid("an output takes one argument");
+  if (spec.op <= Op::kGetAttr && count != 0)
+    return Invalid("only calls and the output take arguments");
+  if (spec.op == Op::kCallMethod &&
+      (spec.args.empty() || spec.args[0].node() == nullptr))
+    return Invalid("a method is called on a node");
   return absl::OkStatus();
 }
 
 absl::StatusOr<NodeSpec> ReadNode(const Json& json, const Graph& graph) {
-  AC_RETURN_IF_ERROR(ExpectKeys(json, {"name", "op", "target", "args", "kwargs", "type", "location", "tags"}));
-  if (graph.output() != nullptr) return Invalid("the output must be the last node");
+  AC_RETURN_IF_ERROR(ExpectKeys(json, {"name", "op", "target", "args", "kwargs",
+                                       "type", "location", "tags"}));
+  if (graph.output() != nullptr)
+    return Invalid("the output must be the last node");
   NodeSpec spec;
   AC_ASSIGN_OR_RETURN(spec.name, Text(json, "name"));
-  if (!IsIdentifier(spec.name) || IsReservedName(spec.name)) return Invalid(Json(spec.name).dump(), " is not a valid name");
-  if (graph.Find(spec.name) != nullptr) return Invalid("`", spec.name, "` is already defined");
+  if (!IsIdentifier(spec.name) || IsReservedName(spec.name))
+    return Invalid(Json(spec.name).dump(), " is not a valid name");
+  if (graph.Find(spec.name) != nullptr)
+    return Invalid("`", spec.name, "` is already defined");
   AC_ASSIGN_OR_RETURN(const std::string op, Text(json, "op"));
   const auto* known = std::ranges::find(kOpNames, op);
   if (known == kOpNames.end()) return Invalid("unknown op ", Json(op).dump());
@@ -202,13 +234,15 @@ absl::StatusOr<NodeSpec> ReadNode(const Json& json, const Graph& graph) {
   spec.target = op;
   if (spec.op != Op::kPlaceholder && spec.op != Op::kOutput) {
     AC_ASSIGN_OR_RETURN(spec.target, Text(json, "target"));
-    if (!IsDottedName(spec.target)) return Invalid(Json(spec.target).dump(), " is not a valid target");
+    if (!IsDottedName(spec.target))
+      return Invalid(Json(spec.target).dump(), " is not a valid target");
     if (spec.op == Op::kCallFunction) spec.target = TargetFor(spec.target);
   }
   AC_RETURN_IF_ERROR(ReadArguments(json, graph, spec));
   AC_ASSIGN_OR_RETURN(spec.type, ReadType(Member(json, "type")));
   AC_ASSIGN_OR_RETURN(spec.location, ReadLocation(Member(json, "location")));
-  if (json.contains("tags")) spec.tags = TagsFromText(Member(json, "tags").dump());
+  if (json.contains("tags"))
+    spec.tags = TagsFromText(Member(json, "tags").dump());
   return spec;
 }
 
@@ -221,9 +255,12 @@ class GraphReader {
 
   absl::StatusOr<Graph> Document(const Json& json) {
     culprit_ = &json;
-    if (Member(json, "format") != std::string(kJsonFormat)) return Invalid("this is not a graph: \"format\" is not \"", kJsonFormat, "\"");
+    if (Member(json, "format") != std::string(kJsonFormat))
+      return Invalid("this is not a graph: \"format\" is not \"", kJsonFormat,
+                     "\"");
     if (Member(json, "version") != kJsonVersion) {
-      return Invalid("the format version is ", Member(json, "version").dump(), "; this autochunk reads version ", kJsonVersion);
+      return Invalid("the format version is ", Member(json, "version").dump(),
+                     "; this autochunk reads version ", kJsonVersion);
     }
     return Read(json);
   }
@@ -235,15 +272,20 @@ class GraphReader {
 
   absl::StatusOr<Graph> Read(const Json& json) {
     Enter(json);
-    AC_RETURN_IF_ERROR(ExpectKeys(json, {"format", "version", "nodes", "subgraphs"}));
+    AC_RETURN_IF_ERROR(
+        ExpectKeys(json, {"format", "version", "nodes", "subgraphs"}));
     const Json& subgraphs = Member(json, "subgraphs");
-    if (!subgraphs.is_null() && !subgraphs.is_object()) return Invalid("\"subgraphs\" must be an object");
-    if (!Member(json, "nodes").is_array()) return Invalid("\"nodes\" must be an array");
+    if (!subgraphs.is_null() && !subgraphs.is_object())
+      return Invalid("\"subgraphs\" must be an object");
+    if (!Member(json, "nodes").is_array())
+      return Invalid("\"nodes\" must be an array");
     Graph graph;
     for (auto member = subgraphs.begin(); member != subgraphs.end(); ++member) {
-      if (!IsIdentifier(member.key())) return Invalid(Json(member.key()).dump(), " is not a valid name");
+      if (!IsIdentifier(member.key()))
+        return Invalid(Json(member.key()).dump(), " is not a valid name");
       AC_ASSIGN_OR_RETURN(Graph subgraph, Read(*member));
-      graph.AddSubgraph(member.key(), std::make_shared<Graph>(std::move(subgraph)));
+      graph.AddSubgraph(member.key(),
+                        std::make_shared<Graph>(std::move(subgraph)));
     }
     for (const Json& item : Member(json, "nodes")) {
       Enter(item);
@@ -255,7 +297,8 @@ class GraphReader {
       node->MakeOpaque();
     }
     Enter(json);
-    if (graph.output() == nullptr) return Invalid("the graph does not end in an output");
+    if (graph.output() == nullptr)
+      return Invalid("the graph does not end in an output");
     return graph;
   }
 
@@ -272,20 +315,26 @@ absl::StatusOr<Graph> Parse(absl::string_view text, bool trusted) {
     // The cause follows the library's own label and position.
     const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
     const absl::string_view what = error.what();
-    return ErrorAt(text, syntax == nullptr ? 0 : syntax->byte - 1, what.substr(what.find(syntax == nullptr ? "] " : ": ") + 2));
+    return ErrorAt(text, syntax == nullptr ? 0 : syntax->byte - 1,
+                   what.substr(what.find(syntax == nullptr ? "] " : ": ") + 2));
   }
   GraphReader reader(trusted);
   absl::StatusOr<Graph> graph = reader.Document(json);
   if (graph.ok()) return graph;
   size_t index = 0;
   CountObjectsBefore(json, reader.culprit(), index);
-  return ErrorAt(text, index < offsets.size() ? offsets[index] : 0, graph.status().message());
+  return ErrorAt(text, index < offsets.size() ? offsets[index] : 0,
+                 graph.status().message());
 }
 
 }  // namespace
 
-absl::StatusOr<Graph> ParseJson(absl::string_view text) { return Parse(text, /*trusted=*/false); }
+absl::StatusOr<Graph> ParseJson(absl::string_view text) {
+  return Parse(text, /*trusted=*/false);
+}
 
-absl::StatusOr<Graph> internal::ParseTrustedJson(absl::string_view text) { return Parse(text, /*trusted=*/true); }
+absl::StatusOr<Graph> internal::ParseTrustedJson(absl::string_view text) {
+  return Parse(text, /*trusted=*/true);
+}
 
 }  // namespace autochunk

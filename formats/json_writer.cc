@@ -15,7 +15,9 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // Source lines need not be UTF-8.
-std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 Json Tagged(absl::string_view tag, Json value) {
   Json object = Json::object();
@@ -23,7 +25,9 @@ Json Tagged(absl::string_view tag, Json value) {
   return object;
 }
 
-Json ToJson(const SymInt& size) { return size.is_constant() ? Json(size.value()) : Json(size.ToString()); }
+Json ToJson(const SymInt& size) {
+  return size.is_constant() ? Json(size.value()) : Json(size.ToString());
+}
 Json ToJson(const Type& type);
 Json ToJson(const Argument& argument);
 
@@ -53,14 +57,24 @@ Json ToJson(const Argument& argument) {
     if (argument.kind() == kind) return Tagged(name, Array(argument.items()));
   }
   switch (argument.kind()) {
-    case kBool: return argument.boolean();
-    case kInt: return argument.integer();
-    case kFloat: return std::isfinite(argument.number()) ? Json(argument.number()) : Tagged("float", argument.ToString());
-    case kNode: return Tagged("node", argument.node()->name());
-    case kString: return argument.text();
-    case kExpr: return Tagged("expr", argument.text());
-    case kList: return Array(argument.items());
-    default: return nullptr;
+    case kBool:
+      return argument.boolean();
+    case kInt:
+      return argument.integer();
+    case kFloat:
+      return std::isfinite(argument.number())
+                 ? Json(argument.number())
+                 : Tagged("float", argument.ToString());
+    case kNode:
+      return Tagged("node", argument.node()->name());
+    case kString:
+      return argument.text();
+    case kExpr:
+      return Tagged("expr", argument.text());
+    case kList:
+      return Array(argument.items());
+    default:
+      return nullptr;
   }
 }
 
@@ -76,16 +90,21 @@ Json ToJson(const SourceLocation& location) {
 Json ToJson(const Node& node) {
   Json json = Tagged("name", node.name());
   json["op"] = std::string(kOpNames[static_cast<size_t>(node.op())]);
-  if (node.op() != Op::kPlaceholder && node.op() != Op::kOutput) json["target"] = node.target();
+  if (node.op() != Op::kPlaceholder && node.op() != Op::kOutput)
+    json["target"] = node.target();
   if (!node.args().empty()) json["args"] = Array(node.args());
-  for (const auto& [key, value] : node.kwargs()) json["kwargs"][key] = ToJson(value);
+  for (const auto& [key, value] : node.kwargs())
+    json["kwargs"][key] = ToJson(value);
   if (!node.type().is_unknown()) json["type"] = ToJson(node.type());
   if (node.location() != nullptr) json["location"] = ToJson(*node.location());
-  if (node.tags() != Tags()) json["tags"] = std::vector<std::string>(absl::StrSplit(TagsText(node.tags()), ", "));
+  if (node.tags() != Tags())
+    json["tags"] =
+        std::vector<std::string>(absl::StrSplit(TagsText(node.tags()), ", "));
   return json;
 }
 
-void PrintMembers(const Graph& graph, const std::string& indent, std::string& out) {
+void PrintMembers(const Graph& graph, const std::string& indent,
+                  std::string& out) {
   out += "\"nodes\": [";
   const char* separator = "\n";
   for (const Node* node : graph.nodes()) {
@@ -97,7 +116,8 @@ void PrintMembers(const Graph& graph, const std::string& indent, std::string& ou
   out += ", \"subgraphs\": {";
   separator = "\n";
   for (const auto& [name, subgraph] : graph.subgraphs()) {
-    absl::StrAppend(&out, std::exchange(separator, ",\n"), indent, "  ", Json(name).dump(), ": {");
+    absl::StrAppend(&out, std::exchange(separator, ",\n"), indent, "  ",
+                    Json(name).dump(), ": {");
     PrintMembers(*subgraph, indent + "  ", out);
     out += "}";
   }
@@ -109,7 +129,8 @@ void PrintMembers(const Graph& graph, const std::string& indent, std::string& ou
 std::string internal::JsonString(const std::string& text) { return Dump(text); }
 
 std::string PrintJson(const Graph& graph) {
-  std::string out = absl::StrCat(R"({"format": ")", kJsonFormat, R"(", "version": )", kJsonVersion, ", ");
+  std::string out = absl::StrCat(R"({"format": ")", kJsonFormat,
+                                 R"(", "version": )", kJsonVersion, ", ");
   PrintMembers(graph, "", out);
   return out += "}\n";
 }

@@ -18,16 +18,20 @@ namespace {
 
 constexpr absl::string_view kOps = "torch.ops.";
 constexpr absl::string_view kBackward = "Backward of forward node: ";
-constexpr absl::string_view kNowhere = "No stacktrace found for following nodes";
+constexpr absl::string_view kNowhere =
+    "No stacktrace found for following nodes";
 
 constexpr std::array<std::pair<absl::string_view, bool Tags::*>, 3> kTags = {
-    {{"pointwise", &Tags::pointwise}, {"mutates", &Tags::mutates}, {"opaque", &Tags::opaque}}};
+    {{"pointwise", &Tags::pointwise},
+     {"mutates", &Tags::mutates},
+     {"opaque", &Tags::opaque}}};
 
 }  // namespace
 
 std::string CalleeFor(absl::string_view target) {
   const absl::string_view root = target.substr(0, target.find('.'));
-  const bool is_python = root == target || root == "torch" || root == "operator" || root == "math";
+  const bool is_python =
+      root == target || root == "torch" || root == "operator" || root == "math";
   return absl::StrCat(is_python ? "" : kOps, target);
 }
 
@@ -38,19 +42,26 @@ std::string TargetFor(absl::string_view callee) {
 }
 
 bool IsReservedName(absl::string_view name) {
-  static const auto* const kNames = new absl::flat_hash_set<absl::string_view>(absl::StrSplit(
-      "False None True and as assert async await break class continue def del elif else except "
-      "finally for from global if import in is lambda nonlocal not or pass raise return try while "
-      "with yield self torch inf nan", ' '));
+  static const auto* const kNames = new absl::flat_hash_set<absl::string_view>(
+      absl::StrSplit("False None True and as assert async await break class "
+                     "continue def del elif else except "
+                     "finally for from global if import in is lambda nonlocal "
+                     "not or pass raise return try while "
+                     "with yield self torch inf nan",
+                     ' '));
   return kNames->contains(name);
 }
 
 std::string LocationComment(const Location& location) {
   if (location == nullptr) return absl::StrCat("# ", kNowhere);
-  std::string text = absl::StrCat("# ", location->backward ? kBackward : "", "File: ", location->file, ":",
-                                  location->line, " in ", location->function, ", code: ", location->code);
+  std::string text = absl::StrCat(
+      "# ", location->backward ? kBackward : "", "File: ", location->file, ":",
+      location->line, " in ", location->function, ", code: ", location->code);
   // A line break in the user's text would end the comment and start code.
-  std::ranges::replace_if(text, [](char c) { return c != '\t' && static_cast<unsigned char>(c) < ' '; }, ' ');
+  std::ranges::replace_if(
+      text,
+      [](char c) { return c != '\t' && static_cast<unsigned char>(c) < ' '; },
+      ' ');
   return text;
 }
 
@@ -60,7 +71,8 @@ void ReadLocationComment(absl::string_view comment, Location& location) {
   SourceLocation read;
   read.backward = absl::ConsumePrefix(&comment, kBackward);
   if (!absl::ConsumePrefix(&comment, "File: ")) return;
-  const std::pair<absl::string_view, absl::string_view> parts = absl::StrSplit(comment, absl::MaxSplits(", code:", 1));
+  const std::pair<absl::string_view, absl::string_view> parts =
+      absl::StrSplit(comment, absl::MaxSplits(", code:", 1));
   read.code = std::string(absl::StripPrefix(parts.second, " "));
   absl::string_view place = parts.first;
   if (const size_t in = place.rfind(" in "); in != absl::string_view::npos) {
@@ -68,7 +80,9 @@ void ReadLocationComment(absl::string_view comment, Location& location) {
     place = place.substr(0, in);
   }
   const size_t colon = place.rfind(':');
-  if (colon == absl::string_view::npos || !absl::SimpleAtoi(place.substr(colon + 1), &read.line)) return;
+  if (colon == absl::string_view::npos ||
+      !absl::SimpleAtoi(place.substr(colon + 1), &read.line))
+    return;
   read.file = std::string(place.substr(0, colon));
   location = std::make_shared<SourceLocation>(std::move(read));
 }
@@ -83,7 +97,8 @@ std::string TagsText(const Tags& tags) {
 
 Tags TagsFromText(absl::string_view text) {
   Tags tags;
-  for (const auto& [word, member] : kTags) tags.*member = absl::StrContains(text, word);
+  for (const auto& [word, member] : kTags)
+    tags.*member = absl::StrContains(text, word);
   return tags;
 }
 

@@ -18,12 +18,15 @@ struct InfixOperator {
 
 // A symbol comes before any that is a prefix of it.
 inline constexpr std::array<InfixOperator, 19> kInfixOperators = {{
-    {"**", "operator.pow"}, {"//", "operator.floordiv"}, {"<<", "operator.lshift"},
-    {">>", "operator.rshift"}, {"==", "operator.eq"}, {"!=", "operator.ne"},
-    {"<=", "operator.le"}, {">=", "operator.ge"}, {"<", "operator.lt"},
-    {">", "operator.gt"}, {"+", "operator.add"}, {"-", "operator.sub"},
-    {"*", "operator.mul"}, {"/", "operator.truediv"}, {"%", "operator.mod"},
-    {"@", "operator.matmul"}, {"&", "operator.and_"}, {"|", "operator.or_"},
+    {"**", "operator.pow"},    {"//", "operator.floordiv"},
+    {"<<", "operator.lshift"}, {">>", "operator.rshift"},
+    {"==", "operator.eq"},     {"!=", "operator.ne"},
+    {"<=", "operator.le"},     {">=", "operator.ge"},
+    {"<", "operator.lt"},      {">", "operator.gt"},
+    {"+", "operator.add"},     {"-", "operator.sub"},
+    {"*", "operator.mul"},     {"/", "operator.truediv"},
+    {"%", "operator.mod"},     {"@", "operator.matmul"},
+    {"&", "operator.and_"},    {"|", "operator.or_"},
     {"^", "operator.xor"},
 }};
 

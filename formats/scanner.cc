@@ -16,17 +16,19 @@ namespace {
 
 bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
-
 }  // namespace
 
-absl::Status ErrorAt(absl::string_view text, size_t offset, absl::string_view message) {
+absl::Status ErrorAt(absl::string_view text, size_t offset,
+                     absl::string_view message) {
   const absl::string_view before = text.substr(0, offset);
   const size_t line_start = before.rfind('\n') + 1;
-  return Invalid(std::ranges::count(before, '\n') + 1, ":", before.size() - line_start + 1, ": ", message);
+  return Invalid(std::ranges::count(before, '\n') + 1, ":",
+                 before.size() - line_start + 1, ": ", message);
 }
 
 bool IsIdentifier(absl::string_view text) {
-  return !text.empty() && !absl::ascii_isdigit(text[0]) && std::ranges::all_of(text, IsNameCharacter);
+  return !text.empty() && !absl::ascii_isdigit(text[0]) &&
+         std::ranges::all_of(text, IsNameCharacter);
 }
 
 bool IsDottedName(absl::string_view text) {
@@ -41,7 +43,8 @@ size_t Scanner::offset() {
     const char c = text_[offset_];
     if (c == '#' && depth_ > 0) {
       RestOfLine();
-    } else if (c == ' ' || c == '\t' || c == '\r' || (c == '\n' && depth_ > 0)) {
+    } else if (c == ' ' || c == '\t' || c == '\r' ||
+               (c == '\n' && depth_ > 0)) {
       ++offset_;
     } else {
       break;
@@ -53,7 +56,8 @@ size_t Scanner::offset() {
 char Scanner::Peek() { return AtEnd() ? '\0' : text_[offset_]; }
 
 bool Scanner::Consume(absl::string_view token) {
-  if (Peek() != token[0] || !absl::StartsWith(text_.substr(offset_), token)) return false;
+  if (Peek() != token[0] || !absl::StartsWith(text_.substr(offset_), token))
+    return false;
   offset_ += token.size();
   return true;
 }
@@ -67,13 +71,15 @@ bool Scanner::ConsumeWord(absl::string_view word) {
 }
 
 absl::Status Scanner::Expect(absl::string_view token) {
-  return Consume(token) ? absl::OkStatus() : Expected(absl::StrCat("`", token, "`"));
+  return Consume(token) ? absl::OkStatus()
+                        : Expected(absl::StrCat("`", token, "`"));
 }
 
 absl::Status Scanner::Open(absl::string_view bracket) {
   AC_RETURN_IF_ERROR(Expect(bracket));
   if (++depth_ <= kMaxNesting) return absl::OkStatus();
-  return Error(offset_ - 1, absl::StrCat("brackets nest more than ", kMaxNesting, " deep"));
+  return Error(offset_ - 1,
+               absl::StrCat("brackets nest more than ", kMaxNesting, " deep"));
 }
 
 absl::Status Scanner::Close(absl::string_view bracket) {
@@ -92,7 +98,8 @@ absl::string_view Scanner::Identifier() {
 absl::string_view Scanner::DottedName() {
   const size_t start = offset();
   if (Identifier().empty()) return {};
-  while (offset_ + 1 < text_.size() && text_[offset_] == '.' && IsIdentifier(text_.substr(offset_ + 1, 1))) {
+  while (offset_ + 1 < text_.size() && text_[offset_] == '.' &&
+         IsIdentifier(text_.substr(offset_ + 1, 1))) {
     ++offset_;
     Identifier();
   }
@@ -101,33 +108,40 @@ absl::string_view Scanner::DottedName() {
 
 bool Scanner::AtNumber() {
   return absl::ascii_isdigit(Peek()) ||
-         (Peek() == '.' && offset_ + 1 < text_.size() && absl::ascii_isdigit(text_[offset_ + 1]));
+         (Peek() == '.' && offset_ + 1 < text_.size() &&
+          absl::ascii_isdigit(text_[offset_ + 1]));
 }
 
 absl::StatusOr<Argument> Scanner::Number(bool negative) {
   const size_t start = offset();
   for (; offset_ < text_.size(); ++offset_) {
     const char c = text_[offset_];
-    const bool is_exponent_sign = (c == '-' || c == '+') && absl::ascii_tolower(text_[offset_ - 1]) == 'e';
+    const bool is_exponent_sign =
+        (c == '-' || c == '+') &&
+        absl::ascii_tolower(text_[offset_ - 1]) == 'e';
     if (!IsNameCharacter(c) && c != '.' && !is_exponent_sign) break;
   }
   const std::string text = absl::StrCat(negative ? "-" : "", Since(start));
   if (int64_t integer = 0; absl::SimpleAtoi(text, &integer)) return integer;
   const bool is_imaginary = text.back() == 'j';
   double number = 0;
-  if (!absl::SimpleAtod(text.substr(0, text.size() - (is_imaginary ? 1 : 0)), &number)) {
+  if (!absl::SimpleAtod(text.substr(0, text.size() - (is_imaginary ? 1 : 0)),
+                        &number)) {
     return Error(start, absl::StrCat("`", text, "` is not a number"));
   }
   // Complex numbers and integers beyond 64 bits are kept as they are written.
-  if (is_imaginary || text.find_first_of(".eE") == std::string::npos) return Argument::Expr(text);
+  if (is_imaginary || text.find_first_of(".eE") == std::string::npos)
+    return Argument::Expr(text);
   return number;
 }
 
 absl::Status Scanner::Escape(std::string& value) {
   constexpr absl::string_view kLetters = "ntrabfv0\\'\"";
-  constexpr absl::string_view kMeanings("\n\t\r\a\b\f\v\0\\'\"", kLetters.size());
+  constexpr absl::string_view kMeanings("\n\t\r\a\b\f\v\0\\'\"",
+                                        kLetters.size());
   const char letter = text_[offset_++];
-  if (const size_t index = kLetters.find(letter); index != absl::string_view::npos) {
+  if (const size_t index = kLetters.find(letter);
+      index != absl::string_view::npos) {
     value += kMeanings[index];
     return absl::OkStatus();
   }
@@ -138,7 +152,10 @@ absl::Status Scanner::Escape(std::string& value) {
   }
   const absl::string_view digits = text_.substr(offset_, size_t{2} << width);
   uint32_t code = 0;
-  if (digits.size() != size_t{2} << width || std::from_chars(digits.begin(), digits.end(), code, 16).ptr != digits.end() || code > 0x10FFFF) {
+  if (digits.size() != size_t{2} << width ||
+      std::from_chars(digits.begin(), digits.end(), code, 16).ptr !=
+          digits.end() ||
+      code > 0x10FFFF) {
     return Error(offset_ - 2, "invalid escape in a string");
   }
   offset_ += digits.size();
@@ -178,7 +195,10 @@ absl::Status Scanner::Expected(absl::string_view what) {
   std::string found = AtEnd() ? "the end of the file" : "the end of the line";
   if (!AtEnd() && Peek() != '\n') {
     const absl::string_view word = Identifier();
-    found = absl::StrCat("`", absl::CHexEscape(word.empty() ? text_.substr(start, 1) : word.substr(0, 60)), "`");
+    found = absl::StrCat("`",
+                         absl::CHexEscape(word.empty() ? text_.substr(start, 1)
+                                                       : word.substr(0, 60)),
+                         "`");
   }
   return Error(start, absl::StrCat("expected ", what, ", found ", found));
 }

@@ -16,7 +16,8 @@ namespace autochunk {
 inline constexpr int kMaxNesting = 100;
 
 // An error that begins "line:column: ", both counted from 1.
-absl::Status ErrorAt(absl::string_view text, size_t offset, absl::string_view message);
+absl::Status ErrorAt(absl::string_view text, size_t offset,
+                     absl::string_view message);
 
 bool IsIdentifier(absl::string_view text);
 bool IsDottedName(absl::string_view text);
@@ -56,8 +57,12 @@ class Scanner {
 
   // "expected `what`, found ...".
   absl::Status Expected(absl::string_view what);
-  absl::Status Error(size_t offset, absl::string_view message) const { return ErrorAt(text_, offset, message); }
-  absl::string_view Since(size_t start) const { return text_.substr(start, offset_ - start); }
+  absl::Status Error(size_t offset, absl::string_view message) const {
+    return ErrorAt(text_, offset, message);
+  }
+  absl::string_view Since(size_t start) const {
+    return text_.substr(start, offset_ - start);
+  }
 
  private:
   absl::Status Escape(std::string& value);

@@ -30,7 +30,8 @@ class ModuleParser {
   ModuleParser(Scanner& in, int depth) : in_(in), depth_(depth) {}
 
   absl::StatusOr<Graph> File() && {
-    while (NextLine() && (in_.ConsumeWord("import") || in_.ConsumeWord("from"))) in_.RestOfLine();
+    while (NextLine() && (in_.ConsumeWord("import") || in_.ConsumeWord("from")))
+      in_.RestOfLine();
     const size_t indentation = in_.Indentation();
     if (in_.ConsumeWord("class")) {
       AC_RETURN_IF_ERROR(ClassBody(indentation));
@@ -53,13 +54,18 @@ class ModuleParser {
     return !in_.AtEnd();
   }
 
-  bool NextLineWithin(size_t indentation) { return NextLine() && in_.Indentation() > indentation; }
+  bool NextLineWithin(size_t indentation) {
+    return NextLine() && in_.Indentation() > indentation;
+  }
 
-  bool AtLineEnd() { return in_.AtEnd() || in_.Peek() == '\n' || in_.Peek() == '#'; }
+  bool AtLineEnd() {
+    return in_.AtEnd() || in_.Peek() == '\n' || in_.Peek() == '#';
+  }
 
   absl::Status ClassBody(size_t indentation) {
     const size_t start = in_.offset();
-    if (depth_ > kMaxNesting) return in_.Error(start, "classes nest too deeply");
+    if (depth_ > kMaxNesting)
+      return in_.Error(start, "classes nest too deeply");
     in_.RestOfLine();
     while (NextLineWithin(indentation)) {
       const size_t inner = in_.Indentation();
@@ -68,10 +74,12 @@ class ModuleParser {
       } else if (graph_.output() == nullptr && in_.ConsumeWord("def")) {
         AC_RETURN_IF_ERROR(Forward(inner));
       } else {
-        return in_.Expected(graph_.output() == nullptr ? "`def forward`" : "a nested class");
+        return in_.Expected(graph_.output() == nullptr ? "`def forward`"
+                                                       : "a nested class");
       }
     }
-    if (graph_.output() == nullptr) return in_.Error(start, "this class has no `def forward`");
+    if (graph_.output() == nullptr)
+      return in_.Error(start, "this class has no `def forward`");
     return absl::OkStatus();
   }
 
@@ -79,7 +87,8 @@ class ModuleParser {
     const size_t start = in_.offset();
     const std::string name(in_.Identifier());
     if (name.empty()) return in_.Expected("the name of the class");
-    if (graph_.FindSubgraph(name) != nullptr) return in_.Error(start, absl::StrCat("`", name, "` is defined twice"));
+    if (graph_.FindSubgraph(name) != nullptr)
+      return in_.Error(start, absl::StrCat("`", name, "` is defined twice"));
     ModuleParser nested(in_, depth_ + 1);
     AC_RETURN_IF_ERROR(nested.ClassBody(indentation));
     AC_ASSIGN_OR_RETURN(Graph subgraph, std::move(nested).Finish());
@@ -147,7 +156,8 @@ class ModuleParser {
     AC_RETURN_IF_ERROR(in_.Expect("="));
     if (ConsumeRelease()) return absl::OkStatus();
     AC_RETURN_IF_ERROR(DefineInputs());
-    AC_ASSIGN_OR_RETURN(NodeSpec spec, ExpressionParser(in_, graph_).Operation());
+    AC_ASSIGN_OR_RETURN(NodeSpec spec,
+                        ExpressionParser(in_, graph_).Operation());
     spec.location = location_;
     return Define(std::move(binding), std::move(spec));
   }
@@ -171,10 +181,13 @@ class ModuleParser {
     }
     AC_RETURN_IF_ERROR(in_.Expect("="));
     if (!nodes_.empty() || in_.DottedName() != "fx_pytree.tree_flatten_spec") {
-      return in_.Error(start, "only the inputs may be unpacked, by fx_pytree.tree_flatten_spec");
+      return in_.Error(
+          start,
+          "only the inputs may be unpacked, by fx_pytree.tree_flatten_spec");
     }
     Graph signature;
-    for (const Binding& parameter : parameters_) signature.AddInput(parameter.name, {});
+    for (const Binding& parameter : parameters_)
+      signature.AddInput(parameter.name, {});
     NodeSpec ignored;
     AC_RETURN_IF_ERROR(ExpressionParser(in_, signature).CallArguments(ignored));
     parameters_ = std::move(inputs);
@@ -189,7 +202,8 @@ class ModuleParser {
     if (in_.DottedName() == "pytree.tree_unflatten") {
       NodeSpec call;
       AC_RETURN_IF_ERROR(expressions.CallArguments(call));
-      if (call.args.empty() || !call.args[0].is_sequence()) return in_.Error(start, "expected a list of results");
+      if (call.args.empty() || !call.args[0].is_sequence())
+        return in_.Error(start, "expected a list of results");
       graph_.AddOutput(call.args[0].items());
       return absl::OkStatus();
     }
@@ -236,7 +250,9 @@ class ModuleParser {
     if (in_.DottedName().empty()) return in_.Expected("a type");
     for (int depth = 0; !AtLineEnd(); in_.Rewind(in_.offset() + 1)) {
       const char c = in_.Peek();
-      if (depth == 0 && absl::string_view("=,;)").find(c) != absl::string_view::npos) break;
+      if (depth == 0 &&
+          absl::string_view("=,;)").find(c) != absl::string_view::npos)
+        break;
       depth += (c == '[' || c == '(' ? 1 : 0) - (c == ']' || c == ')' ? 1 : 0);
     }
     return std::string(absl::StripAsciiWhitespace(in_.Since(start)));
@@ -244,7 +260,8 @@ class ModuleParser {
 
   absl::Status Define(Binding binding, NodeSpec spec) {
     if (graph_.Find(binding.name) != nullptr || IsReservedName(binding.name)) {
-      return in_.Error(binding.offset, absl::StrCat("`", binding.name, "` is already defined"));
+      return in_.Error(binding.offset,
+                       absl::StrCat("`", binding.name, "` is already defined"));
     }
     const auto declared = declared_.find(binding.name);
     spec.type = declared == declared_.end() ? binding.type : declared->second;

@@ -15,15 +15,19 @@ namespace {
 // What the text needs to run. The last line registers ops such as prims.fma.
 constexpr absl::string_view kImports =
     "import math\nimport operator\nfrom math import inf, nan\n\n"
-    "import torch\nfrom torch import device\nimport torch._inductor.inductor_prims\n\n\n";
+    "import torch\nfrom torch import device\nimport "
+    "torch._inductor.inductor_prims\n\n\n";
 
 std::string Annotation(const Node& node) {
   const Type& type = node.type();
   if (type.is_unknown()) return "";
   // Like PyTorch, leave a tuple bare, as long as inference restores it.
-  if (type.tuple() != nullptr && (IsLoop(node) || InferType(node).value_or(Type()) == type)) return "";
+  if (type.tuple() != nullptr &&
+      (IsLoop(node) || InferType(node).value_or(Type()) == type))
+    return "";
   const std::string text = type.ToString();
-  if (type.tensor() != nullptr || type.size() != nullptr) return absl::StrCat(": \"", text, "\"");
+  if (type.tensor() != nullptr || type.size() != nullptr)
+    return absl::StrCat(": \"", text, "\"");
   return absl::StrCat(": ", Argument::String(text).ToString());
 }
 
@@ -31,10 +35,12 @@ std::string Call(absl::string_view callee, const Node& node, size_t first = 0) {
   std::string text = absl::StrCat(callee, "(");
   const char* separator = "";
   for (size_t i = first; i < node.args().size(); ++i) {
-    absl::StrAppend(&text, std::exchange(separator, ", "), node.args()[i].ToString());
+    absl::StrAppend(&text, std::exchange(separator, ", "),
+                    node.args()[i].ToString());
   }
   for (const auto& [key, value] : node.kwargs()) {
-    absl::StrAppend(&text, std::exchange(separator, ", "), key, " = ", value.ToString());
+    absl::StrAppend(&text, std::exchange(separator, ", "), key, " = ",
+                    value.ToString());
   }
   return text += ")";
 }
@@ -43,48 +49,64 @@ std::string Operation(const Node& node) {
   const Arguments& args = node.args();
   if (node.op() == Op::kGetAttr) return "self." + node.target();
   if (node.op() == Op::kCallModule) return Call("self." + node.target(), node);
-  if (node.op() == Op::kCallMethod) return Call(absl::StrCat(args[0].ToString(), ".", node.target()), node, 1);
-  if (absl::StartsWith(node.target(), "operator.") && args.size() == 2 && node.kwargs().empty() && args[0].node() != nullptr) {
+  if (node.op() == Op::kCallMethod)
+    return Call(absl::StrCat(args[0].ToString(), ".", node.target()), node, 1);
+  if (absl::StartsWith(node.target(), "operator.") && args.size() == 2 &&
+      node.kwargs().empty() && args[0].node() != nullptr) {
     const std::string right = args[1].ToString();
-    if (node.target() == "operator.getitem") return absl::StrCat(args[0].ToString(), "[", right, "]");
-    const auto* infix = std::ranges::find(kInfixOperators, node.target(), &InfixOperator::target);
-    if (infix != kInfixOperators.end()) return absl::StrCat(args[0].ToString(), " ", infix->symbol, " ", right);
+    if (node.target() == "operator.getitem")
+      return absl::StrCat(args[0].ToString(), "[", right, "]");
+    const auto* infix = std::ranges::find(kInfixOperators, node.target(),
+                                          &InfixOperator::target);
+    if (infix != kInfixOperators.end())
+      return absl::StrCat(args[0].ToString(), " ", infix->symbol, " ", right);
   }
   return Call(CalleeFor(node.target()), node);
 }
 
-bool SameLocation(const Location& a, const Location& b) { return a == b || (a && b && *a == *b); }
+bool SameLocation(const Location& a, const Location& b) {
+  return a == b || (a && b && *a == *b);
+}
 
-void PrintStatements(const Graph& graph, const std::string& indent, std::string& out) {
+void PrintStatements(const Graph& graph, const std::string& indent,
+                     std::string& out) {
   const std::vector<Node*> nodes = graph.nodes();
   NodeMap<size_t> uses(graph);
   Location location;
   for (const Node* node : nodes) {
     if (node->op() == Op::kPlaceholder) continue;
     if (node->op() == Op::kOutput) {
-      absl::StrAppend(&out, indent, "return ", node->args()[0].ToString(), "\n");
+      absl::StrAppend(&out, indent, "return ", node->args()[0].ToString(),
+                      "\n");
       break;
     }
     if (!SameLocation(location, node->location())) {
       location = node->location();
-      absl::StrAppend(&out, absl::EndsWith(out, ":\n") ? "" : "\n", indent, LocationComment(location), "\n");
+      absl::StrAppend(&out, absl::EndsWith(out, ":\n") ? "" : "\n", indent,
+                      LocationComment(location), "\n");
     }
-    absl::StrAppend(&out, indent, node->name(), Annotation(*node), " = ", Operation(*node));
+    absl::StrAppend(&out, indent, node->name(), Annotation(*node), " = ",
+                    Operation(*node));
     // Without this, Python would keep every value until the function returns.
     std::string released;
     for (const Node* input : node->inputs()) {
-      if (++uses[input] == input->users().size()) absl::StrAppend(&released, input->name(), " = ");
+      if (++uses[input] == input->users().size())
+        absl::StrAppend(&released, input->name(), " = ");
     }
     if (node->users().empty()) absl::StrAppend(&released, node->name(), " = ");
     if (!released.empty()) absl::StrAppend(&out, ";  ", released, "None");
-    if (node->tags() != Tags()) absl::StrAppend(&out, "  # tags: ", TagsText(node->tags()));
+    if (node->tags() != Tags())
+      absl::StrAppend(&out, "  # tags: ", TagsText(node->tags()));
     out += "\n";
   }
 }
 
-void PrintClass(const Graph& graph, absl::string_view name, const std::string& indent, std::string& out) {
-  absl::StrAppend(&out, indent, "class ", name, "(torch.nn.Module):\n", indent, "    def forward(self");
-  for (const Node* input : graph.inputs()) absl::StrAppend(&out, ", ", input->name(), Annotation(*input));
+void PrintClass(const Graph& graph, absl::string_view name,
+                const std::string& indent, std::string& out) {
+  absl::StrAppend(&out, indent, "class ", name, "(torch.nn.Module):\n", indent,
+                  "    def forward(self");
+  for (const Node* input : graph.inputs())
+    absl::StrAppend(&out, ", ", input->name(), Annotation(*input));
   out += "):\n";
   PrintStatements(graph, indent + "        ", out);
   for (const auto& [subgraph_name, subgraph] : graph.subgraphs()) {

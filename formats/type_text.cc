@@ -18,7 +18,8 @@ constexpr size_t kMaxSizeLength = 1 << 12;
 
 absl::StatusOr<SymInt> Sum(Scanner& in);
 
-absl::StatusOr<Shape> SizesWithin(Scanner& in, absl::string_view open, absl::string_view close) {
+absl::StatusOr<Shape> SizesWithin(Scanner& in, absl::string_view open,
+                                  absl::string_view close) {
   AC_RETURN_IF_ERROR(in.Open(open));
   Shape sizes;
   while (in.Peek() != close[0]) {
@@ -40,7 +41,8 @@ absl::StatusOr<SymInt> Primary(Scanner& in) {
   const std::string name(in.Identifier());
   if (!name.empty() && in.Peek() != '(') return SymInt::Symbol(name);
   AC_ASSIGN_OR_RETURN(Shape args, SizesWithin(in, "(", ")"));
-  if (args.empty() || (name.empty() && args.size() > 1)) return Invalid("not a size");
+  if (args.empty() || (name.empty() && args.size() > 1))
+    return Invalid("not a size");
   return name.empty() ? args[0] : SymInt::Call(name, std::move(args));
 }
 
@@ -48,7 +50,8 @@ absl::StatusOr<SymInt> Power(Scanner& in) {
   AC_ASSIGN_OR_RETURN(const SymInt base, Primary(in));
   if (!in.Consume("**")) return base;
   AC_ASSIGN_OR_RETURN(const SymInt exponent, Primary(in));
-  if (!exponent.is_constant() || exponent.value() < 0 || exponent.value() > kMaxExponent) {
+  if (!exponent.is_constant() || exponent.value() < 0 ||
+      exponent.value() > kMaxExponent) {
     return SymInt::Call("Pow", {base, exponent});
   }
   return Product(Shape(exponent.value(), base));
@@ -64,7 +67,9 @@ absl::StatusOr<SymInt> Term(Scanner& in) {
     const bool wraps = !divides && in.Consume("%");
     if (!divides && !wraps && !in.Consume("*")) return value;
     AC_ASSIGN_OR_RETURN(const SymInt right, Power(in));
-    value = divides || wraps ? SymInt::Call(divides ? "FloorDiv" : "Mod", {value, right}) : value * right;
+    value = divides || wraps
+                ? SymInt::Call(divides ? "FloorDiv" : "Mod", {value, right})
+                : value * right;
   }
   return Invalid("too long");
 }
@@ -89,7 +94,8 @@ absl::StatusOr<Type> Tensor(Scanner& in, DType dtype) {
   }
   const size_t start = in.offset();
   if (!in.Identifier().empty() && in.Consume(":")) {
-    if (!in.AtNumber() || !in.Number().value_or(Argument()).is_int()) return Invalid("not a device");
+    if (!in.AtNumber() || !in.Number().value_or(Argument()).is_int())
+      return Invalid("not a device");
   }
   tensor.device = std::string(absl::StripAsciiWhitespace(in.Since(start)));
   return tensor;
@@ -102,7 +108,8 @@ absl::StatusOr<Type> AnyType(Scanner& in) {
     if (size.size() != 1) return Invalid("not a size");
     return size[0];
   }
-  if (const std::optional<DType> dtype = DTypeFromShortName(in.Identifier())) return Tensor(in, *dtype);
+  if (const std::optional<DType> dtype = DTypeFromShortName(in.Identifier()))
+    return Tensor(in, *dtype);
   AC_RETURN_IF_ERROR(in.Open("("));
   std::vector<Type> elements;
   while (in.Peek() != ')') {
@@ -119,8 +126,11 @@ absl::StatusOr<Type> ParseType(absl::string_view text) {
   Scanner in(text);
   absl::StatusOr<Type> type = AnyType(in);
   if (type.ok() && in.AtEnd()) return type;
-  if (!DTypeFromShortName(Scanner(text).Identifier())) return Type::Opaque(std::string(text));
-  return Invalid("`", absl::CHexEscape(text), "` is not a tensor type such as f32[8, 4][4, 1]cpu, with sizes that fit in 64 bits");
+  if (!DTypeFromShortName(Scanner(text).Identifier()))
+    return Type::Opaque(std::string(text));
+  return Invalid("`", absl::CHexEscape(text),
+                 "` is not a tensor type such as f32[8, 4][4, 1]cpu, with "
+                 "sizes that fit in 64 bits");
 }
 
 absl::StatusOr<SymInt> ParseSize(absl::string_view text) {
@@ -132,9 +142,11 @@ absl::StatusOr<SymInt> ParseSize(absl::string_view text) {
 
 bool IsDeviceName(absl::string_view text) {
   const size_t colon = text.find(':');
-  if (colon == absl::string_view::npos) return text.empty() || IsIdentifier(text);
+  if (colon == absl::string_view::npos)
+    return text.empty() || IsIdentifier(text);
   const absl::string_view index = text.substr(colon + 1);
-  return IsIdentifier(text.substr(0, colon)) && !index.empty() && std::ranges::all_of(index, absl::ascii_isdigit);
+  return IsIdentifier(text.substr(0, colon)) && !index.empty() &&
+         std::ranges::all_of(index, absl::ascii_isdigit);
 }
 
 }  // namespace autochunk

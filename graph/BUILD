@@ -12,3 +12,12 @@ cc_library(
         "@abseil",
     ],
 )
+
+cc_test(
+    name = "graph_test",
+    srcs = ["graph_test.cc"],
+    deps = [
+        ":graph",
+        "//tests:support",
+    ],
+)

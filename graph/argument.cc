@@ -16,7 +16,8 @@ std::string FloatText(double value) {
   if (std::isnan(value)) return "nan";
   if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
   std::array<char, 32> buffer{};
-  std::string text(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), value).ptr);
+  std::string text(buffer.data(),
+                   std::to_chars(buffer.begin(), buffer.end(), value).ptr);
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
 }
 
@@ -45,7 +46,8 @@ std::string Joined(const Arguments& items, bool pairs = false) {
 }  // namespace
 
 double Argument::number() const {
-  return kind_ == Kind::kFloat ? std::get<double>(value_) : static_cast<double>(integer());
+  return kind_ == Kind::kFloat ? std::get<double>(value_)
+                               : static_cast<double>(integer());
 }
 
 const TensorType* Argument::tensor() const {
@@ -54,7 +56,8 @@ const TensorType* Argument::tensor() const {
 
 std::optional<SymInt> Argument::size() const {
   if (is_int()) return integer();
-  if (node() == nullptr || node()->type().size() == nullptr) return std::nullopt;
+  if (node() == nullptr || node()->type().size() == nullptr)
+    return std::nullopt;
   return *node()->type().size();
 }
 
@@ -78,17 +81,29 @@ Shape Argument::shape() const {
 
 std::string Argument::ToString() const {
   switch (kind_) {
-    case Kind::kNone: return "None";
-    case Kind::kBool: return boolean() ? "True" : "False";
-    case Kind::kInt: return absl::StrCat(integer());
-    case Kind::kFloat: return FloatText(number());
-    case Kind::kNode: return node()->name();
-    case Kind::kString: return Quoted(text());
-    case Kind::kExpr: return text();
-    case Kind::kList: return absl::StrCat("[", Joined(items()), "]");
-    case Kind::kTuple: return absl::StrCat("(", Joined(items()), items().size() == 1 ? ",)" : ")");
-    case Kind::kDict: return absl::StrCat("{", Joined(items(), /*pairs=*/true), "}");
-    case Kind::kSlice: return absl::StrCat("slice(", Joined(items()), ")");
+    case Kind::kNone:
+      return "None";
+    case Kind::kBool:
+      return boolean() ? "True" : "False";
+    case Kind::kInt:
+      return absl::StrCat(integer());
+    case Kind::kFloat:
+      return FloatText(number());
+    case Kind::kNode:
+      return node()->name();
+    case Kind::kString:
+      return Quoted(text());
+    case Kind::kExpr:
+      return text();
+    case Kind::kList:
+      return absl::StrCat("[", Joined(items()), "]");
+    case Kind::kTuple:
+      return absl::StrCat("(", Joined(items()),
+                          items().size() == 1 ? ",)" : ")");
+    case Kind::kDict:
+      return absl::StrCat("{", Joined(items(), /*pairs=*/true), "}");
+    case Kind::kSlice:
+      return absl::StrCat("slice(", Joined(items()), ")");
   }
   return "";
 }

@@ -20,9 +20,15 @@ class Node;
 class Argument {
  public:
   enum class Kind : uint8_t {
-    kNone, kBool, kInt, kFloat, kNode, kString,
+    kNone,
+    kBool,
+    kInt,
+    kFloat,
+    kNode,
+    kString,
     kExpr,  // A constant kept as Python source: `torch.float32`, `device(...)`.
-    kList, kTuple,
+    kList,
+    kTuple,
     kDict,   // Its items alternate between key and value.
     kSlice,  // `slice(start, stop, step)`.
   };
@@ -31,15 +37,24 @@ class Argument {
   // NOLINTBEGIN(google-explicit-constructor)
   template <std::integral T>
   Argument(T value)
-      : kind_(std::same_as<T, bool> ? Kind::kBool : Kind::kInt), value_(static_cast<int64_t>(value)) {}
+      : kind_(std::same_as<T, bool> ? Kind::kBool : Kind::kInt),
+        value_(static_cast<int64_t>(value)) {}
   Argument(double value) : kind_(Kind::kFloat), value_(value) {}
   Argument(Node* node) : kind_(Kind::kNode), value_(node) {}
   Argument(DType dtype) : Argument(Expr(std::string(TorchName(dtype)))) {}
   // NOLINTEND(google-explicit-constructor)
-  static Argument String(std::string text) { return {Kind::kString, std::move(text)}; }
-  static Argument Expr(std::string source) { return {Kind::kExpr, std::move(source)}; }
-  static Argument Container(Kind kind, std::vector<Argument> items) { return {kind, std::move(items)}; }
-  static Argument List(std::vector<Argument> items) { return {Kind::kList, std::move(items)}; }
+  static Argument String(std::string text) {
+    return {Kind::kString, std::move(text)};
+  }
+  static Argument Expr(std::string source) {
+    return {Kind::kExpr, std::move(source)};
+  }
+  static Argument Container(Kind kind, std::vector<Argument> items) {
+    return {kind, std::move(items)};
+  }
+  static Argument List(std::vector<Argument> items) {
+    return {Kind::kList, std::move(items)};
+  }
   template <typename Range>
   static Argument ListOf(const Range& items) {
     return List(std::vector<Argument>(items.begin(), items.end()));
@@ -48,8 +63,12 @@ class Argument {
   Kind kind() const { return kind_; }
   bool is_none() const { return kind_ == Kind::kNone; }
   bool is_int() const { return kind_ == Kind::kInt; }
-  bool is_number() const { return kind_ >= Kind::kBool && kind_ <= Kind::kFloat; }
-  bool is_sequence() const { return kind_ == Kind::kList || kind_ == Kind::kTuple; }
+  bool is_number() const {
+    return kind_ >= Kind::kBool && kind_ <= Kind::kFloat;
+  }
+  bool is_sequence() const {
+    return kind_ == Kind::kList || kind_ == Kind::kTuple;
+  }
   bool is_container() const { return kind_ >= Kind::kList; }
 
   // Each requires an argument of a matching kind.
@@ -60,7 +79,9 @@ class Argument {
   const std::vector<Argument>& items() const { return std::get<Items>(value_); }
 
   // Each is empty for an argument of another kind.
-  Node* node() const { return kind_ == Kind::kNode ? std::get<Node*>(value_) : nullptr; }
+  Node* node() const {
+    return kind_ == Kind::kNode ? std::get<Node*>(value_) : nullptr;
+  }
   const TensorType* tensor() const;
   std::optional<SymInt> size() const;  // An integer, or a node that is a size.
   std::optional<DType> dtype() const;
@@ -85,7 +106,8 @@ class Argument {
     if (!is_container()) return *this;
     Items mapped;
     mapped.reserve(items().size());
-    for (const Argument& item : items()) mapped.push_back(item.MapSlots(replace));
+    for (const Argument& item : items())
+      mapped.push_back(item.MapSlots(replace));
     return {kind_, std::move(mapped)};
   }
 

@@ -39,7 +39,8 @@ class Builder {
   Node* Element(Node* tuple, size_t index);
   Node* Full(const TensorType& type, Argument value);
   // start, start + 1, ...
-  Node* Iota(const SymInt& length, const SymInt& start, const std::string& device);
+  Node* Iota(const SymInt& length, const SymInt& start,
+             const std::string& device);
   Node* Where(Node* condition, Node* if_true, Node* if_false);
 
  private:

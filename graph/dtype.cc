@@ -38,7 +38,7 @@ constexpr std::array<Row, 20> kRows = {{
 
 const Row& RowOf(DType dtype) { return kRows[static_cast<size_t>(dtype)]; }
 
-std::optional<DType> Find(absl::string_view Row::*column,
+std::optional<DType> Find(absl::string_view Row::* column,
                           absl::string_view name) {
   for (size_t i = 0; i < kRows.size(); ++i) {
     if (kRows[i].*column == name) return static_cast<DType>(i);

@@ -9,9 +9,27 @@
 namespace autochunk {
 
 enum class DType : uint8_t {
-  kBool, kU8, kU16, kU32, kU64, kI8, kI16, kI32, kI64, kF16, kBF16, kF32, kF64,
+  kBool,
+  kU8,
+  kU16,
+  kU32,
+  kU64,
+  kI8,
+  kI16,
+  kI32,
+  kI64,
+  kF16,
+  kBF16,
+  kF32,
+  kF64,
   // Carried and counted, but never computed with.
-  kF8E4M3, kF8E5M2, kF8E4M3Uz, kF8E5M2Uz, kC32, kC64, kC128,
+  kF8E4M3,
+  kF8E5M2,
+  kF8E4M3Uz,
+  kF8E5M2Uz,
+  kC32,
+  kC64,
+  kC128,
 };
 
 // The name in an annotation: "f32".

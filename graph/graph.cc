@@ -34,7 +34,8 @@ Graph& Graph::operator=(Graph&& other) noexcept {
   by_name_ = std::move(other.by_name_);
   last_suffix_ = std::move(other.last_suffix_);
   subgraphs_ = std::move(other.subgraphs_);
-  for (Node* node = first_; node != nullptr; node = node->next_) node->graph_ = this;
+  for (Node* node = first_; node != nullptr; node = node->next_)
+    node->graph_ = this;
   return *this;
 }
 
@@ -68,17 +69,23 @@ Node* Graph::Add(NodeSpec spec, Node* before) {
   Node* node = nodes_.emplace_back(new Node(this, id, std::move(spec))).get();
   by_name_.emplace(node->name(), node);
   node->next_ = before;
-  node->previous_ = std::exchange(before == nullptr ? last_ : before->previous_, node);
+  node->previous_ =
+      std::exchange(before == nullptr ? last_ : before->previous_, node);
   (node->previous_ == nullptr ? first_ : node->previous_->next_) = node;
   return node;
 }
 
 Node* Graph::AddInput(std::string name, Type type) {
-  return Add({.op = Op::kPlaceholder, .type = std::move(type), .name = std::move(name)});
+  return Add({.op = Op::kPlaceholder,
+              .type = std::move(type),
+              .name = std::move(name)});
 }
 
 Node* Graph::AddOutput(Arguments results) {
-  return Add({Op::kOutput, "output", {Argument::Container(Argument::Kind::kTuple, std::move(results))}});
+  return Add(
+      {Op::kOutput,
+       "output",
+       {Argument::Container(Argument::Kind::kTuple, std::move(results))}});
 }
 
 void Graph::Erase(Node* node) {
@@ -102,17 +109,21 @@ bool Graph::EliminateDeadCode() {
 std::vector<Node*> Graph::nodes() const {
   std::vector<Node*> all;
   all.reserve(size());
-  for (Node* node = first_; node != nullptr; node = node->next_) all.push_back(node);
+  for (Node* node = first_; node != nullptr; node = node->next_)
+    all.push_back(node);
   return all;
 }
 
 std::vector<Node*> Graph::inputs() const {
   std::vector<Node*> found = nodes();
-  std::erase_if(found, [](const Node* node) { return node->op() != Op::kPlaceholder; });
+  std::erase_if(
+      found, [](const Node* node) { return node->op() != Op::kPlaceholder; });
   return found;
 }
 
-Node* Graph::output() const { return last_ != nullptr && last_->op() == Op::kOutput ? last_ : nullptr; }
+Node* Graph::output() const {
+  return last_ != nullptr && last_->op() == Op::kOutput ? last_ : nullptr;
+}
 
 Arguments Graph::results() const {
   Arguments leaves;
@@ -130,9 +141,11 @@ const Graph* Graph::FindSubgraph(absl::string_view name) const {
   return found == subgraphs_.end() ? nullptr : found->second.get();
 }
 
-std::string Graph::AddSubgraph(const std::string& name, std::shared_ptr<const Graph> subgraph) {
+std::string Graph::AddSubgraph(const std::string& name,
+                               std::shared_ptr<const Graph> subgraph) {
   std::string unique = name;
-  while (subgraphs_.contains(unique)) unique = absl::StrCat(name, "_", ++last_suffix_[name]);
+  while (subgraphs_.contains(unique))
+    unique = absl::StrCat(name, "_", ++last_suffix_[name]);
   subgraphs_.emplace(unique, std::move(subgraph));
   return unique;
 }

@@ -18,7 +18,8 @@ namespace autochunk {
 
 class Graph {
  public:
-  using Subgraphs = std::map<std::string, std::shared_ptr<const Graph>, std::less<>>;
+  using Subgraphs =
+      std::map<std::string, std::shared_ptr<const Graph>, std::less<>>;
 
   Graph() = default;
   // Nodes move with their graph and keep their addresses.
@@ -56,7 +57,8 @@ class Graph {
   const Subgraphs& subgraphs() const { return subgraphs_; }
   const Graph* FindSubgraph(absl::string_view name) const;
   // Returns the name it was given, which is `name` unless that is taken.
-  std::string AddSubgraph(const std::string& name, std::shared_ptr<const Graph> subgraph);
+  std::string AddSubgraph(const std::string& name,
+                          std::shared_ptr<const Graph> subgraph);
 
  private:
   std::string UniqueName(const NodeSpec& spec);
@@ -74,7 +76,8 @@ template <typename T>
 class NodeMap {
  public:
   NodeMap() = default;
-  explicit NodeMap(const Graph& graph, const T& initial = T()) : cells_(graph.id_limit(), Cell{initial}) {}
+  explicit NodeMap(const Graph& graph, const T& initial = T())
+      : cells_(graph.id_limit(), Cell{initial}) {}
 
   T& operator[](const Node* node) { return cells_[node->id()].value; }
   const T& operator[](const Node* node) const { return at(node); }

@@ -11,7 +11,8 @@ namespace autochunk {
 namespace {
 
 // In the order of the enum.
-constexpr std::array<absl::string_view, 6> kMergeNames = {"concat", "sum", "product", "max", "min", "index"};
+constexpr std::array<absl::string_view, 6> kMergeNames = {
+    "concat", "sum", "product", "max", "min", "index"};
 
 const Argument& Keyword(const Node& node, absl::string_view name) {
   static const auto* const kNone = new Argument;
@@ -22,25 +23,29 @@ const Argument& Keyword(const Node& node, absl::string_view name) {
 }
 
 absl::StatusOr<int> DimWithin(const Argument& dim, const TensorType* tensor) {
-  if (tensor == nullptr || !dim.is_int() || dim.integer() < 0 || dim.integer() >= tensor->rank()) {
+  if (tensor == nullptr || !dim.is_int() || dim.integer() < 0 ||
+      dim.integer() >= tensor->rank()) {
     return Invalid(dim.ToString(), " is not a dim of its tensor");
   }
   return static_cast<int>(dim.integer());
 }
 
 // `passed`, with `size` along `dim`, must be what the body says it takes.
-absl::Status ExpectPassable(const Type& passed, std::optional<int> dim, const SymInt& size, const Node& parameter) {
+absl::Status ExpectPassable(const Type& passed, std::optional<int> dim,
+                            const SymInt& size, const Node& parameter) {
   bool fits = passed.size() != nullptr && parameter.type().size() != nullptr &&
               !ProvablyDiffer(*passed.size(), *parameter.type().size());
   const TensorType* declared = parameter.type().tensor();
   if (passed.tensor() != nullptr && declared != nullptr) {
     Shape shape = passed.tensor()->shape;
     if (dim) shape[*dim] = size;
-    fits = passed.tensor()->dtype == declared->dtype &&
-           std::ranges::equal(shape, declared->shape, std::not_fn(ProvablyDiffer));
+    fits =
+        passed.tensor()->dtype == declared->dtype &&
+        std::ranges::equal(shape, declared->shape, std::not_fn(ProvablyDiffer));
   }
   if (fits) return absl::OkStatus();
-  return Invalid("the body takes ", parameter.type().Brief(), " as `", parameter.name(), "`, not ", passed.Brief());
+  return Invalid("the body takes ", parameter.type().Brief(), " as `",
+                 parameter.name(), "`, not ", passed.Brief());
 }
 
 absl::Status ReadInputs(const Node& node, Loop& loop) {
@@ -49,21 +54,29 @@ absl::Status ReadInputs(const Node& node, Loop& loop) {
   const Argument& slices = Keyword(node, "slices");
   if (!slices.is_sequence() || slices.items().size() != inputs.size() ||
       parameters.size() != Loop::kLeadingInputs + inputs.size()) {
-    return Invalid("the inputs, `slices` and the body's inputs differ in number");
+    return Invalid(
+        "the inputs, `slices` and the body's inputs differ in number");
   }
   for (size_t i = 0; i < Loop::kLeadingInputs; ++i) {
     const SymInt* size = parameters[i]->type().size();
-    if (size == nullptr || size->AsSymbol() == nullptr) return Invalid("the body must begin with two symbols, for offset and size");
+    if (size == nullptr || size->AsSymbol() == nullptr)
+      return Invalid(
+          "the body must begin with two symbols, for offset and size");
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     Node* input = loop.inputs.emplace_back(inputs[i].node());
-    if (input == nullptr) return Invalid(inputs[i].ToString(), " is not a node");
+    if (input == nullptr)
+      return Invalid(inputs[i].ToString(), " is not a node");
     std::optional<int>& dim = loop.slices.emplace_back();
     if (!slices.items()[i].is_none()) {
-      AC_ASSIGN_OR_RETURN(dim, DimWithin(slices.items()[i], input->type().tensor()));
-      AC_RETURN_IF_ERROR(ExpectEqual(input->shape()[*dim], loop.extent, "a sliced dim and the extent"));
+      AC_ASSIGN_OR_RETURN(dim,
+                          DimWithin(slices.items()[i], input->type().tensor()));
+      AC_RETURN_IF_ERROR(ExpectEqual(input->shape()[*dim], loop.extent,
+                                     "a sliced dim and the extent"));
     }
-    AC_RETURN_IF_ERROR(ExpectPassable(input->type(), dim, *parameters[1]->type().size(), *parameters[Loop::kLeadingInputs + i]));
+    AC_RETURN_IF_ERROR(ExpectPassable(input->type(), dim,
+                                      *parameters[1]->type().size(),
+                                      *parameters[Loop::kLeadingInputs + i]));
   }
   return absl::OkStatus();
 }
@@ -76,18 +89,22 @@ absl::Status ReadResults(const Node& node, Loop& loop) {
   }
   for (size_t i = 0; i < values.size(); ++i) {
     const Argument& merge = merges.items()[i];
-    if (values[i].tensor() == nullptr) return Invalid("the body must return tensors of known types");
+    if (values[i].tensor() == nullptr)
+      return Invalid("the body must return tensors of known types");
     if (merge.kind() != Argument::Kind::kString) {
       AC_ASSIGN_OR_RETURN(const int dim, DimWithin(merge, values[i].tensor()));
       loop.results.push_back({Merge::kConcat, dim});
       continue;
     }
-    const auto* name = std::find(kMergeNames.begin() + 1, kMergeNames.end(), merge.text());
-    if (name == kMergeNames.end()) return Invalid(merge.ToString(), " is not a way to merge");
+    const auto* name =
+        std::find(kMergeNames.begin() + 1, kMergeNames.end(), merge.text());
+    if (name == kMergeNames.end())
+      return Invalid(merge.ToString(), " is not a way to merge");
     const auto kind = static_cast<Merge>(name - kMergeNames.begin());
     const Merge previous = i == 0 ? Merge::kConcat : loop.results.back().merge;
     if (kind == Merge::kIndexOfPrevious &&
-        ((previous != Merge::kMax && previous != Merge::kMin) || values[i - 1].tensor()->shape != values[i].tensor()->shape)) {
+        ((previous != Merge::kMax && previous != Merge::kMin) ||
+         values[i - 1].tensor()->shape != values[i].tensor()->shape)) {
       return Invalid("'index' must follow a 'max' or 'min' of the same shape");
     }
     loop.results.push_back({kind});
@@ -97,7 +114,9 @@ absl::Status ReadResults(const Node& node, Loop& loop) {
 
 }  // namespace
 
-absl::string_view MergeName(Merge merge) { return kMergeNames[static_cast<size_t>(merge)]; }
+absl::string_view MergeName(Merge merge) {
+  return kMergeNames[static_cast<size_t>(merge)];
+}
 
 const char* MergeTarget(Merge merge) {
   if (merge == Merge::kSum) return "aten.add.Tensor";
@@ -108,16 +127,19 @@ const char* MergeTarget(Merge merge) {
 
 absl::StatusOr<Loop> Loop::Of(const Node& node) {
   const Arguments& args = node.args();
-  if (args.size() != 2 || args[0].node() == nullptr || args[0].node()->op() != Op::kGetAttr || !args[1].is_sequence()) {
+  if (args.size() != 2 || args[0].node() == nullptr ||
+      args[0].node()->op() != Op::kGetAttr || !args[1].is_sequence()) {
     return Invalid("expected a body and a list of inputs");
   }
   Loop loop;
   loop.body = node.graph().FindSubgraph(args[0].node()->target());
-  if (loop.body == nullptr || loop.body->output() == nullptr) return Invalid("there is no graph `", args[0].node()->target(), "`");
+  if (loop.body == nullptr || loop.body->output() == nullptr)
+    return Invalid("there is no graph `", args[0].node()->target(), "`");
   const std::optional<SymInt> extent = Keyword(node, "extent").size();
   const std::optional<SymInt> chunk_size = Keyword(node, "chunk_size").size();
   for (const std::optional<SymInt>& size : {extent, chunk_size}) {
-    if (!size || (size->is_constant() && size->value() < 1)) return Invalid("`extent` and `chunk_size` must be positive sizes");
+    if (!size || (size->is_constant() && size->value() < 1))
+      return Invalid("`extent` and `chunk_size` must be positive sizes");
   }
   loop.extent = *extent;
   loop.chunk_size = *chunk_size;
@@ -128,12 +150,17 @@ absl::StatusOr<Loop> Loop::Of(const Node& node) {
 
 Keywords Loop::LayoutArguments() const {
   Arguments dims;
-  for (const std::optional<int>& dim : slices) dims.push_back(dim ? Argument(*dim) : Argument());
+  for (const std::optional<int>& dim : slices)
+    dims.push_back(dim ? Argument(*dim) : Argument());
   Arguments merges;
   for (const LoopResult& result : results) {
-    merges.push_back(result.merge == Merge::kConcat ? Argument(result.dim) : Argument::String(std::string(MergeName(result.merge))));
+    merges.push_back(
+        result.merge == Merge::kConcat
+            ? Argument(result.dim)
+            : Argument::String(std::string(MergeName(result.merge))));
   }
-  return {{"slices", Argument::List(std::move(dims))}, {"merges", Argument::List(std::move(merges))}};
+  return {{"slices", Argument::List(std::move(dims))},
+          {"merges", Argument::List(std::move(merges))}};
 }
 
 Type Loop::ResultType() const {
@@ -143,7 +170,8 @@ Type Loop::ResultType() const {
     TensorType type = values[i].tensor()->With(values[i].tensor()->shape);
     const Merge merge = results[i].merge;
     if (merge == Merge::kConcat) type.shape[results[i].dim] = extent;
-    if (merge == Merge::kSum || merge == Merge::kProduct) type.dtype = AccumulatorType(type.dtype);
+    if (merge == Merge::kSum || merge == Merge::kProduct)
+      type.dtype = AccumulatorType(type.dtype);
     types.emplace_back(std::move(type));
   }
   return Type::Tuple(std::move(types));
@@ -161,8 +189,11 @@ const Node* Loop::DirectProduct(size_t index) const {
   const Node* value = values[index].node();
   const auto [merge, dim] = results[index];
   const bool is_product = value->Is("aten.mm") || value->Is("aten.bmm");
-  const bool has_room = merge == Merge::kSum || (merge == Merge::kConcat && dim == 0);
-  const bool used_once = value->users().size() == 1 && std::ranges::count(values, value, &Argument::node) == 1;
+  const bool has_room =
+      merge == Merge::kSum || (merge == Merge::kConcat && dim == 0);
+  const bool used_once =
+      value->users().size() == 1 &&
+      std::ranges::count(values, value, &Argument::node) == 1;
   return is_product && has_room && used_once ? value : nullptr;
 }
 

@@ -1,6 +1,7 @@
 // The one op that chunking adds to a graph:
 //
-//   loop = autochunk.loop.default(body, [x, w], extent = 2048, chunk_size = 128,
+//   loop = autochunk.loop.default(body, [x, w], extent = 2048, chunk_size =
+//   128,
 //                                 slices = [0, None], merges = [0, 'sum'])
 //
 // It calls `body(offset, size, x[offset : offset + size], w)` for each chunk of
@@ -70,7 +71,9 @@ struct Loop {
   const Node* DirectProduct(size_t index) const;
 };
 
-inline bool IsLoop(const Node& node) { return node.op() == Op::kCallFunction && node.target() == kLoopTarget; }
+inline bool IsLoop(const Node& node) {
+  return node.op() == Op::kCallFunction && node.target() == kLoopTarget;
+}
 
 }  // namespace autochunk
 

@@ -9,7 +9,8 @@
 
 namespace autochunk {
 
-Node::Node(Graph* graph, int id, NodeSpec spec) : graph_(graph), id_(id), spec_(std::move(spec)) {
+Node::Node(Graph* graph, int id, NodeSpec spec)
+    : graph_(graph), id_(id), spec_(std::move(spec)) {
   Link();
 }
 
@@ -26,12 +27,15 @@ void Node::Link() {
 void Node::Unlink() {
   for (Node* input : inputs_) {
     std::vector<Node*>& users = input->users_;
-    users.erase(std::prev(std::find(users.rbegin(), users.rend(), this).base()));
+    users.erase(
+        std::prev(std::find(users.rbegin(), users.rend(), this).base()));
   }
   inputs_.clear();
 }
 
-bool Node::Is(absl::string_view name) const { return schema_ != nullptr && schema_->name == name; }
+bool Node::Is(absl::string_view name) const {
+  return schema_ != nullptr && schema_->name == name;
+}
 
 const Argument& Node::arg(size_t position) const {
   AC_CHECK(schema_ != nullptr);
@@ -49,7 +53,9 @@ const TensorType& Node::tensor() const {
   return *tensor;
 }
 
-bool Node::is_tangent() const { return op() == Op::kPlaceholder && absl::StartsWith(name(), "tangents"); }
+bool Node::is_tangent() const {
+  return op() == Op::kPlaceholder && absl::StartsWith(name(), "tangents");
+}
 
 void Node::SetArguments(Arguments args, Keywords kwargs) {
   Unlink();

@@ -29,7 +29,14 @@ struct SourceLocation {
 using Location = std::shared_ptr<const SourceLocation>;
 
 // As in torch.fx.
-enum class Op : uint8_t { kPlaceholder, kGetAttr, kCallFunction, kCallMethod, kCallModule, kOutput };
+enum class Op : uint8_t {
+  kPlaceholder,
+  kGetAttr,
+  kCallFunction,
+  kCallMethod,
+  kCallModule,
+  kOutput
+};
 
 // What a front end knows about a call that its name does not say.
 struct Tags {
@@ -108,15 +115,18 @@ class Node {
   NodeSpec MapSlots(const Replace& replace) const {
     NodeSpec copy{op(), target(), {}, {}, type(), name(), location(), tags()};
     copy.args.reserve(args().size());
-    for (const Argument& arg : args()) copy.args.push_back(arg.MapSlots(replace));
-    for (const auto& [key, arg] : kwargs()) copy.kwargs.emplace_back(key, arg.MapSlots(replace));
+    for (const Argument& arg : args())
+      copy.args.push_back(arg.MapSlots(replace));
+    for (const auto& [key, arg] : kwargs())
+      copy.kwargs.emplace_back(key, arg.MapSlots(replace));
     return copy;
   }
 
   // The spec of a copy that reads `map[input]` in the place of each input.
   template <typename Map>
   NodeSpec MapInputs(const Map& map) const {
-    return MapSlots([&](const Argument& slot) { return Argument(map.at(slot.node())); });
+    return MapSlots(
+        [&](const Argument& slot) { return Argument(map.at(slot.node())); });
   }
 
  private:

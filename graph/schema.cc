@@ -12,8 +12,9 @@ namespace {
 const SchemaTable& Table() {
   static const SchemaTable* const kTable = [] {
     auto* table = new SchemaTable;
-    for (auto* add : {AddCreateSchemas, AddIndexSchemas, AddMatmulSchemas, AddPointwiseSchemas,
-                      AddReduceSchemas, AddScalarSchemas, AddViewSchemas}) {
+    for (auto* add : {AddCreateSchemas, AddIndexSchemas, AddMatmulSchemas,
+                      AddPointwiseSchemas, AddReduceSchemas, AddScalarSchemas,
+                      AddViewSchemas}) {
       add(*table);
     }
     return table;
@@ -25,25 +26,37 @@ bool FitsKind(const Argument& argument, Parameter::Kind kind) {
   using Kind = Parameter::Kind;
   const bool is_scalar = argument.is_number() || argument.size().has_value();
   switch (kind) {
-    case Kind::kTensor: return argument.tensor() != nullptr;
-    case Kind::kOperand: return argument.tensor() != nullptr || is_scalar;
-    case Kind::kScalar: return is_scalar;
-    case Kind::kInt: return argument.is_int();
-    case Kind::kSize: return argument.size().has_value();
-    case Kind::kBool: return argument.is_int() || argument.kind() == Argument::Kind::kBool;
-    case Kind::kDType: return argument.dtype().has_value();
-    case Kind::kAny: return true;
+    case Kind::kTensor:
+      return argument.tensor() != nullptr;
+    case Kind::kOperand:
+      return argument.tensor() != nullptr || is_scalar;
+    case Kind::kScalar:
+      return is_scalar;
+    case Kind::kInt:
+      return argument.is_int();
+    case Kind::kSize:
+      return argument.size().has_value();
+    case Kind::kBool:
+      return argument.is_int() || argument.kind() == Argument::Kind::kBool;
+    case Kind::kDType:
+      return argument.dtype().has_value();
+    case Kind::kAny:
+      return true;
   }
   return false;
 }
 
 bool Fits(const Argument& argument, const Parameter& parameter) {
-  const bool holds_tensors = parameter.is_list && parameter.kind == Parameter::Kind::kTensor;
-  if (argument.is_none() && parameter.is_optional && !holds_tensors) return true;
+  const bool holds_tensors =
+      parameter.is_list && parameter.kind == Parameter::Kind::kTensor;
+  if (argument.is_none() && parameter.is_optional && !holds_tensors)
+    return true;
   if (!parameter.is_list) return FitsKind(argument, parameter.kind);
-  if (!argument.is_sequence()) return parameter.kind == Parameter::Kind::kInt && argument.is_int();
+  if (!argument.is_sequence())
+    return parameter.kind == Parameter::Kind::kInt && argument.is_int();
   return std::ranges::all_of(argument.items(), [&](const Argument& item) {
-    return FitsKind(item, parameter.kind) || (item.is_none() && holds_tensors && parameter.is_optional);
+    return FitsKind(item, parameter.kind) ||
+           (item.is_none() && holds_tensors && parameter.is_optional);
   });
 }
 
@@ -62,8 +75,10 @@ bool IsExotic(const Argument& argument, const Parameter& parameter) {
     return !argument.dtype() || !IsArithmetic(*argument.dtype());
   }
   bool computed = false;
-  argument.ForEachSlot([&](const Argument& slot) { computed |= slot.size().has_value(); });
-  return computed && (parameter.kind == Kind::kInt || parameter.kind == Kind::kBool);
+  argument.ForEachSlot(
+      [&](const Argument& slot) { computed |= slot.size().has_value(); });
+  return computed &&
+         (parameter.kind == Kind::kInt || parameter.kind == Kind::kBool);
 }
 
 }  // namespace
@@ -97,9 +112,11 @@ const OpSchema* FindSchema(absl::string_view target) {
 }
 
 const OpSchema* MatchSchema(const NodeSpec& call) {
-  if (call.op != Op::kCallFunction || call.tags.opaque || call.tags.mutates) return nullptr;
+  if (call.op != Op::kCallFunction || call.tags.opaque || call.tags.mutates)
+    return nullptr;
   const OpSchema* schema = FindSchema(call.target);
-  if (schema == nullptr || call.args.size() > schema->parameters.size()) return nullptr;
+  if (schema == nullptr || call.args.size() > schema->parameters.size())
+    return nullptr;
   for (const auto& [key, value] : call.kwargs) {
     const std::optional<size_t> position = schema->Position(key);
     if (!position || *position < call.args.size()) return nullptr;
@@ -133,7 +150,8 @@ absl::StatusOr<Type> InferType(const Node& node) {
   const std::vector<Parameter>& parameters = node.schema()->parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (!Fits(node.arg(i), parameters[i])) {
-      return Invalid(node.arg(i).ToString(), " is not a valid `", parameters[i].name, "`");
+      return Invalid(node.arg(i).ToString(), " is not a valid `",
+                     parameters[i].name, "`");
     }
   }
   return node.schema()->infer(node);

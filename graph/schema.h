@@ -18,7 +18,8 @@ enum class OpKind : uint8_t {
   kScalar,     // Arithmetic on sizes.
   kView,       // Shares the storage of its first argument where it can.
   kPointwise,  // Each element from the matching elements of its operands.
-  kIndexing,   // Each element from a place that is cheap to find: gather, cat, iota.
+  kIndexing,   // Each element from a place that is cheap to find: gather, cat,
+               // iota.
   kReduction,
   kMatmul,
   kKernel,  // Anything else: it reads stored operands and stores its result.
@@ -27,17 +28,33 @@ enum class OpKind : uint8_t {
 struct Parameter {
   // A scalar or a size never affects the result's dtype; an operand, which is a
   // tensor or a scalar, does.
-  enum class Kind : uint8_t { kTensor, kOperand, kScalar, kInt, kSize, kBool, kDType, kAny };
+  enum class Kind : uint8_t {
+    kTensor,
+    kOperand,
+    kScalar,
+    kInt,
+    kSize,
+    kBool,
+    kDType,
+    kAny
+  };
 
   std::string name;
   Kind kind = Kind::kAny;
   bool is_list = false;
-  bool is_optional = false;  // It may be None; so may the items of a tensor list.
+  bool is_optional =
+      false;  // It may be None; so may the items of a tensor list.
   std::optional<Argument> default_value;
 };
 
 // How a pointwise op's dtype follows from that of its promoted operands.
-enum class ResultType : uint8_t { kSame, kFloat, kBool, kOfSelf, kOfDTypeArgument };
+enum class ResultType : uint8_t {
+  kSame,
+  kFloat,
+  kBool,
+  kOfSelf,
+  kOfDTypeArgument
+};
 
 struct OpSchema {
   // "aten.max.dim" for one overload; "aten.add" for all that have no schema of

@@ -21,7 +21,8 @@ DType ScalarType(const Argument& scalar) {
   return scalar.kind() == Argument::Kind::kFloat ? DType::kF32 : DType::kI64;
 }
 
-SymInt Bound(const Argument& argument, const SymInt& size, const SymInt& if_none) {
+SymInt Bound(const Argument& argument, const SymInt& size,
+             const SymInt& if_none) {
   if (argument.is_none()) return if_none;
   SymInt bound = argument.size().value();
   if (bound == std::numeric_limits<int64_t>::max()) return size;
@@ -40,7 +41,9 @@ absl::StatusOr<int> WrapDim(int64_t dim, int rank) {
   return static_cast<int>(dim < 0 ? dim + limit : dim);
 }
 
-int DimOf(const Node& node, int rank) { return WrapDim(node.arg("dim").integer(), rank).value(); }
+int DimOf(const Node& node, int rank) {
+  return WrapDim(node.arg("dim").integer(), rank).value();
+}
 
 absl::StatusOr<std::vector<bool>> DimMask(const Argument& dims, int rank) {
   std::vector<bool> mask(std::max(rank, 1));
@@ -57,7 +60,8 @@ absl::StatusOr<std::vector<bool>> ReducedDims(const Node& node) {
   const int rank = Self(node).rank();
   const Argument& dims = node.arg("dim");
   // any and all alone take an empty list at its word.
-  const bool literal = dims.is_sequence() && (node.Is("aten.any") || node.Is("aten.all"));
+  const bool literal =
+      dims.is_sequence() && (node.Is("aten.any") || node.Is("aten.all"));
   if (dims.integers().empty() && !literal) return std::vector<bool>(rank, true);
   return DimMask(dims, rank);
 }
@@ -69,13 +73,15 @@ absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b) {
     if (result[at] == 1) {
       result[at] = b[i];
     } else if (b[i] != 1 && ProvablyDiffer(result[at], b[i])) {
-      return Invalid("shapes ", ToString(a), " and ", ToString(b), " do not broadcast");
+      return Invalid("shapes ", ToString(a), " and ", ToString(b),
+                     " do not broadcast");
     }
   }
   return result;
 }
 
-absl::Status ExpectEqual(const SymInt& a, const SymInt& b, absl::string_view what) {
+absl::Status ExpectEqual(const SymInt& a, const SymInt& b,
+                         absl::string_view what) {
   if (!ProvablyDiffer(a, b)) return absl::OkStatus();
   return Invalid(what, " differ: ", a.ToString(), " and ", b.ToString());
 }
@@ -83,10 +89,12 @@ absl::Status ExpectEqual(const SymInt& a, const SymInt& b, absl::string_view wha
 absl::Status ExpectBroadcastsTo(const Shape& from, const Shape& to) {
   bool fits = from.size() <= to.size();
   for (size_t i = 0; fits && i < from.size(); ++i) {
-    fits = from[i] == 1 || !ProvablyDiffer(from[i], to[to.size() - from.size() + i]);
+    fits = from[i] == 1 ||
+           !ProvablyDiffer(from[i], to[to.size() - from.size() + i]);
   }
   if (fits) return absl::OkStatus();
-  return Invalid("shape ", ToString(from), " does not broadcast to ", ToString(to));
+  return Invalid("shape ", ToString(from), " does not broadcast to ",
+                 ToString(to));
 }
 
 SliceRange RangeOf(const Node& node, const SymInt& size) {
@@ -104,15 +112,18 @@ DType PromotedType(const Node& node) {
   const std::vector<Parameter>& parameters = node.schema()->parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Argument& operand = node.arg(i);
-    if (parameters[i].kind != Parameter::Kind::kOperand || operand.is_none()) continue;
+    if (parameters[i].kind != Parameter::Kind::kOperand || operand.is_none())
+      continue;
     const TensorType* tensor = operand.tensor();
-    std::optional<DType>& slot = tensor == nullptr ? ranks[2] : ranks[tensor->rank() == 0 ? 1 : 0];
+    std::optional<DType>& slot =
+        tensor == nullptr ? ranks[2] : ranks[tensor->rank() == 0 ? 1 : 0];
     const DType dtype = tensor == nullptr ? ScalarType(operand) : tensor->dtype;
     slot = Promote(slot.value_or(dtype), dtype);
   }
   std::optional<DType> result;
   for (const std::optional<DType>& dtype : ranks) {
-    if (dtype && (!result || Category(*dtype) > Category(*result))) result = dtype;
+    if (dtype && (!result || Category(*dtype) > Category(*result)))
+      result = dtype;
   }
   return result ? *result : Self(node).dtype;
 }

@@ -27,7 +27,8 @@ absl::StatusOr<std::vector<bool>> ReducedDims(const Node& node);
 absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b);
 
 // Fails if the two sizes cannot be equal.
-absl::Status ExpectEqual(const SymInt& a, const SymInt& b, absl::string_view what);
+absl::Status ExpectEqual(const SymInt& a, const SymInt& b,
+                         absl::string_view what);
 
 // Fails unless `from` broadcasts to exactly `to`.
 absl::Status ExpectBroadcastsTo(const Shape& from, const Shape& to);
@@ -45,7 +46,9 @@ SliceRange RangeOf(const Node& node, const SymInt& size);
 DType PromotedType(const Node& node);
 
 // The first argument, which is a tensor.
-inline const TensorType& Self(const Node& node) { return *node.arg(size_t{0}).tensor(); }
+inline const TensorType& Self(const Node& node) {
+  return *node.arg(size_t{0}).tensor();
+}
 
 }  // namespace autochunk
 

@@ -34,9 +34,12 @@ bool Leads(const Term& a, const Term& b) {
                                       b.atoms.begin(), b.atoms.end(), ByText);
 }
 
-bool SameAtoms(const Term& a, const Term& b) { return !Leads(a, b) && !Leads(b, a); }
+bool SameAtoms(const Term& a, const Term& b) {
+  return !Leads(a, b) && !Leads(b, a);
+}
 
-std::optional<SymInt> Fold(const std::string& function, const SymInt& a, const SymInt& b) {
+std::optional<SymInt> Fold(const std::string& function, const SymInt& a,
+                           const SymInt& b) {
   const bool is_max = function == "Max";
   if (is_max || function == "Min") {
     const SymInt difference = a - b;
@@ -44,9 +47,12 @@ std::optional<SymInt> Fold(const std::string& function, const SymInt& a, const S
     return (difference.value() > 0) == is_max ? a : b;
   }
   const bool is_mod = function == "Mod" || function == "PythonMod";
-  if (!is_mod && function != "FloorDiv" && function != "CeilDiv") return std::nullopt;
-  if (std::optional<SymInt> quotient = a.ExactDiv(b)) return is_mod ? 0 : *quotient;
-  if (!a.is_constant() || !b.is_constant() || b == 0 || b == -1) return std::nullopt;
+  if (!is_mod && function != "FloorDiv" && function != "CeilDiv")
+    return std::nullopt;
+  if (std::optional<SymInt> quotient = a.ExactDiv(b))
+    return is_mod ? 0 : *quotient;
+  if (!a.is_constant() || !b.is_constant() || b == 0 || b == -1)
+    return std::nullopt;
   // Inexact, and C++ rounds towards zero.
   const bool negative = (a.value() < 0) != (b.value() < 0);
   const SymInt floor = a.value() / b.value() - (negative ? 1 : 0);
@@ -54,7 +60,8 @@ std::optional<SymInt> Fold(const std::string& function, const SymInt& a, const S
   return function == "CeilDiv" ? floor + 1 : floor;
 }
 
-std::string CallText(const std::string& function, const std::vector<SymInt>& args) {
+std::string CallText(const std::string& function,
+                     const std::vector<SymInt>& args) {
   if (function == "FloorDiv" && args.size() == 2) {
     auto operand = [](const SymInt& x) {
       const bool bare = x.is_constant() || x.AsSymbol() != nullptr;
@@ -81,10 +88,13 @@ SymInt SymInt::Call(const std::string& function, std::vector<SymInt> args) {
     return result;
   }
   if (args.size() == 2) {
-    if (std::optional<SymInt> folded = Fold(function, args[0], args[1])) return *folded;
+    if (std::optional<SymInt> folded = Fold(function, args[0], args[1]))
+      return *folded;
   }
   std::string text = CallText(function, args);
-  return FromTerms({{1, {std::make_shared<Atom>(Atom{function, std::move(args), std::move(text)})}}});
+  return FromTerms({{1,
+                     {std::make_shared<Atom>(
+                         Atom{function, std::move(args), std::move(text)})}}});
 }
 
 SymInt SymInt::FromTerms(std::vector<Term> terms) {
@@ -93,7 +103,8 @@ SymInt SymInt::FromTerms(std::vector<Term> terms) {
   for (Term& term : terms) {
     if (merged.empty() || !SameAtoms(merged.back(), term)) {
       merged.push_back(std::move(term));
-    } else if (__builtin_add_overflow(merged.back().coefficient, term.coefficient,
+    } else if (__builtin_add_overflow(merged.back().coefficient,
+                                      term.coefficient,
                                       &merged.back().coefficient)) {
       return Overflow();
     }
@@ -101,7 +112,8 @@ SymInt SymInt::FromTerms(std::vector<Term> terms) {
   std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
   if (merged.empty()) return 0;
   if (merged[0].atoms.empty()) return merged[0].coefficient;
-  if (merged.size() > kMaxTerms || merged[0].atoms.size() > kMaxDegree) return Overflow();
+  if (merged.size() > kMaxTerms || merged[0].atoms.size() > kMaxDegree)
+    return Overflow();
   SymInt result;
   result.terms_ = std::make_shared<std::vector<Term>>(std::move(merged));
   return result;
@@ -115,7 +127,8 @@ int64_t SymInt::value() const {
 const std::string* SymInt::AsSymbol() const {
   if (is_constant() || terms_->size() != 1) return nullptr;
   const Term& term = terms_->front();
-  const bool bare = term.coefficient == 1 && term.atoms.size() == 1 && term.atoms[0]->args.empty();
+  const bool bare = term.coefficient == 1 && term.atoms.size() == 1 &&
+                    term.atoms[0]->args.empty();
   return bare ? &term.atoms[0]->name : nullptr;
 }
 
@@ -123,7 +136,9 @@ std::vector<Term> SymInt::terms() const {
   return is_constant() ? std::vector<Term>{{constant_, {}}} : *terms_;
 }
 
-bool SymInt::overflowed() const { return !is_constant() && terms_ == Overflow().terms_; }
+bool SymInt::overflowed() const {
+  return !is_constant() && terms_ == Overflow().terms_;
+}
 
 template <typename Map>
 SymInt SymInt::Rebuilt(const Map& values) const {
@@ -134,7 +149,8 @@ SymInt SymInt::Rebuilt(const Map& values) const {
     for (const AtomPtr& atom : term.atoms) {
       if (atom->args.empty()) {
         const auto known = values.find(atom->name);
-        product = product * (known == values.end() ? FromTerms({{1, {atom}}}) : known->second);
+        product = product * (known == values.end() ? FromTerms({{1, {atom}}})
+                                                   : known->second);
         continue;
       }
       std::vector<SymInt> args = atom->args;
@@ -147,7 +163,9 @@ SymInt SymInt::Rebuilt(const Map& values) const {
 }
 
 SymInt SymInt::Substitute(const Sizes& sizes) const { return Rebuilt(sizes); }
-SymInt SymInt::Replace(const Bindings& bindings) const { return Rebuilt(bindings); }
+SymInt SymInt::Replace(const Bindings& bindings) const {
+  return Rebuilt(bindings);
+}
 
 std::optional<int64_t> SymInt::Evaluate(const Sizes& sizes) const {
   if (is_constant()) return constant_;
@@ -179,7 +197,8 @@ std::optional<SymInt> SymInt::ExactDiv(const SymInt& divisor) const {
       return std::nullopt;
     }
     Term term{top.coefficient / lead.coefficient, {}};
-    std::ranges::set_difference(top.atoms, lead.atoms, std::back_inserter(term.atoms), ByText);
+    std::ranges::set_difference(top.atoms, lead.atoms,
+                                std::back_inserter(term.atoms), ByText);
     const SymInt step = FromTerms({term});
     quotient = quotient + step;
     rest = rest - step * divisor;
@@ -199,7 +218,8 @@ std::string SymInt::ToString() const {
       text += "-";
     }
     std::vector<std::string> factors;
-    const std::string magnitude = absl::StrCat(term.coefficient).substr(negative ? 1 : 0);
+    const std::string magnitude =
+        absl::StrCat(term.coefficient).substr(negative ? 1 : 0);
     if (magnitude != "1" || term.atoms.empty()) factors.push_back(magnitude);
     for (const AtomPtr& atom : term.atoms) factors.push_back(atom->text);
     text += absl::StrJoin(factors, "*");
@@ -210,7 +230,8 @@ std::string SymInt::ToString() const {
 SymInt operator+(const SymInt& a, const SymInt& b) {
   if (a.is_constant() && b.is_constant()) {
     int64_t sum = 0;
-    return __builtin_add_overflow(a.constant_, b.constant_, &sum) ? Overflow() : sum;
+    return __builtin_add_overflow(a.constant_, b.constant_, &sum) ? Overflow()
+                                                                  : sum;
   }
   if (a.overflowed() || b.overflowed()) return Overflow();
   std::vector<Term> terms = a.terms();
@@ -221,7 +242,9 @@ SymInt operator+(const SymInt& a, const SymInt& b) {
 SymInt operator*(const SymInt& a, const SymInt& b) {
   if (a.is_constant() && b.is_constant()) {
     int64_t product = 0;
-    return __builtin_mul_overflow(a.constant_, b.constant_, &product) ? Overflow() : product;
+    return __builtin_mul_overflow(a.constant_, b.constant_, &product)
+               ? Overflow()
+               : product;
   }
   if (a == 1) return b;
   if (b == 1) return a;
@@ -231,8 +254,11 @@ SymInt operator*(const SymInt& a, const SymInt& b) {
   for (const Term& x : a.terms()) {
     for (const Term& y : right) {
       Term& term = terms.emplace_back();
-      if (__builtin_mul_overflow(x.coefficient, y.coefficient, &term.coefficient)) return Overflow();
-      std::ranges::merge(x.atoms, y.atoms, std::back_inserter(term.atoms), ByText);
+      if (__builtin_mul_overflow(x.coefficient, y.coefficient,
+                                 &term.coefficient))
+        return Overflow();
+      std::ranges::merge(x.atoms, y.atoms, std::back_inserter(term.atoms),
+                         ByText);
     }
   }
   return SymInt::FromTerms(std::move(terms));
@@ -241,13 +267,15 @@ SymInt operator*(const SymInt& a, const SymInt& b) {
 bool operator==(const SymInt& a, const SymInt& b) {
   if (a.terms_ == b.terms_) return a.constant_ == b.constant_;
   if (a.is_constant() || b.is_constant()) return false;
-  return std::ranges::equal(*a.terms_, *b.terms_, [](const Term& x, const Term& y) {
-    return x.coefficient == y.coefficient && SameAtoms(x, y);
-  });
+  return std::ranges::equal(
+      *a.terms_, *b.terms_, [](const Term& x, const Term& y) {
+        return x.coefficient == y.coefficient && SameAtoms(x, y);
+      });
 }
 
 bool ProvablyDiffer(const SymInt& a, const SymInt& b) {
-  return a != b && ((a.is_constant() && b.is_constant()) || (a - b).is_constant());
+  return a != b &&
+         ((a.is_constant() && b.is_constant()) || (a - b).is_constant());
 }
 
 }  // namespace autochunk

@@ -37,7 +37,8 @@ class SymInt {
     std::vector<std::shared_ptr<const Atom>> atoms;  // Sorted by text.
   };
 
-  SymInt(int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor)
+  SymInt(int64_t value = 0)
+      : constant_(value) {}  // NOLINT(google-explicit-constructor)
   static SymInt Symbol(const std::string& name);
   // FloorDiv, CeilDiv, Mod, PythonMod, Max and Min are understood.
   static SymInt Call(const std::string& function, std::vector<SymInt> args);
@@ -64,7 +65,9 @@ class SymInt {
 
   friend SymInt operator+(const SymInt& a, const SymInt& b);
   friend SymInt operator*(const SymInt& a, const SymInt& b);
-  friend SymInt operator-(const SymInt& a, const SymInt& b) { return a + b * -1; }
+  friend SymInt operator-(const SymInt& a, const SymInt& b) {
+    return a + b * -1;
+  }
   friend bool operator==(const SymInt& a, const SymInt& b);
 
  private:

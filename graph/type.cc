@@ -10,7 +10,8 @@ std::optional<int64_t> Count(const Type& type, const Sizes& sizes, bool bytes) {
   SymInt count = 0;
   if (const TensorType* tensor = type.tensor()) {
     count = bytes ? ItemSize(tensor->dtype) : 1;
-    for (const SymInt& size : tensor->shape) count = count * size.Substitute(sizes);
+    for (const SymInt& size : tensor->shape)
+      count = count * size.Substitute(sizes);
   } else if (const std::vector<Type>* elements = type.tuple()) {
     for (const Type& element : *elements) {
       const std::optional<int64_t> part = Count(element, sizes, bytes);
@@ -24,13 +25,17 @@ std::optional<int64_t> Count(const Type& type, const Sizes& sizes, bool bytes) {
 
 std::string Print(const Type& type, bool whole) {
   if (const TensorType* tensor = type.tensor()) {
-    std::string text = absl::StrCat(ShortName(tensor->dtype), ToString(tensor->shape));
+    std::string text =
+        absl::StrCat(ShortName(tensor->dtype), ToString(tensor->shape));
     if (whole && tensor->strides) text += ToString(*tensor->strides);
     return whole ? text + tensor->device : text;
   }
-  if (const SymInt* size = type.size()) return absl::StrCat("Sym(", size->ToString(), ")");
+  if (const SymInt* size = type.size())
+    return absl::StrCat("Sym(", size->ToString(), ")");
   if (const std::vector<Type>* elements = type.tuple()) {
-    auto append = [&](std::string* out, const Type& t) { *out += Print(t, whole); };
+    auto append = [&](std::string* out, const Type& t) {
+      *out += Print(t, whole);
+    };
     return absl::StrCat("(", absl::StrJoin(*elements, ", ", append), ")");
   }
   return type.is_unknown() ? "?" : *type.opaque();
@@ -55,7 +60,8 @@ std::string ToString(const Shape& shape) {
 
 const TensorType* Type::leading_tensor() const {
   const std::vector<Type>* elements = tuple();
-  return elements != nullptr && !elements->empty() ? elements->front().tensor() : tensor();
+  return elements != nullptr && !elements->empty() ? elements->front().tensor()
+                                                   : tensor();
 }
 
 Type Type::Replace(const Bindings& bindings) const {
@@ -85,9 +91,13 @@ void Type::CollectSymbols(std::set<std::string>& symbols) const {
   }
 }
 
-std::optional<int64_t> Type::Numel(const Sizes& sizes) const { return Count(*this, sizes, /*bytes=*/false); }
+std::optional<int64_t> Type::Numel(const Sizes& sizes) const {
+  return Count(*this, sizes, /*bytes=*/false);
+}
 
-std::optional<int64_t> Type::Bytes(const Sizes& sizes) const { return Count(*this, sizes, /*bytes=*/true); }
+std::optional<int64_t> Type::Bytes(const Sizes& sizes) const {
+  return Count(*this, sizes, /*bytes=*/true);
+}
 
 std::string Type::ToString() const { return Print(*this, /*whole=*/true); }
 std::string Type::Brief() const { return Print(*this, /*whole=*/false); }

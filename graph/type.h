@@ -33,8 +33,12 @@ struct TensorType {
   SymInt numel() const { return Product(shape); }
 
   // A tensor on the same device, with no claim about its strides.
-  TensorType With(Shape new_shape) const { return {dtype, std::move(new_shape), {}, device}; }
-  TensorType With(DType new_dtype) const { return {new_dtype, shape, {}, device}; }
+  TensorType With(Shape new_shape) const {
+    return {dtype, std::move(new_shape), {}, device};
+  }
+  TensorType With(DType new_dtype) const {
+    return {new_dtype, shape, {}, device};
+  }
 
   bool operator==(const TensorType&) const = default;
 };
@@ -48,16 +52,24 @@ class Type {
   Type(TensorType tensor) : Type(Rep(std::move(tensor))) {}
   Type(SymInt size) : Type(Rep(std::move(size))) {}
   // NOLINTEND(google-explicit-constructor)
-  static Type Tuple(std::vector<Type> elements) { return Type(Rep(std::move(elements))); }
+  static Type Tuple(std::vector<Type> elements) {
+    return Type(Rep(std::move(elements)));
+  }
   static Type Opaque(std::string text) { return Type(Rep(std::move(text))); }
 
   bool is_unknown() const { return rep_ == nullptr; }
 
   // Each is null for a type of another kind.
-  const TensorType* tensor() const { return std::get_if<TensorType>(rep_.get()); }
+  const TensorType* tensor() const {
+    return std::get_if<TensorType>(rep_.get());
+  }
   const SymInt* size() const { return std::get_if<SymInt>(rep_.get()); }
-  const std::vector<Type>* tuple() const { return std::get_if<std::vector<Type>>(rep_.get()); }
-  const std::string* opaque() const { return std::get_if<std::string>(rep_.get()); }
+  const std::vector<Type>* tuple() const {
+    return std::get_if<std::vector<Type>>(rep_.get());
+  }
+  const std::string* opaque() const {
+    return std::get_if<std::string>(rep_.get());
+  }
 
   // The tensor itself, or the first element of a tuple of tensors.
   const TensorType* leading_tensor() const;

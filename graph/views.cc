@@ -16,7 +16,8 @@ absl::StatusOr<int> IndexedDim(const Node& node) {
   return WrapDim(node.arg("dim").integer(), Self(node).rank());
 }
 
-std::optional<Layout> SliceLayout(const Node& node, const Layout& base, const Sizes& sizes) {
+std::optional<Layout> SliceLayout(const Node& node, const Layout& base,
+                                  const Sizes& sizes) {
   const int dim = DimOf(node, base.rank());
   const SliceRange range = RangeOf(node, base.shape[dim]);
   const auto values = Evaluate({range.start, range.length, range.step}, sizes);
@@ -24,20 +25,25 @@ std::optional<Layout> SliceLayout(const Node& node, const Layout& base, const Si
   return base.Narrowed(dim, (*values)[0], (*values)[1], (*values)[2]);
 }
 
-std::optional<Layout> SelectLayout(const Node& node, const Layout& base, const Sizes& sizes) {
+std::optional<Layout> SelectLayout(const Node& node, const Layout& base,
+                                   const Sizes& sizes) {
   const int dim = DimOf(node, base.rank());
-  const std::optional<int64_t> index = node.arg("index").size()->Evaluate(sizes);
+  const std::optional<int64_t> index =
+      node.arg("index").size()->Evaluate(sizes);
   if (!index) return std::nullopt;
-  return base.Narrowed(dim, *index < 0 ? *index + base.shape[dim] : *index, 1).Without(dim);
+  return base.Narrowed(dim, *index < 0 ? *index + base.shape[dim] : *index, 1)
+      .Without(dim);
 }
 
-std::optional<Layout> PieceLayout(const Node& element, const Layout& base, const Sizes& sizes) {
+std::optional<Layout> PieceLayout(const Node& element, const Layout& base,
+                                  const Sizes& sizes) {
   const Node& split = *element.arg("self").node();
   const std::vector<Type>& pieces = *split.type().tuple();
   const int dim = DimOf(split, base.rank());
   const int64_t count = std::ssize(pieces);
   SymInt start = 0;
-  for (int64_t i = 0; i < (element.arg("index").integer() + count) % count; ++i) {
+  for (int64_t i = 0; i < (element.arg("index").integer() + count) % count;
+       ++i) {
     start = start + pieces[i].tensor()->shape[dim];
   }
   const auto values = Evaluate({start, element.shape()[dim]}, sizes);
@@ -48,17 +54,20 @@ std::optional<Layout> PieceLayout(const Node& element, const Layout& base, const
 }  // namespace
 
 bool IsReshape(const Node& node) {
-  return node.Is("aten.view.default") || node.Is("aten.reshape") || node.Is("aten._unsafe_view");
+  return node.Is("aten.view.default") || node.Is("aten.reshape") ||
+         node.Is("aten._unsafe_view");
 }
 
 bool IsTupleElement(const Node& node) {
-  return node.Is("operator.getitem") && node.inputs().size() == 1 && node.arg("index").is_int() &&
+  return node.Is("operator.getitem") && node.inputs().size() == 1 &&
+         node.arg("index").is_int() &&
          node.inputs()[0]->type().tensor() == nullptr;
 }
 
 bool IsRearrangement(const Node& node) {
-  return node.Is("aten.permute") || node.Is("aten.t") || node.Is("aten.transpose") ||
-         node.Is("aten.squeeze") || node.Is("aten.unsqueeze");
+  return node.Is("aten.permute") || node.Is("aten.t") ||
+         node.Is("aten.transpose") || node.Is("aten.squeeze") ||
+         node.Is("aten.unsqueeze");
 }
 
 absl::StatusOr<DimSources> RearrangedDims(const Node& node) {
@@ -68,7 +77,8 @@ absl::StatusOr<DimSources> RearrangedDims(const Node& node) {
   std::iota(sources.begin(), sources.end(), 0);
   if (node.Is("aten.permute")) {
     const std::vector<int64_t> dims = node.arg("dims").integers();
-    if (std::ssize(dims) != rank) return Invalid("expected ", rank, " dims, got ", dims.size());
+    if (std::ssize(dims) != rank)
+      return Invalid("expected ", rank, " dims, got ", dims.size());
     AC_RETURN_IF_ERROR(DimMask(node.arg("dims"), rank).status());
     for (int i = 0; i < rank; ++i) sources[i] = *WrapDim(dims[i], rank);
   } else if (node.Is("aten.t")) {
@@ -79,12 +89,15 @@ absl::StatusOr<DimSources> RearrangedDims(const Node& node) {
     AC_ASSIGN_OR_RETURN(const int b, WrapDim(node.arg("dim1").integer(), rank));
     if (a != b) std::swap(sources[a], sources[b]);
   } else if (node.Is("aten.unsqueeze")) {
-    AC_ASSIGN_OR_RETURN(const int dim, WrapDim(node.arg("dim").integer(), rank + 1));
+    AC_ASSIGN_OR_RETURN(const int dim,
+                        WrapDim(node.arg("dim").integer(), rank + 1));
     sources.emplace(sources.begin() + dim);
   } else {
-    AC_ASSIGN_OR_RETURN(const std::vector<bool> named, DimMask(node.arg("dim"), rank));
+    AC_ASSIGN_OR_RETURN(const std::vector<bool> named,
+                        DimMask(node.arg("dim"), rank));
     std::erase_if(sources, [&](const std::optional<int>& dim) {
-      return self.shape[*dim] == 1 && (named[*dim] || node.arg("dim").is_none());
+      return self.shape[*dim] == 1 &&
+             (named[*dim] || node.arg("dim").is_none());
     });
   }
   return sources;
@@ -93,7 +106,8 @@ absl::StatusOr<DimSources> RearrangedDims(const Node& node) {
 absl::StatusOr<Shape> SlicedShape(const Node& node) {
   AC_ASSIGN_OR_RETURN(const int dim, IndexedDim(node));
   const SymInt step = node.arg("step").size().value();
-  if (step.is_constant() && step.value() <= 0) return Invalid("the step must be positive");
+  if (step.is_constant() && step.value() <= 0)
+    return Invalid("the step must be positive");
   Shape shape = Self(node).shape;
   shape[dim] = RangeOf(node, shape[dim]).length;
   return shape;
@@ -104,8 +118,10 @@ absl::StatusOr<Shape> SelectedShape(const Node& node) {
   Shape shape = Self(node).shape;
   const SymInt index = node.arg("index").size().value();
   if (index.is_constant() && shape[dim].is_constant() &&
-      (index.value() < -shape[dim].value() || index.value() >= shape[dim].value())) {
-    return Invalid("index ", index.value(), " is out of range for size ", shape[dim].value());
+      (index.value() < -shape[dim].value() ||
+       index.value() >= shape[dim].value())) {
+    return Invalid("index ", index.value(), " is out of range for size ",
+                   shape[dim].value());
   }
   shape.erase(shape.begin() + dim);
   return shape;
@@ -126,22 +142,26 @@ Layout Layout::Contiguous(std::vector<int64_t> shape) {
   layout.strides.assign(layout.shape.size(), 1);
   for (int dim = layout.rank() - 1; dim > 0; --dim) {
     // Overflows only beside a size of 0, where strides mean nothing.
-    __builtin_mul_overflow(layout.strides[dim], layout.shape[dim], &layout.strides[dim - 1]);
+    __builtin_mul_overflow(layout.strides[dim], layout.shape[dim],
+                           &layout.strides[dim - 1]);
   }
   return layout;
 }
 
-std::optional<Layout> Layout::Declared(const TensorType& type, const Sizes& sizes) {
+std::optional<Layout> Layout::Declared(const TensorType& type,
+                                       const Sizes& sizes) {
   std::optional<std::vector<int64_t>> shape = Evaluate(type.shape, sizes);
   if (!shape) return std::nullopt;
   Layout layout = Contiguous(*std::move(shape));
-  if (type.strides) layout.strides = Evaluate(*type.strides, sizes).value_or(layout.strides);
+  if (type.strides)
+    layout.strides = Evaluate(*type.strides, sizes).value_or(layout.strides);
   return layout;
 }
 
 int64_t Layout::numel() const {
   if (std::ranges::count(shape, 0) > 0) return 0;
-  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1},
+                         std::multiplies<>());
 }
 
 bool Layout::is_contiguous() const {
@@ -154,7 +174,8 @@ bool Layout::is_contiguous() const {
   return true;
 }
 
-Layout Layout::Narrowed(int dim, int64_t start, int64_t length, int64_t step) const {
+Layout Layout::Narrowed(int dim, int64_t start, int64_t length,
+                        int64_t step) const {
   Layout result = *this;
   result.offset += start * strides[dim];
   result.shape[dim] = length;
@@ -171,13 +192,15 @@ Layout Layout::Without(int dim) const {
 
 Layout Layout::BroadcastTo(const std::vector<int64_t>& target) const {
   Layout result{target, std::vector<int64_t>(target.size(), 0), offset};
-  for (size_t i = 0, at = target.size() - shape.size(); i < shape.size(); ++i, ++at) {
+  for (size_t i = 0, at = target.size() - shape.size(); i < shape.size();
+       ++i, ++at) {
     if (shape[i] != 1) result.strides[at] = strides[i];
   }
   return result;
 }
 
-std::optional<Layout> Layout::Reshaped(const std::vector<int64_t>& target) const {
+std::optional<Layout> Layout::Reshaped(
+    const std::vector<int64_t>& target) const {
   Layout result = Contiguous(target);
   result.offset = offset;
   if (is_contiguous()) return result;
@@ -201,7 +224,8 @@ std::optional<Layout> Layout::Reshaped(const std::vector<int64_t>& target) const
   return result;
 }
 
-std::optional<std::vector<int64_t>> Evaluate(const Shape& shape, const Sizes& sizes) {
+std::optional<std::vector<int64_t>> Evaluate(const Shape& shape,
+                                             const Sizes& sizes) {
   std::vector<int64_t> values;
   values.reserve(shape.size());
   for (const SymInt& size : shape) {
@@ -212,23 +236,28 @@ std::optional<std::vector<int64_t>> Evaluate(const Shape& shape, const Sizes& si
   return values;
 }
 
-std::optional<Layout> ViewLayout(const Node& node, const Layout& base, const Sizes& sizes) {
+std::optional<Layout> ViewLayout(const Node& node, const Layout& base,
+                                 const Sizes& sizes) {
   if (node.type().tuple() != nullptr) return base;
   if (node.Is("aten.slice")) return SliceLayout(node, base, sizes);
   if (node.Is("aten.select")) return SelectLayout(node, base, sizes);
   if (IsTupleElement(node)) return PieceLayout(node, base, sizes);
-  const std::optional<std::vector<int64_t>> shape = Evaluate(node.shape(), sizes);
+  const std::optional<std::vector<int64_t>> shape =
+      Evaluate(node.shape(), sizes);
   if (!shape) return std::nullopt;
   if (IsReshape(node)) return base.Reshaped(*shape);
   if (!IsRearrangement(node)) return base.BroadcastTo(*shape);
   Layout result{*shape, {}, base.offset};
   const DimSources sources = RearrangedDims(node).value();
-  for (const std::optional<int>& source : sources) result.strides.push_back(source ? base.strides[*source] : 1);
+  for (const std::optional<int>& source : sources)
+    result.strides.push_back(source ? base.strides[*source] : 1);
   return result;
 }
 
-std::optional<Layout> ScatteredLayout(const Node& node, const Layout& base, const Sizes& sizes) {
-  return node.Is("aten.slice_scatter") ? SliceLayout(node, base, sizes) : SelectLayout(node, base, sizes);
+std::optional<Layout> ScatteredLayout(const Node& node, const Layout& base,
+                                      const Sizes& sizes) {
+  return node.Is("aten.slice_scatter") ? SliceLayout(node, base, sizes)
+                                       : SelectLayout(node, base, sizes);
 }
 
 }  // namespace autochunk

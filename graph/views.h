@@ -40,28 +40,34 @@ struct Layout {
 
   static Layout Contiguous(std::vector<int64_t> shape);
   // With the type's strides if it has them. Absent if a size is unknown.
-  static std::optional<Layout> Declared(const TensorType& type, const Sizes& sizes);
+  static std::optional<Layout> Declared(const TensorType& type,
+                                        const Sizes& sizes);
 
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t numel() const;
   bool is_contiguous() const;
 
-  Layout Narrowed(int dim, int64_t start, int64_t length, int64_t step = 1) const;
+  Layout Narrowed(int dim, int64_t start, int64_t length,
+                  int64_t step = 1) const;
   Layout Without(int dim) const;
   Layout BroadcastTo(const std::vector<int64_t>& target) const;
   // Absent if the elements would have to be copied.
   std::optional<Layout> Reshaped(const std::vector<int64_t>& target) const;
 };
 
-std::optional<std::vector<int64_t>> Evaluate(const Shape& shape, const Sizes& sizes);
+std::optional<std::vector<int64_t>> Evaluate(const Shape& shape,
+                                             const Sizes& sizes);
 
 // The layout of the view `node`, given that of the tensor it looks at. A split
 // has the layout of its operand, which its elements then narrow. Absent if the
 // view needs a copy, or a size is unknown.
-std::optional<Layout> ViewLayout(const Node& node, const Layout& base, const Sizes& sizes);
+std::optional<Layout> ViewLayout(const Node& node, const Layout& base,
+                                 const Sizes& sizes);
 
-// The same for the part of `base` that a slice_scatter or select_scatter writes.
-std::optional<Layout> ScatteredLayout(const Node& node, const Layout& base, const Sizes& sizes);
+// The same for the part of `base` that a slice_scatter or select_scatter
+// writes.
+std::optional<Layout> ScatteredLayout(const Node& node, const Layout& base,
+                                      const Sizes& sizes);
 
 }  // namespace autochunk
 

@@ -15,7 +15,8 @@ namespace autochunk {
 // `enter(item)` says whether to go into an item and must say so only once;
 // `dependencies(item)` lists what it needs.
 template <typename Item, typename Enter, typename Dependencies, typename Visit>
-void PostOrder(Item root, const Enter& enter, const Dependencies& dependencies, const Visit& visit) {
+void PostOrder(Item root, const Enter& enter, const Dependencies& dependencies,
+               const Visit& visit) {
   if (!enter(root)) return;
   std::vector<std::pair<Item, size_t>> stack = {{root, 0}};
   while (!stack.empty()) {
@@ -33,7 +34,12 @@ void PostOrder(Item root, const Enter& enter, const Dependencies& dependencies, 
 // PostOrder over the inputs of nodes.
 template <typename Enter, typename Visit>
 void WalkInputs(const Node* root, const Enter& enter, const Visit& visit) {
-  PostOrder(root, enter, [](const Node* node) -> const std::vector<Node*>& { return node->inputs(); }, visit);
+  PostOrder(
+      root, enter,
+      [](const Node* node) -> const std::vector<Node*>& {
+        return node->inputs();
+      },
+      visit);
 }
 
 // Marks the nodes for which `is_source` holds, and all that depend on them.
@@ -42,7 +48,8 @@ NodeMap<bool> Downstream(const Graph& graph, const IsSource& is_source) {
   NodeMap<bool> marked(graph);
   for (const Node* node : graph.nodes()) {
     marked[node] = is_source(*node);
-    for (const Node* input : node->inputs()) marked[node] = marked[node] || marked[input];
+    for (const Node* input : node->inputs())
+      marked[node] = marked[node] || marked[input];
   }
   return marked;
 }

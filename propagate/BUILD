@@ -13,3 +13,12 @@ cc_library(
         "@abseil",
     ],
 )
+
+cc_test(
+    name = "propagate_test",
+    srcs = ["propagate_test.cc"],
+    deps = [
+        ":propagate",
+        "//tests:support",
+    ],
+)

@@ -10,18 +10,27 @@
 namespace autochunk {
 namespace {
 
-bool IsTensorOperand(const Argument& slot) { return slot.node()->type().leading_tensor() != nullptr; }
+bool IsTensorOperand(const Argument& slot) {
+  return slot.node()->type().leading_tensor() != nullptr;
+}
 
 }  // namespace
 
 Signatures SignaturesOf(const Graph& graph, const RuleRegistry& rules) {
   Signatures signatures(graph);
-  for (const Node* node : graph.nodes()) signatures[node] = rules.SignatureOf(*node);
+  for (const Node* node : graph.nodes())
+    signatures[node] = rules.SignatureOf(*node);
   return signatures;
 }
 
-Propagation::Propagation(const Graph& graph, const Signatures& signatures, const NodeMap<Role>& roles, const Node* seed, const AxisCut& axis)
-    : signatures_(&signatures), roles_(roles), meta_(graph), in_loop_(graph), rejected_(graph) {
+Propagation::Propagation(const Graph& graph, const Signatures& signatures,
+                         const NodeMap<Role>& roles, const Node* seed,
+                         const AxisCut& axis)
+    : signatures_(&signatures),
+      roles_(roles),
+      meta_(graph),
+      in_loop_(graph),
+      rejected_(graph) {
   Assign(seed, axis, nullptr);
   Spread(seed);
   for (const Node* node : graph.nodes()) {
@@ -35,7 +44,8 @@ Propagation::Propagation(const Graph& graph, const Signatures& signatures, const
   }
 }
 
-void Propagation::Assign(const Node* node, const AxisCut& axis, const Node* source) {
+void Propagation::Assign(const Node* node, const AxisCut& axis,
+                         const Node* source) {
   const Signature& signature = (*signatures_)[node].value();
   ChunkingMeta& meta = meta_[node].emplace();
   meta.axis = axis;
@@ -44,9 +54,14 @@ void Propagation::Assign(const Node* node, const AxisCut& axis, const Node* sour
   if (!meta.chunk_dim) meta.merge = signature.axes[axis.dim].merge;
 }
 
-Propagation::Visit Propagation::Offer(const Node* node, const DimMap* dims, const Cut& cut, const Node* source) {
-  if (roles_[node] == Role::kAvailable || roles_[node] == Role::kLater || meta_[node]) return Visit::kUnchanged;
-  const std::optional<AxisCut> axis = dims == nullptr ? std::nullopt : (*signatures_)[node]->AxisFor(*dims, cut);
+Propagation::Visit Propagation::Offer(const Node* node, const DimMap* dims,
+                                      const Cut& cut, const Node* source) {
+  if (roles_[node] == Role::kAvailable || roles_[node] == Role::kLater ||
+      meta_[node])
+    return Visit::kUnchanged;
+  const std::optional<AxisCut> axis =
+      dims == nullptr ? std::nullopt
+                      : (*signatures_)[node]->AxisFor(*dims, cut);
   if (!axis) return Visit::kFailed;
   Assign(node, *axis, source);
   return Visit::kChanged;
@@ -56,10 +71,13 @@ void Propagation::Spread(const Node* seed) {
   // Large values go first: they can have only one cut, whereas a small one
   // that disagrees merely waits for the next loop.
   std::array<std::deque<const Node*>, 2> worklists = {{{seed}, {}}};
-  auto offer = [&](const Node* node, const DimMap* dims, const Cut& cut, const Node* source) {
+  auto offer = [&](const Node* node, const DimMap* dims, const Cut& cut,
+                   const Node* source) {
     const Visit visit = Offer(node, dims, cut, source);
-    if (visit == Visit::kChanged) worklists[roles_[node] == Role::kLarge ? 0 : 1].push_back(node);
-    if (visit == Visit::kFailed && !rejected_[node]) rejected_[node].emplace(cut, source);
+    if (visit == Visit::kChanged)
+      worklists[roles_[node] == Role::kLarge ? 0 : 1].push_back(node);
+    if (visit == Visit::kFailed && !rejected_[node])
+      rejected_[node].emplace(cut, source);
   };
   while (!worklists[0].empty() || !worklists[1].empty()) {
     std::deque<const Node*>& worklist = worklists[worklists[0].empty() ? 1 : 0];
@@ -68,23 +86,29 @@ void Propagation::Spread(const Node* seed) {
     node->ForEachSlot([&](const Argument& slot) {
       const std::optional<Cut> cut = CutOfOperand(*node, slot);
       const std::optional<Signature>& producer = (*signatures_)[slot.node()];
-      if (cut) offer(slot.node(), producer ? &producer->result : nullptr, *cut, node);
+      if (cut)
+        offer(slot.node(), producer ? &producer->result : nullptr, *cut, node);
     });
     const std::optional<Cut> cut = meta_[node]->chunk_dim;
     if (!cut) continue;
     for (const Node* user : node->users()) {
       const std::optional<Signature>& signature = (*signatures_)[user];
       user->ForEachSlot([&](const Argument& slot) {
-        if (slot.node() == node) offer(user, signature ? signature->DimsOf(slot) : nullptr, *cut, node);
+        if (slot.node() == node)
+          offer(user, signature ? signature->DimsOf(slot) : nullptr, *cut,
+                node);
       });
     }
   }
 }
 
-std::optional<Cut> Propagation::CutOfOperand(const Node& user, const Argument& slot) const {
+std::optional<Cut> Propagation::CutOfOperand(const Node& user,
+                                             const Argument& slot) const {
   const Signature& signature = (*signatures_)[&user].value();
   const DimMap* dims = signature.DimsOf(slot);
-  return dims == nullptr ? std::nullopt : signature.CutFor(*dims, meta_[&user].value().axis.value());
+  return dims == nullptr
+             ? std::nullopt
+             : signature.CutFor(*dims, meta_[&user].value().axis.value());
 }
 
 const Argument* Propagation::MissingOperand(const Node& node) const {
@@ -93,7 +117,8 @@ const Argument* Propagation::MissingOperand(const Node& node) const {
     const Node* operand = slot.node();
     if (missing != nullptr || roles_[operand] == Role::kAvailable) return;
     // Nothing may read a partial result, nor a chunk in the place of the whole.
-    const bool fits = IsTensorOperand(slot) && in_loop_[operand] && meta_[operand]->chunk_dim &&
+    const bool fits = IsTensorOperand(slot) && in_loop_[operand] &&
+                      meta_[operand]->chunk_dim &&
                       meta_[operand]->chunk_dim == CutOfOperand(node, slot);
     if (!fits) missing = &slot;
   });
@@ -104,18 +129,27 @@ Refusal Propagation::WhyNot(const Node* node) const {
   while (meta_[node] && meta_[node]->axis) {
     const Node* operand = MissingOperand(*node)->node();
     if (in_loop_[operand] && meta_[operand]->merge) {
-      return {"needs-whole-axis", node, absl::StrCat(node->target(), " needs the finished `", operand->name(), "`")};
+      return {"needs-whole-axis", node,
+              absl::StrCat(node->target(), " needs the finished `",
+                           operand->name(), "`")};
     }
     if (in_loop_[operand] || (!meta_[operand] && !rejected_[operand])) {
       return {"conflicting-cuts", node,
-              absl::StrCat(node->target(), " needs other parts of `", operand->name(), "` than the chunk at hand")};
+              absl::StrCat(node->target(), " needs other parts of `",
+                           operand->name(), "` than the chunk at hand")};
     }
     node = operand;
   }
-  if (!(*signatures_)[node]) return {"no-rule", node, absl::StrCat("there is no rule for this call of ", node->target())};
-  if (!rejected_[node]) return {"conflicting-cuts", node, absl::StrCat("the cut does not reach `", node->name(), "`")};
+  if (!(*signatures_)[node])
+    return {"no-rule", node,
+            absl::StrCat("there is no rule for this call of ", node->target())};
+  if (!rejected_[node])
+    return {"conflicting-cuts", node,
+            absl::StrCat("the cut does not reach `", node->name(), "`")};
   const auto& [cut, source] = *rejected_[node];
-  return {"needs-whole-axis", node, absl::StrCat(node->target(), " needs all of dim ", cut.dim, " at once")};
+  return {
+      "needs-whole-axis", node,
+      absl::StrCat(node->target(), " needs all of dim ", cut.dim, " at once")};
 }
 
 }  // namespace autochunk

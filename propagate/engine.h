@@ -29,9 +29,13 @@ enum class Role : uint8_t {
 class Propagation {
  public:
   // Cuts `axis` of `seed`, and whatever must be cut with it.
-  Propagation(const Graph& graph, const Signatures& signatures, const NodeMap<Role>& roles, const Node* seed, const AxisCut& axis);
+  Propagation(const Graph& graph, const Signatures& signatures,
+              const NodeMap<Role>& roles, const Node* seed,
+              const AxisCut& axis);
 
-  const std::optional<ChunkingMeta>& meta(const Node* node) const { return meta_[node]; }
+  const std::optional<ChunkingMeta>& meta(const Node* node) const {
+    return meta_[node];
+  }
 
   // How `user` takes one of its operands; none if whole.
   std::optional<Cut> CutOfOperand(const Node& user, const Argument& slot) const;
@@ -47,7 +51,8 @@ class Propagation {
   enum class Visit : uint8_t { kChanged, kUnchanged, kFailed };
 
   // Tells `node` that `source` cuts the tensor with `dims` in its signature.
-  Visit Offer(const Node* node, const DimMap* dims, const Cut& cut, const Node* source);
+  Visit Offer(const Node* node, const DimMap* dims, const Cut& cut,
+              const Node* source);
   void Assign(const Node* node, const AxisCut& axis, const Node* source);
   void Spread(const Node* seed);
   // The first operand that the loop cannot give to `node`, or null.

@@ -13,3 +13,12 @@ cc_library(
         "@abseil",
     ],
 )
+
+cc_test(
+    name = "rules_test",
+    srcs = ["rules_test.cc"],
+    deps = [
+        ":rules",
+        "//tests:support",
+    ],
+)

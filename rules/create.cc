@@ -8,7 +8,9 @@ namespace autochunk {
 namespace {
 
 std::optional<Signature> Iota(const Node& node) {
-  return Signature{.axes = {{node.shape()[0], Merge::kConcat, /*is_positional=*/true}}, .result = {{0}}};
+  return Signature{
+      .axes = {{node.shape()[0], Merge::kConcat, /*is_positional=*/true}},
+      .result = {{0}}};
 }
 
 // A chunk of iota starts where the chunk does.

@@ -11,6 +11,7 @@ namespace autochunk {
 // Adds one rule for several ops, named as for SchemaTable::Add.
 void AddAll(RuleRegistry& rules, absl::string_view names, const Rule& rule);
 
+void AddBatchedRules(RuleRegistry& rules);
 void AddCreateRules(RuleRegistry& rules);
 void AddIndexRules(RuleRegistry& rules);
 void AddMatmulRules(RuleRegistry& rules);

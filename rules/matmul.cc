@@ -10,23 +10,27 @@ template <int kRank>
 std::optional<Signature> WithBias(const Node& node) {
   Signature signature;
   signature.result = internal::AddAxes(signature, node.shape());
-  const int k = signature.AddAxis({node.arg(1).tensor()->shape.back(), Merge::kSum, /*is_positional=*/true});
-  const DimMap bias = internal::BroadcastDims(node.arg("self"), signature.result);
+  const int k = signature.AddAxis({node.arg(1).tensor()->shape.back(),
+                                   Merge::kSum, /*is_positional=*/true});
+  const DimMap bias =
+      internal::BroadcastDims(node.arg("self"), signature.result);
   DimMap left = signature.result;
   DimMap right = signature.result;
   left[kRank - 1] = right[kRank - 2] = {k};
-  signature.operands = {{&node.arg("self"), bias}, {&node.arg(1), left}, {&node.arg(2), right}};
+  signature.operands = {
+      {&node.arg("self"), bias}, {&node.arg(1), left}, {&node.arg(2), right}};
   return signature;
 }
-
 
 }  // namespace
 
 void AddMatmulRules(RuleRegistry& rules) {
   rules.Add("aten.mm", {Axes("mk,kn->mn"), {{0}, {1}}});
   rules.Add("aten.bmm", {Axes("bmk,bkn->bmn"), {{0}, {1}}});
-  rules.Add("aten.addmm", {WithBias<2>, {{0, 1}, {0, 2}}, internal::EmitWithSelfOnce});
-  rules.Add("aten.baddbmm", {WithBias<3>, {{0, 1}, {0, 2}}, internal::EmitWithSelfOnce});
+  rules.Add("aten.addmm",
+            {WithBias<2>, {{0, 1}, {0, 2}}, internal::EmitWithSelfOnce});
+  rules.Add("aten.baddbmm",
+            {WithBias<3>, {{0, 1}, {0, 2}}, internal::EmitWithSelfOnce});
 }
 
 }  // namespace autochunk

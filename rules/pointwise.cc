@@ -7,12 +7,18 @@ namespace autochunk {
 
 void AddPointwiseRules(RuleRegistry& rules) {
   for (const OpSchema* schema : AllSchemas()) {
-    if (schema->kind == OpKind::kPointwise) rules.Add(schema->name, {Pointwise()});
+    if (schema->kind == OpKind::kPointwise)
+      rules.Add(schema->name, {Pointwise()});
   }
-  auto linear = [&](absl::string_view names, const Linearity& sets) { AddAll(rules, names, {Pointwise(), sets}); };
-  linear("_to_copy clone deg2rad div neg positive rad2deg true_divide prims::convert_element_type "
-         "gelu_backward native_dropout_backward sigmoid_backward silu_backward tanh_backward threshold_backward",
-         {{0}});
+  auto linear = [&](absl::string_view names, const Linearity& sets) {
+    AddAll(rules, names, {Pointwise(), sets});
+  };
+  linear(
+      "_to_copy clone deg2rad div neg positive rad2deg true_divide "
+      "prims::convert_element_type "
+      "gelu_backward native_dropout_backward sigmoid_backward silu_backward "
+      "tanh_backward threshold_backward",
+      {{0}});
   linear("add lerp rsub sub", {{0, 1}});
   linear("mul", {{0}, {1}});
   linear("copy fill", {{1}});

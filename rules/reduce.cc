@@ -17,7 +17,8 @@ SignatureRule Reduce(std::optional<Merge> merge) {
     Signature signature;
     DimMap dims;
     for (size_t dim = 0; dim < shape.size(); ++dim) {
-      const int axis = signature.AddAxis({shape[dim], reduced[dim] ? merge : Merge::kConcat});
+      const int axis = signature.AddAxis(
+          {shape[dim], reduced[dim] ? merge : Merge::kConcat});
       dims.push_back({axis});
       if (!reduced[dim]) {
         signature.result.push_back({axis});
@@ -33,21 +34,29 @@ SignatureRule Reduce(std::optional<Merge> merge) {
 // An index along one dim is the chunk's own plus its offset. An index into the
 // flattened tensor is so only for chunks of the first dim, which is left out.
 std::optional<Signature> ArgReduce(const Node& node) {
-  const bool along_one_dim = std::ranges::count(ReducedDims(node).value(), true) == 1;
-  std::optional<Signature> signature = Reduce(along_one_dim && !node.arg("dim").is_none() ? std::optional(Merge::kIndexOfPrevious) : std::nullopt)(node);
-  for (Axis& axis : signature.value().axes) axis.is_positional = axis.merge != Merge::kConcat;
+  const bool along_one_dim =
+      std::ranges::count(ReducedDims(node).value(), true) == 1;
+  std::optional<Signature> signature =
+      Reduce(along_one_dim && !node.arg("dim").is_none()
+                 ? std::optional(Merge::kIndexOfPrevious)
+                 : std::nullopt)(node);
+  for (Axis& axis : signature.value().axes)
+    axis.is_positional = axis.merge != Merge::kConcat;
   return signature;
 }
 
 Node* EmitArgReduce(Builder& builder, Chunk chunk) {
   Node* index = builder.Add(std::move(chunk.call));
-  return chunk.is_partial ? builder.Call("aten.add.Tensor", {index, builder.Size(chunk.offset)}) : index;
+  return chunk.is_partial ? builder.Call("aten.add.Tensor",
+                                         {index, builder.Size(chunk.offset)})
+                          : index;
 }
 
 // A partial result is not rounded to half precision before it is accumulated.
 Node* EmitWide(Builder& builder, Chunk chunk) {
   const TensorType& type = *chunk.call.type.tensor();
-  if (chunk.is_partial && type.dtype == Self(chunk.whole).dtype && AccumulatorType(type.dtype) != type.dtype) {
+  if (chunk.is_partial && type.dtype == Self(chunk.whole).dtype &&
+      AccumulatorType(type.dtype) != type.dtype) {
     chunk.arg("dtype") = AccumulatorType(type.dtype);
     chunk.call.type = Type();
   }
@@ -65,8 +74,10 @@ Node* EmitMean(Builder& builder, Chunk chunk) {
     count = count * Self(chunk.whole).shape[dim];
     dims.emplace_back(dim);
   }
-  Node* sum = builder.Call("aten.sum.dim_IntList", {chunk.arg("self"), Argument::List(dims), chunk.whole.arg("keepdim")},
-                           {{"dtype", AccumulatorType(chunk.whole.tensor().dtype)}});
+  Node* sum = builder.Call(
+      "aten.sum.dim_IntList",
+      {chunk.arg("self"), Argument::List(dims), chunk.whole.arg("keepdim")},
+      {{"dtype", AccumulatorType(chunk.whole.tensor().dtype)}});
   return builder.Call("aten.div.Tensor", {sum, builder.Size(count)});
 }
 
@@ -78,13 +89,24 @@ void AddReduceRules(RuleRegistry& rules) {
   rules.Add("aten.prod", {Reduce(Merge::kProduct), {}, EmitWide});
   AddAll(rules, "amax any max.default", {Reduce(Merge::kMax)});
   AddAll(rules, "all amin min.default", {Reduce(Merge::kMin)});
-  rules.Add("aten.argmax", {ArgReduce, {}, EmitArgReduce, Ranking{"aten.amax.default", Merge::kMax}});
-  rules.Add("aten.argmin", {ArgReduce, {}, EmitArgReduce, Ranking{"aten.amin.default", Merge::kMin}});
+  rules.Add("aten.argmax", {ArgReduce,
+                            {},
+                            EmitArgReduce,
+                            Ranking{"aten.amax.default", Merge::kMax}});
+  rules.Add("aten.argmin", {ArgReduce,
+                            {},
+                            EmitArgReduce,
+                            Ranking{"aten.amin.default", Merge::kMin}});
   // To cut a dim that these reduce, canonicalization writes them out.
-  AddAll(rules, "logsumexp max.dim min.dim var.correction var.dim var_mean.correction", {Reduce(std::nullopt)});
+  AddAll(rules,
+         "logsumexp max.dim min.dim var.correction var.dim var_mean.correction",
+         {Reduce(std::nullopt)});
 
-  AddAll(rules, "_log_softmax _softmax cummax cummin cumprod logcumsumexp sort topk", {internal::AlongDim});
-  AddAll(rules, "_log_softmax_backward_data _softmax_backward_data cumsum", {internal::AlongDim, {{0}}});
+  AddAll(rules,
+         "_log_softmax _softmax cummax cummin cumprod logcumsumexp sort topk",
+         {internal::AlongDim});
+  AddAll(rules, "_log_softmax_backward_data _softmax_backward_data cumsum",
+         {internal::AlongDim, {{0}}});
 }
 
 }  // namespace autochunk

@@ -15,14 +15,16 @@ bool HasDims(const Type& type) {
   const TensorType* first = type.leading_tensor();
   if (first == nullptr || type.tuple() == nullptr) return first != nullptr;
   return std::ranges::all_of(*type.tuple(), [&](const Type& element) {
-    return element.tensor() != nullptr && element.tensor()->rank() == first->rank();
+    return element.tensor() != nullptr &&
+           element.tensor()->rank() == first->rank();
   });
 }
 
 bool IsFullyTyped(const Node& node) {
-  return HasDims(node.type()) && std::ranges::all_of(node.inputs(), [](const Node* input) {
-    return HasDims(input->type()) || input->type().size() != nullptr;
-  });
+  return HasDims(node.type()) &&
+         std::ranges::all_of(node.inputs(), [](const Node* input) {
+           return HasDims(input->type()) || input->type().size() != nullptr;
+         });
 }
 
 }  // namespace
@@ -34,7 +36,8 @@ void AddAll(RuleRegistry& rules, absl::string_view names, const Rule& rule) {
 const RuleRegistry& RuleRegistry::BuiltIn() {
   static const RuleRegistry* const kRules = [] {
     auto* rules = new RuleRegistry;
-    for (auto* add : {AddCreateRules, AddIndexRules, AddMatmulRules, AddPointwiseRules, AddReduceRules, AddViewRules}) {
+    for (auto* add : {AddBatchedRules, AddCreateRules, AddIndexRules, AddMatmulRules,
+                      AddPointwiseRules, AddReduceRules, AddViewRules}) {
       add(*rules);
     }
     return rules;
@@ -42,17 +45,26 @@ const RuleRegistry& RuleRegistry::BuiltIn() {
   return *kRules;
 }
 
-void RuleRegistry::Add(absl::string_view op, Rule rule) { rules_.insert_or_assign(op, std::move(rule)); }
+void RuleRegistry::Add(absl::string_view op, Rule rule) {
+  rules_.insert_or_assign(op, std::move(rule));
+}
 
 const Rule* RuleRegistry::Find(const Node& node) const {
-  if (node.op() != Op::kCallFunction || node.tags().opaque || node.tags().mutates || !IsFullyTyped(node)) return nullptr;
+  if (node.op() != Op::kCallFunction || node.tags().opaque ||
+      node.tags().mutates || !IsFullyTyped(node))
+    return nullptr;
   if (const OpSchema* schema = FindSchema(node.target())) {
     // A built-in rule relies on its schema.
     const auto found = rules_.find(schema->name);
-    return found != rules_.end() && IsUnderstood(node) ? &found->second : nullptr;
+    return found != rules_.end() && IsUnderstood(node) ? &found->second
+                                                       : nullptr;
   }
-  for (const absl::string_view name : {absl::string_view(node.target()), WithoutOverload(node.target())}) {
-    if (const auto found = rules_.find(name); found != rules_.end()) return &found->second;
+  // An `out` overload writes to its argument.
+  if (std::ranges::count(node.kwargs(), "out", &Keywords::value_type::first) > 0) return nullptr;
+  for (const absl::string_view name :
+       {absl::string_view(node.target()), WithoutOverload(node.target())}) {
+    if (const auto found = rules_.find(name); found != rules_.end())
+      return &found->second;
   }
   static const auto* const kPointwise = new Rule{Pointwise()};
   return node.tags().pointwise ? kPointwise : nullptr;
@@ -63,11 +75,10 @@ std::optional<Signature> RuleRegistry::SignatureOf(const Node& node) const {
   return rule == nullptr ? std::nullopt : rule->signature(node);
 }
 
-std::vector<std::string> RuleRegistry::ops() const {
-  std::vector<std::string> names;
-  for (const auto& [name, rule] : rules_) names.push_back(name);
-  std::ranges::sort(names);
-  return names;
+std::map<std::string, const Rule*> RuleRegistry::All() const {
+  std::map<std::string, const Rule*> all;
+  for (const auto& [name, rule] : rules_) all.emplace(name, &rule);
+  return all;
 }
 
 }  // namespace autochunk

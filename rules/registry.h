@@ -1,9 +1,9 @@
 #ifndef AUTOCHUNK_RULES_REGISTRY_H_
 #define AUTOCHUNK_RULES_REGISTRY_H_
 
+#include <map>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/container/node_hash_map.h"
 #include "absl/strings/string_view.h"
@@ -28,8 +28,8 @@ class RuleRegistry {
 
   std::optional<Signature> SignatureOf(const Node& node) const;
 
-  // Sorted.
-  std::vector<std::string> ops() const;
+  // By op.
+  std::map<std::string, const Rule*> All() const;
 
  private:
   absl::node_hash_map<std::string, Rule> rules_;

@@ -19,12 +19,15 @@ std::vector<const Argument*> TensorSlots(const Node& node) {
   return slots;
 }
 
-std::optional<Signature> FromNotation(const Node& node, const std::vector<std::string>& operands, const std::string& result) {
+std::optional<Signature> FromNotation(const Node& node,
+                                      const std::vector<std::string>& operands,
+                                      const std::string& result) {
   const std::vector<const Argument*> slots = TensorSlots(node);
   if (slots.size() != operands.size()) return std::nullopt;
   Signature signature;
   std::map<char, int> axes;
-  auto bind = [&](const std::string& letters, const Shape& shape) -> std::optional<DimMap> {
+  auto bind = [&](const std::string& letters,
+                  const Shape& shape) -> std::optional<DimMap> {
     if (letters.size() != shape.size()) return std::nullopt;
     DimMap dims(shape.size());
     for (size_t dim = 0; dim < shape.size(); ++dim) {
@@ -32,11 +35,13 @@ std::optional<Signature> FromNotation(const Node& node, const std::vector<std::s
       if (letter == '_' || shape[dim] == 1) continue;
       if (!axes.contains(letter)) {
         const bool is_kept = result.find(letter) != std::string::npos;
-        axes[letter] = signature.AddAxis({shape[dim], is_kept ? Merge::kConcat : Merge::kSum});
+        axes[letter] = signature.AddAxis(
+            {shape[dim], is_kept ? Merge::kConcat : Merge::kSum});
       }
       Axis& axis = signature.axes[axes[letter]];
       // A diagonal, or a size that does not fit the notation, cannot be cut.
-      if (letters.find(letter) != dim || ProvablyDiffer(axis.size, shape[dim])) axis.merge.reset();
+      if (letters.find(letter) != dim || ProvablyDiffer(axis.size, shape[dim]))
+        axis.merge.reset();
       dims[dim] = {axes[letter]};
     }
     return dims;
@@ -51,7 +56,8 @@ std::optional<Signature> FromNotation(const Node& node, const std::vector<std::s
   if (!dims) return std::nullopt;
   signature.result = *std::move(dims);
   // No operand would tell the op how much of such a dim to make.
-  for (size_t i = shared; i < signature.axes.size(); ++i) signature.axes[i].merge.reset();
+  for (size_t i = shared; i < signature.axes.size(); ++i)
+    signature.axes[i].merge.reset();
   return signature;
 }
 
@@ -67,21 +73,27 @@ Argument& Chunk::arg(absl::string_view name) {
 }
 
 SignatureRule Axes(absl::string_view notation) {
-  const std::pair<std::string, std::string> sides = absl::StrSplit(absl::StrReplaceAll(notation, {{" ", ""}}), "->");
+  const std::pair<std::string, std::string> sides =
+      absl::StrSplit(absl::StrReplaceAll(notation, {{" ", ""}}), "->");
   const std::vector<std::string> operands = absl::StrSplit(sides.first, ',');
-  return [operands, result = sides.second](const Node& node) { return FromNotation(node, operands, result); };
+  return [operands, result = sides.second](const Node& node) {
+    return FromNotation(node, operands, result);
+  };
 }
 
 SignatureRule Pointwise() {
   return [](const Node& node) -> std::optional<Signature> {
     for (const Argument* slot : TensorSlots(node)) {
-      if (!ExpectBroadcastsTo(slot->node()->shape(), node.shape()).ok()) return std::nullopt;
+      if (!ExpectBroadcastsTo(slot->node()->shape(), node.shape()).ok())
+        return std::nullopt;
     }
-    return internal::Aligned(node, std::vector<bool>(node.shape().size()), /*broadcasts=*/true);
+    return internal::Aligned(node, std::vector<bool>(node.shape().size()),
+                             /*broadcasts=*/true);
   };
 }
 
-Signature internal::Aligned(const Node& node, const std::vector<bool>& whole, bool broadcasts) {
+Signature internal::Aligned(const Node& node, const std::vector<bool>& whole,
+                            bool broadcasts) {
   const Shape& shape = node.shape();
   Signature signature;
   for (size_t dim = 0; dim < shape.size(); ++dim) {
@@ -92,7 +104,8 @@ Signature internal::Aligned(const Node& node, const std::vector<bool>& whole, bo
   for (const Argument* slot : TensorSlots(node)) {
     const Shape& own = slot->node()->shape();
     DimMap dims(own.size());
-    for (size_t dim = 0, at = shape.size() - own.size(); dim < own.size(); ++dim, ++at) {
+    for (size_t dim = 0, at = shape.size() - own.size(); dim < own.size();
+         ++dim, ++at) {
       if (broadcasts && own[dim] == 1) continue;
       if (own[dim] != shape[at]) signature.axes[at].merge.reset();
       dims[dim] = {static_cast<int>(at)};
@@ -128,8 +141,11 @@ DimMap internal::BroadcastDims(const Argument& operand, const DimMap& dims) {
 Node* internal::EmitWithSelfOnce(Builder& builder, Chunk chunk) {
   if (chunk.is_partial) {
     Node* self = chunk.arg("self").node();
-    Node* offset = builder.Full(self->tensor().With(Shape()).With(DType::kI64), builder.Size(chunk.offset));
-    chunk.arg("self") = builder.Where(builder.Call("aten.eq.Scalar", {offset, 0}), self, builder.Full(self->tensor().With(Shape()), 0));
+    Node* offset = builder.Full(self->tensor().With(Shape()).With(DType::kI64),
+                                builder.Size(chunk.offset));
+    chunk.arg("self") =
+        builder.Where(builder.Call("aten.eq.Scalar", {offset, 0}), self,
+                      builder.Full(self->tensor().With(Shape()), 0));
   }
   return builder.Add(std::move(chunk.call));
 }

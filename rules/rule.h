@@ -24,7 +24,8 @@ using Linearity = std::vector<std::vector<size_t>>;
 // One chunk of a node, about to be added to a graph.
 struct Chunk {
   const Node& whole;
-  NodeSpec call;  // The same call on its operands' chunks, with the chunk's type.
+  NodeSpec
+      call;  // The same call on its operands' chunks, with the chunk's type.
   bool is_partial;  // Whether chunks are merged other than by concatenation.
   // The range of a positional axis that the chunk covers.
   SymInt offset;
@@ -65,7 +66,8 @@ namespace internal {
 // The signature of an op whose operands line up with its result, from the
 // right, on every dim but those marked in `whole`. A dim on which an operand
 // has another size is needed whole too, unless `broadcasts` and that size is 1.
-Signature Aligned(const Node& node, const std::vector<bool>& whole, bool broadcasts);
+Signature Aligned(const Node& node, const std::vector<bool>& whole,
+                  bool broadcasts);
 
 // Aligned but for the dim that the argument `dim` names.
 std::optional<Signature> AlongDim(const Node& node);

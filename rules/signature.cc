@@ -9,7 +9,8 @@ namespace autochunk {
 namespace {
 
 // The sizes of the factors before and after the one at `position`.
-std::pair<SymInt, SymInt> Around(const std::vector<Axis>& axes, const Factors& factors, size_t position) {
+std::pair<SymInt, SymInt> Around(const std::vector<Axis>& axes,
+                                 const Factors& factors, size_t position) {
   SymInt before = 1;
   SymInt after = 1;
   for (size_t i = 0; i < factors.size(); ++i) {
@@ -39,7 +40,8 @@ const DimMap* Signature::DimsOf(const Argument& slot) const {
   return found == operands.end() ? nullptr : &found->dims;
 }
 
-std::optional<AxisCut> Signature::AxisFor(const DimMap& dims, const Cut& cut) const {
+std::optional<AxisCut> Signature::AxisFor(const DimMap& dims,
+                                          const Cut& cut) const {
   const Factors& factors = dims[cut.dim];
   for (size_t i = 0; i < factors.size(); ++i) {
     const auto [before, after] = Around(axes, factors, i);
@@ -53,11 +55,13 @@ std::optional<AxisCut> Signature::AxisFor(const DimMap& dims, const Cut& cut) co
   return std::nullopt;
 }
 
-std::optional<Cut> Signature::CutFor(const DimMap& dims, const AxisCut& axis) const {
+std::optional<Cut> Signature::CutFor(const DimMap& dims,
+                                     const AxisCut& axis) const {
   for (int dim = 0; dim < std::ssize(dims); ++dim) {
     const auto* found = std::ranges::find(dims[dim], axis.dim);
     if (found == dims[dim].end()) continue;
-    const auto [before, after] = Around(axes, dims[dim], found - dims[dim].begin());
+    const auto [before, after] =
+        Around(axes, dims[dim], found - dims[dim].begin());
     return Cut{dim, before * axis.outer, axis.inner * after};
   }
   return std::nullopt;
@@ -66,13 +70,15 @@ std::optional<Cut> Signature::CutFor(const DimMap& dims, const AxisCut& axis) co
 std::string Signature::ToString() const {
   std::string text;
   for (const Operand& operand : operands) {
-    absl::StrAppend(&text, &operand == operands.data() ? "" : ",", Letters(operand.dims));
+    absl::StrAppend(&text, &operand == operands.data() ? "" : ",",
+                    Letters(operand.dims));
   }
   absl::StrAppend(&text, "->", Letters(result));
   for (int i = 0; i < std::ssize(axes); ++i) {
     const std::optional<Merge> merge = axes[i].merge;
     if (merge == Merge::kConcat) continue;
-    absl::StrAppend(&text, ", ", std::string(1, Letter(i)), ": ", merge ? MergeName(*merge) : "whole");
+    absl::StrAppend(&text, ", ", std::string(1, Letter(i)), ": ",
+                    merge ? MergeName(*merge) : "whole");
   }
   return text;
 }

@@ -1,6 +1,7 @@
-// An axis signature says which dims of an op's operands and result share a loop.
-// For `mk,kn->mn`, cutting m anywhere cuts it everywhere, so forward, backward
-// and sideways propagation are one function: dim to axis, axis to other dims.
+// An axis signature says which dims of an op's operands and result share a
+// loop. For `mk,kn->mn`, cutting m anywhere cuts it everywhere, so forward,
+// backward and sideways propagation are one function: dim to axis, axis to
+// other dims.
 
 #ifndef AUTOCHUNK_RULES_SIGNATURE_H_
 #define AUTOCHUNK_RULES_SIGNATURE_H_
@@ -16,8 +17,8 @@
 
 namespace autochunk {
 
-// A dim seen as [outer, extent, inner], of which a loop cuts the middle. Rows of
-// a [B*T, V] tensor that are cut along T have outer = B.
+// A dim seen as [outer, extent, inner], of which a loop cuts the middle. Rows
+// of a [B*T, V] tensor that are cut along T have outer = B.
 struct Cut {
   int dim = 0;
   SymInt outer = 1;

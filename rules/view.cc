@@ -13,14 +13,17 @@ namespace {
 // One side of a reshape: the dims whose factors have yet to be named.
 class Unfactored {
  public:
-  explicit Unfactored(const Shape& shape) : outer_(shape.size()), inner_(shape.size()) {
+  explicit Unfactored(const Shape& shape)
+      : outer_(shape.size()), inner_(shape.size()) {
     for (size_t dim = 0; dim < shape.size(); ++dim) {
       if (shape[dim] != 1) rest_.emplace_back(dim, shape[dim]);
     }
   }
 
   bool empty() const { return rest_.empty(); }
-  const SymInt& next(bool front) const { return (front ? rest_.front() : rest_.back()).second; }
+  const SymInt& next(bool front) const {
+    return (front ? rest_.front() : rest_.back()).second;
+  }
 
   // Takes `axis`, whose size divides next(front), off that end.
   void Take(bool front, int axis, const SymInt& size) {
@@ -32,9 +35,11 @@ class Unfactored {
 
   // What is left matches no factor of the other side, and stays whole.
   DimMap Finish(Signature& signature) && {
-    for (const auto& [dim, size] : rest_) outer_[dim].push_back(signature.AddAxis({size, std::nullopt}));
+    for (const auto& [dim, size] : rest_)
+      outer_[dim].push_back(signature.AddAxis({size, std::nullopt}));
     for (size_t dim = 0; dim < outer_.size(); ++dim) {
-      outer_[dim].insert(outer_[dim].end(), inner_[dim].rbegin(), inner_[dim].rend());
+      outer_[dim].insert(outer_[dim].end(), inner_[dim].rbegin(),
+                         inner_[dim].rend());
     }
     return std::move(outer_);
   }
@@ -69,7 +74,8 @@ std::optional<Signature> Reshape(const Node& node) {
 
 // A chunk need not have the strides that let `view` do without a copy.
 Node* EmitReshape(Builder& builder, Chunk chunk) {
-  return builder.Reshape(chunk.arg("self").node(), chunk.call.type.tensor()->shape);
+  return builder.Reshape(chunk.arg("self").node(),
+                         chunk.call.type.tensor()->shape);
 }
 
 Signature FromSources(const Node& node, const DimSources& sources) {
@@ -77,13 +83,17 @@ Signature FromSources(const Node& node, const DimSources& sources) {
   DimMap dims(Self(node).shape.size());
   for (const std::optional<int>& source : sources) {
     Factors& factors = signature.result.emplace_back();
-    if (source) dims[*source] = factors = {signature.AddAxis({Self(node).shape[*source]})};
+    if (source)
+      dims[*source] =
+          factors = {signature.AddAxis({Self(node).shape[*source]})};
   }
   signature.operands = {{&node.arg("self"), std::move(dims)}};
   return signature;
 }
 
-std::optional<Signature> Rearrange(const Node& node) { return FromSources(node, RearrangedDims(node).value()); }
+std::optional<Signature> Rearrange(const Node& node) {
+  return FromSources(node, RearrangedDims(node).value());
+}
 
 std::optional<Signature> Select(const Node& node) {
   const int removed = DimOf(node, Self(node).rank());
@@ -96,7 +106,8 @@ std::optional<Signature> Select(const Node& node) {
 
 std::optional<Signature> Element(const Node& node) {
   if (!IsTupleElement(node)) return std::nullopt;
-  return internal::Aligned(node, std::vector<bool>(node.shape().size()), /*broadcasts=*/false);
+  return internal::Aligned(node, std::vector<bool>(node.shape().size()),
+                           /*broadcasts=*/false);
 }
 
 }  // namespace
@@ -104,9 +115,11 @@ std::optional<Signature> Element(const Node& node) {
 void AddViewRules(RuleRegistry& rules) {
   const Linearity linear = {{0}};
   AddAll(rules, "alias detach", {Pointwise(), linear});
-  AddAll(rules, "_unsafe_view reshape view.default", {Reshape, linear, EmitReshape});
+  AddAll(rules, "_unsafe_view reshape view.default",
+         {Reshape, linear, EmitReshape});
   AddAll(rules, "permute t transpose unsqueeze", {Rearrange, linear});
-  AddAll(rules, "slice split.Tensor split_with_sizes", {internal::AlongDim, linear});
+  AddAll(rules, "slice split.Tensor split_with_sizes",
+         {internal::AlongDim, linear});
   // As a reshape, because a chunk of one row must not lose that dim.
   rules.Add("aten.squeeze", {Rearrange, linear, EmitReshape});
   rules.Add("aten.expand", {Pointwise(), linear, internal::EmitWithChunkShape});

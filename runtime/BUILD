@@ -19,3 +19,12 @@ cc_library(
         "@eigen",
     ],
 )
+
+cc_test(
+    name = "runtime_test",
+    srcs = ["runtime_test.cc"],
+    deps = [
+        ":runtime",
+        "//tests:support",
+    ],
+)

@@ -12,7 +12,8 @@ void AddCreateKernels(KernelTable& table) {
   table.Add("prims::iota", [](const Call& call) {
     const auto start = call.operand("start").At<int64_t>(0);
     const auto step = call.operand("step").At<int64_t>(0);
-    for (int64_t i = 0; i < call.result().shape()[0]; ++i) call.result().Set(i, start + i * step);
+    for (int64_t i = 0; i < call.result().shape()[0]; ++i)
+      call.result().Set(i, start + i * step);
     return absl::OkStatus();
   });
 }

@@ -20,11 +20,15 @@ namespace {
 absl::Status CheckNode(const Node& node, const Sizes& sizes) {
   if (node.op() == Op::kOutput) return absl::OkStatus();
   if (node.op() == Op::kGetAttr) {
-    if (node.graph().FindSubgraph(node.target()) != nullptr) return absl::OkStatus();
-    return absl::UnimplementedError(absl::StrCat("the value of self.", node.target(), " is not in the graph"));
+    if (node.graph().FindSubgraph(node.target()) != nullptr)
+      return absl::OkStatus();
+    return absl::UnimplementedError(absl::StrCat(
+        "the value of self.", node.target(), " is not in the graph"));
   }
   if (const SymInt* size = node.type().size()) {
-    return size->Evaluate(sizes) ? absl::OkStatus() : Invalid("the size ", size->ToString(), " has no value");
+    return size->Evaluate(sizes)
+               ? absl::OkStatus()
+               : Invalid("the size ", size->ToString(), " has no value");
   }
   if (IsLoop(node)) {
     AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(node));
@@ -32,12 +36,19 @@ absl::Status CheckNode(const Node& node, const Sizes& sizes) {
   }
   const TensorType* tensor = node.type().leading_tensor();
   if (node.op() == Op::kPlaceholder) {
-    if (node.users().empty() || (node.type().tensor() != nullptr && IsArithmetic(tensor->dtype))) return absl::OkStatus();
-    return absl::UnimplementedError(absl::StrCat("the executor takes no input of type ", node.type().Brief()));
+    if (node.users().empty() ||
+        (node.type().tensor() != nullptr && IsArithmetic(tensor->dtype)))
+      return absl::OkStatus();
+    return absl::UnimplementedError(absl::StrCat(
+        "the executor takes no input of type ", node.type().Brief()));
   }
-  const bool has_kernel = HasKind(node, OpKind::kView) || KernelTable::BuiltIn().Find(node) != nullptr;
-  if (has_kernel && tensor != nullptr && !InferType(node).value_or(Type()).is_unknown()) return absl::OkStatus();
-  return absl::UnimplementedError(absl::StrCat("the executor cannot run this call of ", node.target()));
+  const bool has_kernel = HasKind(node, OpKind::kView) ||
+                          KernelTable::BuiltIn().Find(node) != nullptr;
+  if (has_kernel && tensor != nullptr &&
+      !InferType(node).value_or(Type()).is_unknown())
+    return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat("the executor cannot run this call of ", node.target()));
 }
 
 // Where a product goes, in the place of a tensor of its own.
@@ -50,9 +61,15 @@ struct Destination {
 class Frame {
  public:
   Frame(const Graph& graph, const Sizes& sizes, Allocator& allocator)
-      : graph_(graph.Clone(sizes)), sizes_(sizes), allocator_(allocator), values_(graph_), destinations_(graph_) {}
+      : graph_(graph.Clone(sizes)),
+        sizes_(sizes),
+        allocator_(allocator),
+        values_(graph_),
+        destinations_(graph_) {}
 
-  void SetDestination(const Node& product, Destination destination) { destinations_[graph_.Find(product.name())] = std::move(destination); }
+  void SetDestination(const Node& product, Destination destination) {
+    destinations_[graph_.Find(product.name())] = std::move(destination);
+  }
 
   absl::StatusOr<std::vector<Tensor>> Run(const std::vector<Tensor>& inputs) {
     AC_RETURN_IF_ERROR(Bind(inputs));
@@ -62,7 +79,9 @@ class Frame {
       // Kernels trust shapes, which symbols may have hidden from the verifier.
       AC_RETURN_IF_ERROR(InferAndCheck(*node));
       if (node->op() == Op::kCallFunction && node->type().size() == nullptr) {
-        AC_RETURN_IF_ERROR(Within(absl::StrCat("`", node->name(), "` (", node->target(), ")"), Compute(*node)));
+        AC_RETURN_IF_ERROR(
+            Within(absl::StrCat("`", node->name(), "` (", node->target(), ")"),
+                   Compute(*node)));
       }
       for (const Node* input : node->inputs()) {
         if (++uses[input] == input->users().size()) values_[input].clear();
@@ -71,7 +90,9 @@ class Frame {
     }
     std::vector<Tensor> outputs;
     for (const Argument& result : graph_.results()) {
-      if (result.node() != nullptr) outputs.insert(outputs.end(), values_[result.node()].begin(), values_[result.node()].end());
+      if (result.node() != nullptr)
+        outputs.insert(outputs.end(), values_[result.node()].begin(),
+                       values_[result.node()].end());
     }
     return outputs;
   }
@@ -82,18 +103,24 @@ class Frame {
     for (const Node* input : graph_.inputs()) {
       const TensorType* type = input->type().tensor();
       if (type == nullptr || !IsArithmetic(type->dtype)) continue;
-      if (next == inputs.size() || inputs[next].dtype != type->dtype || inputs[next].shape() != Evaluate(type->shape, {})) {
-        return Invalid("input `", input->name(), "` needs a tensor of type ", input->type().Brief());
+      if (next == inputs.size() || inputs[next].dtype != type->dtype ||
+          inputs[next].shape() != Evaluate(type->shape, {})) {
+        return Invalid("input `", input->name(), "` needs a tensor of type ",
+                       input->type().Brief());
       }
       values_[input] = {inputs[next++]};
     }
-    return next == inputs.size() ? absl::OkStatus() : Invalid("there are more tensors than inputs");
+    return next == inputs.size()
+               ? absl::OkStatus()
+               : Invalid("there are more tensors than inputs");
   }
 
   absl::StatusOr<Tensor> Allocate(const TensorType& type) {
     std::optional<std::vector<int64_t>> shape = Evaluate(type.shape, {});
-    if (!shape) return Invalid("the shape ", ToString(type.shape), " has no value");
-    return allocator_.Allocate(type.dtype, Layout::Contiguous(*std::move(shape)));
+    if (!shape)
+      return Invalid("the shape ", ToString(type.shape), " has no value");
+    return allocator_.Allocate(type.dtype,
+                               Layout::Contiguous(*std::move(shape)));
   }
 
   absl::Status Compute(const Node& node) {
@@ -102,13 +129,18 @@ class Frame {
     if (const std::optional<Destination>& destination = destinations_[&node]) {
       results = {destination->tensor};
       const Call call{node, values_, results};
-      MatmulInto(results[0], call.operand("self"), call.operand("mat2"), 1, destination->adds ? 1 : 0);
+      MatmulInto(results[0], call.operand("self"), call.operand("mat2"), 1,
+                 destination->adds ? 1 : 0);
       return absl::OkStatus();
     }
-    for (const Type& type : node.type().tuple() != nullptr ? *node.type().tuple() : std::vector{node.type()}) {
+    for (const Type& type : node.type().tuple() != nullptr
+                                ? *node.type().tuple()
+                                : std::vector{node.type()}) {
       AC_ASSIGN_OR_RETURN(results.emplace_back(), Allocate(*type.tensor()));
     }
-    return IsLoop(node) ? RunLoop(node) : (*KernelTable::BuiltIn().Find(node))({node, values_, results});
+    return IsLoop(node)
+               ? RunLoop(node)
+               : (*KernelTable::BuiltIn().Find(node))({node, values_, results});
   }
 
   absl::Status View(const Node& node) {
@@ -116,7 +148,8 @@ class Frame {
     if (ViewBase(&node) == &node) {
       const int64_t count = std::ssize(source);
       values_[&node] = {source[(node.arg("index").integer() + count) % count]};
-    } else if (std::optional<Layout> layout = ViewLayout(node, source[0].layout, {})) {
+    } else if (std::optional<Layout> layout =
+                   ViewLayout(node, source[0].layout, {})) {
       values_[&node] = {source[0].View(*std::move(layout))};
     } else {
       AC_ASSIGN_OR_RETURN(const Tensor copy, Allocate(node.tensor()));
@@ -131,20 +164,27 @@ class Frame {
     const int64_t extent = loop.extent.value();
     for (int64_t offset = 0, size = 0; offset < extent; offset += size) {
       size = std::min(loop.chunk_size.value(), extent - offset);
-      auto chunk = [&](const Tensor& whole, int dim) { return whole.View(whole.layout.Narrowed(dim, offset, size)); };
+      auto chunk = [&](const Tensor& whole, int dim) {
+        return whole.View(whole.layout.Narrowed(dim, offset, size));
+      };
       std::vector<Tensor> inputs;
       for (size_t i = 0; i < loop.inputs.size(); ++i) {
         const std::optional<int> dim = loop.slices[i];
-        for (const Tensor& input : values_[loop.inputs[i]]) inputs.push_back(dim ? chunk(input, *dim) : input);
+        for (const Tensor& input : values_[loop.inputs[i]])
+          inputs.push_back(dim ? chunk(input, *dim) : input);
       }
-      Frame body(*loop.body, loop.SizesOfChunk(sizes_, offset, size), allocator_);
+      Frame body(*loop.body, loop.SizesOfChunk(sizes_, offset, size),
+                 allocator_);
       Value targets = values_[&node];
       const Arguments declared = body.graph_.results();
       for (size_t i = 0; i < targets.size(); ++i) {
         const bool concatenates = loop.results[i].merge == Merge::kConcat;
         if (concatenates) targets[i] = chunk(targets[i], loop.results[i].dim);
-        if (targets[i].shape() != Evaluate(declared[i].tensor()->shape, {})) return Invalid("result ", i, " of the body does not fit its place");
-        if (const Node* product = loop.DirectProduct(i)) body.SetDestination(*product, {targets[i], !concatenates && offset > 0});
+        if (targets[i].shape() != Evaluate(declared[i].tensor()->shape, {}))
+          return Invalid("result ", i, " of the body does not fit its place");
+        if (const Node* product = loop.DirectProduct(i))
+          body.SetDestination(*product,
+                              {targets[i], !concatenates && offset > 0});
       }
       AC_ASSIGN_OR_RETURN(const std::vector<Tensor> parts, body.Run(inputs));
       MergeChunk(loop, targets, parts, /*is_first=*/offset == 0);
@@ -153,14 +193,16 @@ class Frame {
   }
 
   // Last first: an index is compared by the value before it, as that was.
-  static void MergeChunk(const Loop& loop, const Value& targets, const Value& parts, bool is_first) {
+  static void MergeChunk(const Loop& loop, const Value& targets,
+                         const Value& parts, bool is_first) {
     for (size_t i = targets.size(); i-- > 0;) {
       const Merge merge = loop.results[i].merge;
       if (loop.DirectProduct(i) != nullptr) continue;
       if (is_first || merge == Merge::kConcat) {
         CopyInto(targets[i], parts[i]);
       } else if (merge == Merge::kIndexOfPrevious) {
-        MergeIndex(&targets[i - 1], &parts[i - 1], loop.results[i - 1].merge == Merge::kMax);
+        MergeIndex(&targets[i - 1], &parts[i - 1],
+                   loop.results[i - 1].merge == Merge::kMax);
       } else {
         MergeInto(targets[i], parts[i], merge);
       }
@@ -170,12 +212,15 @@ class Frame {
   // Each argument points to a value and the index after it.
   static void MergeIndex(const Tensor* best, const Tensor* part, bool is_max) {
     WithExactType(best->dtype, [&]<typename T>(T) {
-      Runs({best[0].layout, best[1].layout, part[0].layout, part[1].layout}).ForEachElement([&](const autochunk::Run& at) {
-        const T old = best[0].At<T>(at.offsets[0]);
-        const T challenger = part[0].At<T>(at.offsets[2]);
-        const bool is_behind = is_max ? challenger <= old : challenger >= old;
-        if (!is_behind && !std::isnan(old)) best[1].Set(at.offsets[1], part[1].At<int64_t>(at.offsets[3]));
-      });
+      Runs({best[0].layout, best[1].layout, part[0].layout, part[1].layout})
+          .ForEachElement([&](const autochunk::Run& at) {
+            const T old = best[0].At<T>(at.offsets[0]);
+            const T challenger = part[0].At<T>(at.offsets[2]);
+            const bool is_behind =
+                is_max ? challenger <= old : challenger >= old;
+            if (!is_behind && !std::isnan(old))
+              best[1].Set(at.offsets[1], part[1].At<int64_t>(at.offsets[3]));
+          });
     });
   }
 
@@ -191,15 +236,22 @@ class Frame {
 absl::Status CheckExecutable(const Graph& graph, const Sizes& sizes) {
   std::set<std::string> symbols;
   for (const Node* node : graph.nodes()) node->type().CollectSymbols(symbols);
-  std::erase_if(symbols, [&](const std::string& name) { return sizes.contains(name); });
-  if (!symbols.empty()) return Invalid("running the graph needs a value for each size: ", absl::StrJoin(symbols, ", "));
+  std::erase_if(symbols,
+                [&](const std::string& name) { return sizes.contains(name); });
+  if (!symbols.empty())
+    return Invalid("running the graph needs a value for each size: ",
+                   absl::StrJoin(symbols, ", "));
   for (const Node* node : graph.nodes()) {
-    AC_RETURN_IF_ERROR(Within(absl::StrCat("`", node->name(), "`"), CheckNode(*node, sizes)));
+    AC_RETURN_IF_ERROR(
+        Within(absl::StrCat("`", node->name(), "`"), CheckNode(*node, sizes)));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Tensor>> Execute(const Graph& graph, const Sizes& sizes, const std::vector<Tensor>& inputs, Allocator& allocator) {
+absl::StatusOr<std::vector<Tensor>> Execute(const Graph& graph,
+                                            const Sizes& sizes,
+                                            const std::vector<Tensor>& inputs,
+                                            Allocator& allocator) {
   AC_RETURN_IF_ERROR(CheckExecutable(graph, sizes));
   return Frame(graph, sizes, allocator).Run(inputs);
 }

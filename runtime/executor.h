@@ -18,7 +18,10 @@ absl::Status CheckExecutable(const Graph& graph, const Sizes& sizes);
 
 // `inputs` has a tensor for each input of the graph that is one, and so has the
 // result for each output.
-absl::StatusOr<std::vector<Tensor>> Execute(const Graph& graph, const Sizes& sizes, const std::vector<Tensor>& inputs, Allocator& allocator);
+absl::StatusOr<std::vector<Tensor>> Execute(const Graph& graph,
+                                            const Sizes& sizes,
+                                            const std::vector<Tensor>& inputs,
+                                            Allocator& allocator);
 
 }  // namespace autochunk
 

@@ -30,23 +30,29 @@ struct Lookup {
   std::optional<Tensor> mask;
 
   // Calls `visit(offset in self, offset in other)` for each element.
-  absl::Status ForEach(const Layout& other, absl::FunctionRef<void(int64_t, int64_t)> visit) const {
+  absl::Status ForEach(const Layout& other,
+                       absl::FunctionRef<void(int64_t, int64_t)> visit) const {
     std::vector<Layout> layouts = {base, other.BroadcastTo(base.shape)};
     for (const Index& index : indices) layouts.push_back(index.values.layout);
     if (mask) layouts.push_back(mask->layout.BroadcastTo(base.shape));
-    if (layouts.size() > Run::kMaxTensors) return absl::UnimplementedError("the executor takes fewer indices");
+    if (layouts.size() > Run::kMaxTensors)
+      return absl::UnimplementedError("the executor takes fewer indices");
     absl::Status status;
     Runs(std::move(layouts)).ForEachElement([&](const Run& element) {
-      if (!status.ok() || (mask && mask->At<int64_t>(element.offsets[2 + indices.size()]) == 0)) return;
+      if (!status.ok() ||
+          (mask && mask->At<int64_t>(element.offsets[2 + indices.size()]) == 0))
+        return;
       int64_t offset = element.offsets[0];
       for (size_t i = 0; i < indices.size(); ++i) {
         const int64_t size = self.shape()[indices[i].dim];
-        const auto value = indices[i].values.At<int64_t>(element.offsets[2 + i]);
+        const auto value =
+            indices[i].values.At<int64_t>(element.offsets[2 + i]);
         if (value >= size || value < (wraps ? -size : 0)) {
           status = Invalid("index ", value, " is out of range for size ", size);
           return;
         }
-        offset += (value < 0 ? value + size : value) * self.layout.strides[indices[i].dim];
+        offset += (value < 0 ? value + size : value) *
+                  self.layout.strides[indices[i].dim];
       }
       visit(offset, element.offsets[1]);
     });
@@ -58,13 +64,16 @@ struct Lookup {
 Lookup ByElement(const Call& call, const Tensor& self) {
   const Tensor index = call.operand("index");
   const int dim = DimOf(call.node, self.layout.rank());
-  Lookup lookup{self, {index.shape(), self.layout.strides, self.layout.offset}, {{index, dim}}};
+  Lookup lookup{self,
+                {index.shape(), self.layout.strides, self.layout.offset},
+                {{index, dim}}};
   lookup.base.strides[dim] = 0;
   return lookup;
 }
 
 // `index`, with its last dim at `end - 1` of `shape`.
-Tensor Placed(const Tensor& index, const std::vector<int64_t>& shape, size_t end) {
+Tensor Placed(const Tensor& index, const std::vector<int64_t>& shape,
+              size_t end) {
   Layout layout = index.layout;
   layout.shape.resize(layout.shape.size() + shape.size() - end, 1);
   layout.strides.resize(layout.shape.size());
@@ -72,21 +81,32 @@ Tensor Placed(const Tensor& index, const std::vector<int64_t>& shape, size_t end
 }
 
 // `index` takes the place of one dim, as in embedding and index_select.
-Lookup ByRow(const Tensor& self, int dim, const Tensor& index, const std::vector<int64_t>& shape) {
-  Lookup lookup{self, self.layout.Without(dim), {{Placed(index, shape, dim + index.shape().size()), dim}}};
+Lookup ByRow(const Tensor& self, int dim, const Tensor& index,
+             const std::vector<int64_t>& shape) {
+  Lookup lookup{self,
+                self.layout.Without(dim),
+                {{Placed(index, shape, dim + index.shape().size()), dim}}};
   lookup.base.shape = shape;
-  lookup.base.strides.insert(lookup.base.strides.begin() + dim, index.shape().size(), 0);
+  lookup.base.strides.insert(lookup.base.strides.begin() + dim,
+                             index.shape().size(), 0);
   return lookup;
 }
 
 Lookup ByIndices(const Call& call, const Tensor& self) {
   const Indexing indexing = IndexingOf(call.node).value();
-  Lookup lookup{self, {Evaluate(indexing.shape, {}).value(), {}, self.layout.offset}, {}, /*wraps=*/true};
-  for (const std::optional<int>& source : indexing.sources) lookup.base.strides.push_back(source ? self.layout.strides[*source] : 0);
+  Lookup lookup{self,
+                {Evaluate(indexing.shape, {}).value(), {}, self.layout.offset},
+                {},
+                /*wraps=*/true};
+  for (const std::optional<int>& source : indexing.sources)
+    lookup.base.strides.push_back(source ? self.layout.strides[*source] : 0);
   const Arguments& indices = call.node.arg("indices").items();
   for (int dim = 0; dim < std::ssize(indices); ++dim) {
     if (indices[dim].is_none()) continue;
-    lookup.indices.push_back({Placed(call.operand(indices[dim]), lookup.base.shape, indexing.first + indexing.index_rank), dim});
+    lookup.indices.push_back(
+        {Placed(call.operand(indices[dim]), lookup.base.shape,
+                indexing.first + indexing.index_rank),
+         dim});
   }
   return lookup;
 }
@@ -94,16 +114,20 @@ Lookup ByIndices(const Call& call, const Tensor& self) {
 absl::Status Read(const Lookup& lookup, const Tensor& result) {
   const int64_t size = ItemSize(result.dtype);
   return lookup.ForEach(result.layout, [&](int64_t from, int64_t to) {
-    std::memcpy(result.storage.get() + to * size, lookup.self.storage.get() + from * size, size);
+    std::memcpy(result.storage.get() + to * size,
+                lookup.self.storage.get() + from * size, size);
   });
 }
 
 // The lookup is in the result, which starts as a copy of `self`.
-absl::Status Write(const Call& call, const Lookup& lookup, const Tensor& source, bool adds) {
+absl::Status Write(const Call& call, const Lookup& lookup, const Tensor& source,
+                   bool adds) {
   const Tensor& result = call.result();
   CopyInto(result, call.operand("self"));
   return WithExactType(result.dtype, [&]<typename T>(T) {
-    return lookup.ForEach(source.layout, [&](int64_t to, int64_t from) { result.Set(to, source.At<T>(from) + (adds ? result.At<T>(to) : 0)); });
+    return lookup.ForEach(source.layout, [&](int64_t to, int64_t from) {
+      result.Set(to, source.At<T>(from) + (adds ? result.At<T>(to) : 0));
+    });
   });
 }
 
@@ -120,7 +144,8 @@ absl::Status Cat(const Call& call) {
   int64_t start = 0;
   for (const Argument& item : call.node.arg("tensors").items()) {
     const Tensor part = call.operand(item);
-    CopyInto(result.View(result.layout.Narrowed(dim, start, part.shape()[dim])), part);
+    CopyInto(result.View(result.layout.Narrowed(dim, start, part.shape()[dim])),
+             part);
     start += part.shape()[dim];
   }
   return absl::OkStatus();
@@ -130,13 +155,16 @@ absl::Status Pad(const Call& call) {
   Tensor from = call.operand("self");
   Tensor to = call.result();
   CopyInto(to, call.operand("value"));
-  const std::vector<int64_t> pad = Evaluate(call.node.arg("pad").shape(), {}).value();
+  const std::vector<int64_t> pad =
+      Evaluate(call.node.arg("pad").shape(), {}).value();
   for (size_t i = 0; i < pad.size(); i += 2) {
     // A negative amount crops.
     const int dim = from.layout.rank() - 1 - static_cast<int>(i / 2);
-    const int64_t kept = from.shape()[dim] + std::min<int64_t>(pad[i], 0) + std::min<int64_t>(pad[i + 1], 0);
+    const int64_t kept = from.shape()[dim] + std::min<int64_t>(pad[i], 0) +
+                         std::min<int64_t>(pad[i + 1], 0);
     if (kept <= 0) return absl::OkStatus();
-    from.layout = from.layout.Narrowed(dim, std::max<int64_t>(-pad[i], 0), kept);
+    from.layout =
+        from.layout.Narrowed(dim, std::max<int64_t>(-pad[i], 0), kept);
     to.layout = to.layout.Narrowed(dim, std::max<int64_t>(pad[i], 0), kept);
   }
   CopyInto(to, from);
@@ -145,9 +173,12 @@ absl::Status Pad(const Call& call) {
 
 absl::Status Flip(const Call& call) {
   Tensor self = call.operand("self");
-  const std::vector<bool> flipped = DimMask(call.node.arg("dims"), self.layout.rank()).value();
+  const std::vector<bool> flipped =
+      DimMask(call.node.arg("dims"), self.layout.rank()).value();
   for (int dim = 0; dim < self.layout.rank(); ++dim) {
-    if (flipped[dim]) self.layout = self.layout.Narrowed(dim, self.shape()[dim] - 1, self.shape()[dim], -1);
+    if (flipped[dim])
+      self.layout = self.layout.Narrowed(dim, self.shape()[dim] - 1,
+                                         self.shape()[dim], -1);
   }
   CopyInto(call.result(), self);
   return absl::OkStatus();
@@ -155,32 +186,48 @@ absl::Status Flip(const Call& call) {
 
 absl::Status Repeat(const Call& call) {
   const Tensor self = call.operand("self");
-  const std::vector<int64_t> repeats = Evaluate(call.node.arg("repeats").shape(), {}).value();
+  const std::vector<int64_t> repeats =
+      Evaluate(call.node.arg("repeats").shape(), {}).value();
   const int added = static_cast<int>(repeats.size()) - self.layout.rank();
   Layout tiled{{}, {}, self.layout.offset};
   for (int dim = 0; dim < std::ssize(repeats); ++dim) {
-    tiled.shape.insert(tiled.shape.end(), {repeats[dim], dim < added ? 1 : self.shape()[dim - added]});
-    tiled.strides.insert(tiled.strides.end(), {0, dim < added ? 0 : self.layout.strides[dim - added]});
+    tiled.shape.insert(
+        tiled.shape.end(),
+        {repeats[dim], dim < added ? 1 : self.shape()[dim - added]});
+    tiled.strides.insert(
+        tiled.strides.end(),
+        {0, dim < added ? 0 : self.layout.strides[dim - added]});
   }
-  CopyInto(call.result().View(Layout::Contiguous(tiled.shape)), self.View(tiled));
+  CopyInto(call.result().View(Layout::Contiguous(tiled.shape)),
+           self.View(tiled));
   return absl::OkStatus();
 }
 
 }  // namespace
 
 void AddIndexKernels(KernelTable& table) {
-  table.Add("gather", [](const Call& call) { return Read(ByElement(call, call.operand("self")), call.result()); });
-  table.Add("_unsafe_index index", [](const Call& call) { return Read(ByIndices(call, call.operand("self")), call.result()); });
+  table.Add("gather", [](const Call& call) {
+    return Read(ByElement(call, call.operand("self")), call.result());
+  });
+  table.Add("_unsafe_index index", [](const Call& call) {
+    return Read(ByIndices(call, call.operand("self")), call.result());
+  });
   table.Add("embedding", [](const Call& call) {
-    return Read(ByRow(call.operand("weight"), 0, call.operand("indices"), call.result().shape()), call.result());
+    return Read(ByRow(call.operand("weight"), 0, call.operand("indices"),
+                      call.result().shape()),
+                call.result());
   });
   table.Add("index_select", [](const Call& call) {
     const Tensor& result = call.result();
-    return Read(ByRow(call.operand("self"), DimOf(call.node, result.layout.rank()), call.operand("index"), result.shape()), result);
+    return Read(
+        ByRow(call.operand("self"), DimOf(call.node, result.layout.rank()),
+              call.operand("index"), result.shape()),
+        result);
   });
   table.Add("scatter.src scatter.value scatter_add", Scatter);
   table.Add("_unsafe_index_put index_put", [](const Call& call) {
-    return Write(call, ByIndices(call, call.result()), call.operand("values"), call.node.arg("accumulate").boolean());
+    return Write(call, ByIndices(call, call.result()), call.operand("values"),
+                 call.node.arg("accumulate").boolean());
   });
   table.Add("_unsafe_masked_index_put_accumulate", [](const Call& call) {
     Lookup lookup = ByIndices(call, call.result());
@@ -189,7 +236,9 @@ void AddIndexKernels(KernelTable& table) {
   });
   table.Add("select_scatter slice_scatter", [](const Call& call) {
     CopyInto(call.result(), call.operand("self"));
-    CopyInto(call.result().View(ScatteredLayout(call.node, call.result().layout, {}).value()), call.operand("src"));
+    CopyInto(call.result().View(
+                 ScatteredLayout(call.node, call.result().layout, {}).value()),
+             call.operand("src"));
     return absl::OkStatus();
   });
   table.Add("cat", Cat);

@@ -20,7 +20,10 @@ struct InputOptions {
 // declares. Indices are in range; where the graph compares them with a negative
 // label, such as -100, about a quarter are that label. Matrices are scaled so
 // that their products have unit variance, and no scalar tangent is 1.
-absl::StatusOr<std::vector<Tensor>> RandomInputs(const Graph& graph, const Sizes& sizes, const InputOptions& options, Allocator& allocator);
+absl::StatusOr<std::vector<Tensor>> RandomInputs(const Graph& graph,
+                                                 const Sizes& sizes,
+                                                 const InputOptions& options,
+                                                 Allocator& allocator);
 
 }  // namespace autochunk
 

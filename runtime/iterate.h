@@ -14,7 +14,8 @@
 namespace autochunk {
 
 // Splits [0, count) among the threads, if `count * cost` operations repay that.
-void ParallelFor(int64_t count, int64_t cost, absl::FunctionRef<void(int64_t begin, int64_t end)> work);
+void ParallelFor(int64_t count, int64_t cost,
+                 absl::FunctionRef<void(int64_t begin, int64_t end)> work);
 
 int ThreadCount();
 
@@ -34,17 +35,23 @@ class Runs {
   explicit Runs(std::vector<Layout> layouts);
 
   // Between the elements of a run, in one of the tensors.
-  int64_t stride(size_t tensor) const { return layouts_[tensor].strides.back(); }
+  int64_t stride(size_t tensor) const {
+    return layouts_[tensor].strides.back();
+  }
 
-  void ForEach(absl::FunctionRef<void(const Run&)> visit) const { ForEach(0, count_, visit); }
+  void ForEach(absl::FunctionRef<void(const Run&)> visit) const {
+    ForEach(0, count_, visit);
+  }
   void ForEachInParallel(absl::FunctionRef<void(const Run&)> visit) const;
   // Calls `visit` with the offsets of each single element.
   void ForEachElement(absl::FunctionRef<void(const Run&)> visit) const;
 
  private:
-  void ForEach(int64_t begin, int64_t end, absl::FunctionRef<void(const Run&)> visit) const;
+  void ForEach(int64_t begin, int64_t end,
+               absl::FunctionRef<void(const Run&)> visit) const;
 
-  std::vector<Layout> layouts_;  // With as few dims as possible, but at least one.
+  std::vector<Layout>
+      layouts_;  // With as few dims as possible, but at least one.
   int64_t runs_per_row_ = 0;
   int64_t count_ = 0;
 };

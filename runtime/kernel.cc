@@ -9,11 +9,13 @@ namespace autochunk {
 Tensor Call::operand(const Argument& argument) const {
   if (argument.tensor() != nullptr) return values[argument.node()][0];
   const bool is_float = argument.kind() == Argument::Kind::kFloat;
-  Tensor scalar = Allocator().Allocate(is_float ? DType::kF64 : DType::kI64, {}).value();
+  Tensor scalar =
+      Allocator().Allocate(is_float ? DType::kF64 : DType::kI64, {}).value();
   if (is_float) {
     scalar.Set(0, argument.number());
   } else {
-    scalar.Set(0, argument.is_number() ? argument.integer() : argument.size().value().value());
+    scalar.Set(0, argument.is_number() ? argument.integer()
+                                       : argument.size().value().value());
   }
   return scalar;
 }
@@ -21,28 +23,35 @@ Tensor Call::operand(const Argument& argument) const {
 const KernelTable& KernelTable::BuiltIn() {
   static const KernelTable* const kTable = [] {
     auto* table = new KernelTable;
-    for (auto* add : {AddCreateKernels, AddIndexKernels, AddMatmulKernels, AddPointwiseKernels, AddReduceKernels}) add(*table);
+    for (auto* add : {AddCreateKernels, AddIndexKernels, AddMatmulKernels,
+                      AddPointwiseKernels, AddReduceKernels})
+      add(*table);
     return table;
   }();
   return *kTable;
 }
 
 void KernelTable::Add(absl::string_view names, const Kernel& kernel) {
-  for (const std::string& name : QualifiedOpNames(names)) kernels_[name] = kernel;
+  for (const std::string& name : QualifiedOpNames(names))
+    kernels_[name] = kernel;
 }
 
 const Kernel* KernelTable::Find(const Node& node) const {
-  const auto found = node.schema() == nullptr ? kernels_.end() : kernels_.find(node.schema()->name);
+  const auto found = node.schema() == nullptr
+                         ? kernels_.end()
+                         : kernels_.find(node.schema()->name);
   return found == kernels_.end() ? nullptr : &found->second;
 }
 
 void CopyInto(const Tensor& destination, const Tensor& source) {
-  const Runs runs({destination.layout, source.layout.BroadcastTo(destination.shape())});
+  const Runs runs(
+      {destination.layout, source.layout.BroadcastTo(destination.shape())});
   WithExactType(source.dtype, [&]<typename T>(T) {
     runs.ForEachInParallel([&](const Run& run) {
       std::array<T, Run::kMaxCount> values;
       source.Load(run.offsets[1], runs.stride(1), run.count, values.data());
-      destination.Store(run.offsets[0], runs.stride(0), run.count, values.data());
+      destination.Store(run.offsets[0], runs.stride(0), run.count,
+                        values.data());
     });
   });
 }

@@ -26,7 +26,9 @@ struct Call {
 
   // The tensor that an argument is, or a 0-d one with its number.
   Tensor operand(const Argument& argument) const;
-  Tensor operand(absl::string_view name) const { return operand(node.arg(name)); }
+  Tensor operand(absl::string_view name) const {
+    return operand(node.arg(name));
+  }
   const Tensor& result() const { return results[0]; }
 };
 
@@ -58,7 +60,8 @@ void MergeInto(const Tensor& accumulator, const Tensor& part, Merge merge);
 
 // out = alpha * a @ b + beta * out, for matrices or batches of them, summed in
 // at least float32. With a beta of 0, `out` is not read.
-void MatmulInto(const Tensor& out, const Tensor& a, const Tensor& b, double alpha, double beta);
+void MatmulInto(const Tensor& out, const Tensor& a, const Tensor& b,
+                double alpha, double beta);
 
 // Calls `visit` with a value of the type that holds any element of `dtype`
 // exactly: double or int64_t.

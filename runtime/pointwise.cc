@@ -1,5 +1,6 @@
 // Pointwise kernels. Each converts runs of its operands to float, double or
-// int64_t, applies a plain loop that the compiler vectorises, and converts back.
+// int64_t, applies a plain loop that the compiler vectorises, and converts
+// back.
 
 #include <algorithm>
 #include <array>
@@ -31,7 +32,8 @@ using Function = std::tuple<BlockFn<float>, BlockFn<double>, BlockFn<int64_t>>;
 template <typename F, typename T, size_t... kOperands>
 constexpr BlockFn<T> Loop(std::index_sequence<kOperands...> /*operands*/) {
   return [](const Block<T>* in, Block<T>& out, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(F()(in[kOperands][i]...));
+    for (int64_t i = 0; i < count; ++i)
+      out[i] = static_cast<T>(F()(in[kOperands][i]...));
   };
 }
 
@@ -44,7 +46,8 @@ Function Floats(F /*function*/) {
 
 template <size_t kArity, typename F>
 Function Integers(F /*function*/) {
-  return {nullptr, nullptr, Loop<F, int64_t>(std::make_index_sequence<kArity>())};
+  return {nullptr, nullptr,
+          Loop<F, int64_t>(std::make_index_sequence<kArity>())};
 }
 
 template <size_t kArity, typename F>
@@ -55,21 +58,26 @@ Function Any(F function) {
 }
 
 template <typename T>
-bool Apply(BlockFn<T> function, const Tensor& result, const std::vector<Tensor>& operands) {
+bool Apply(BlockFn<T> function, const Tensor& result,
+           const std::vector<Tensor>& operands) {
   if (function == nullptr) return false;
   std::vector<Layout> layouts = {result.layout};
-  for (const Tensor& operand : operands) layouts.push_back(operand.layout.BroadcastTo(result.shape()));
+  for (const Tensor& operand : operands)
+    layouts.push_back(operand.layout.BroadcastTo(result.shape()));
   const Runs runs(std::move(layouts));
   runs.ForEachInParallel([&](const Run& run) {
     std::array<Block<T>, Run::kMaxTensors> blocks;
-    for (size_t i = 1; i <= operands.size(); ++i) operands[i - 1].Load(run.offsets[i], runs.stride(i), run.count, blocks[i].data());
+    for (size_t i = 1; i <= operands.size(); ++i)
+      operands[i - 1].Load(run.offsets[i], runs.stride(i), run.count,
+                           blocks[i].data());
     function(&blocks[1], blocks[0], run.count);
     result.Store(run.offsets[0], runs.stride(0), run.count, blocks[0].data());
   });
   return true;
 }
 
-absl::Status Apply(const Function& function, DType dtype, const Tensor& result, const std::vector<Tensor>& operands) {
+absl::Status Apply(const Function& function, DType dtype, const Tensor& result,
+                   const std::vector<Tensor>& operands) {
   bool done = false;
   if (!IsFloat(dtype)) {
     done = Apply(std::get<2>(function), result, operands);
@@ -78,7 +86,8 @@ absl::Status Apply(const Function& function, DType dtype, const Tensor& result, 
   } else {
     done = Apply(std::get<0>(function), result, operands);
   }
-  return done ? absl::OkStatus() : Invalid("it is not defined for ", ShortName(dtype));
+  return done ? absl::OkStatus()
+              : Invalid("it is not defined for ", ShortName(dtype));
 }
 
 // The function gets the node's tensors and numbers in the order of its schema.
@@ -86,10 +95,13 @@ absl::Status Apply(const Function& function, const Call& call) {
   std::vector<Tensor> operands;
   for (size_t i = 0; i < call.node.schema()->parameters.size(); ++i) {
     const Argument& argument = call.node.arg(i);
-    if (argument.node() != nullptr || argument.is_number()) operands.push_back(call.operand(argument));
+    if (argument.node() != nullptr || argument.is_number())
+      operands.push_back(call.operand(argument));
   }
   const bool compares = call.node.schema()->result_type == ResultType::kBool;
-  return Apply(function, compares ? PromotedType(call.node) : call.result().dtype, call.result(), operands);
+  return Apply(function,
+               compares ? PromotedType(call.node) : call.result().dtype,
+               call.result(), operands);
 }
 
 template <typename T>
@@ -143,7 +155,9 @@ T Power(T base, T exponent) {
     return exponent == 2 ? base * base : std::pow(base, exponent);
   } else {
     T result = exponent >= 0 || base == 1 || base == -1 ? 1 : 0;
-    for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, base *= base) result *= (bits & 1) != 0 ? base : 1;
+    for (auto bits = static_cast<uint64_t>(exponent); bits != 0;
+         bits >>= 1, base *= base)
+      result *= (bits & 1) != 0 ? base : 1;
     return result;
   }
 }
@@ -151,31 +165,40 @@ T Power(T base, T exponent) {
 // Eigen's is vectorised, but never quite reaches 0.
 void ExpFloat(const Block<float>* in, Block<float>& out, int64_t count) {
   constexpr float kLimit = 87;
-  Eigen::Map<Eigen::ArrayXf>(out.data(), count) = Eigen::Map<const Eigen::ArrayXf>(in->data(), count).max(-kLimit).exp();
+  Eigen::Map<Eigen::ArrayXf>(out.data(), count) =
+      Eigen::Map<const Eigen::ArrayXf>(in->data(), count).max(-kLimit).exp();
   for (int64_t i = 0; i < count; ++i) {
     if (!(std::abs((*in)[i]) < kLimit)) out[i] = std::exp((*in)[i]);
   }
 }
 
 template <typename T>
-T Gelu(T x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2_v<T>); }
+T Gelu(T x) {
+  return x / 2 * std::erfc(-x / std::numbers::sqrt2_v<T>);
+}
 
 template <typename T>
 T TanhGelu(T x) {
-  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi_v<T>) * (x + static_cast<T>(0.044715) * x * x * x)));
+  return x / 2 *
+         (1 + std::tanh(std::sqrt(2 / std::numbers::pi_v<T>) *
+                        (x + static_cast<T>(0.044715) * x * x * x)));
 }
 
 absl::Status Clamp(const Call& call) {
   CopyInto(call.result(), call.operand("self"));
-  if (!call.node.arg("min").is_none()) MergeInto(call.result(), call.operand("min"), Merge::kMax);
-  if (!call.node.arg("max").is_none()) MergeInto(call.result(), call.operand("max"), Merge::kMin);
+  if (!call.node.arg("min").is_none())
+    MergeInto(call.result(), call.operand("min"), Merge::kMax);
+  if (!call.node.arg("max").is_none())
+    MergeInto(call.result(), call.operand("max"), Merge::kMin);
   return absl::OkStatus();
 }
 
 absl::Status RoundingDiv(const Call& call) {
   const Argument& mode = call.node.arg("rounding_mode");
-  if (mode.is_none()) return Apply(Floats<2>([](auto a, auto b) { return a / b; }), call);
-  if (mode.ToString() == "'floor'") return Apply(Any<2>([](auto a, auto b) { return FloorDiv(a, b); }), call);
+  if (mode.is_none())
+    return Apply(Floats<2>([](auto a, auto b) { return a / b; }), call);
+  if (mode.ToString() == "'floor'")
+    return Apply(Any<2>([](auto a, auto b) { return FloorDiv(a, b); }), call);
   return Apply(Any<2>([](auto a, auto b) { return TruncDiv(a, b); }), call);
 }
 
@@ -183,7 +206,8 @@ class Adder {
  public:
   explicit Adder(KernelTable& table) : table_(table) {}
   void operator()(absl::string_view names, const Function& function) const {
-    table_.Add(names, [function](const Call& call) { return Apply(function, call); });
+    table_.Add(names,
+               [function](const Call& call) { return Apply(function, call); });
   }
 
  private:
@@ -202,19 +226,28 @@ void AddArithmetic(const Adder& add) {
   add("pow", Any<2>([](auto a, auto b) { return Power(a, b); }));
   add("neg", Any<1>([](auto x) { return -x; }));
   add("abs prims::abs", Any<1>([](auto x) { return x < 0 ? -x : x; }));
-  add("sgn sign prims::sign", Any<1>([](auto x) { return (x > 0 ? 1 : 0) - (x < 0 ? 1 : 0); }));
+  add("sgn sign prims::sign",
+      Any<1>([](auto x) { return (x > 0 ? 1 : 0) - (x < 0 ? 1 : 0); }));
   add("square", Any<1>([](auto x) { return x * x; }));
   add("reciprocal prims::reciprocal", Floats<1>([](auto x) { return 1 / x; }));
   add("prims::fma", Any<3>([](auto a, auto b, auto c) { return a * b + c; }));
-  add("addcmul", Any<4>([](auto x, auto a, auto b, auto value) { return x + value * a * b; }));
-  add("addcdiv", Floats<4>([](auto x, auto a, auto b, auto value) { return x + value * a / b; }));
-  add("lerp", Floats<3>([](auto a, auto b, auto weight) { return a + weight * (b - a); }));
+  add("addcmul", Any<4>([](auto x, auto a, auto b, auto value) {
+        return x + value * a * b;
+      }));
+  add("addcdiv", Floats<4>([](auto x, auto a, auto b, auto value) {
+        return x + value * a / b;
+      }));
+  add("lerp", Floats<3>([](auto a, auto b, auto weight) {
+        return a + weight * (b - a);
+      }));
   add("clamp_min max.other maximum prims::maximum", Any<2>(kMax));
   add("clamp_max min.other minimum prims::minimum", Any<2>(kMin));
   add("floor", Any<1>([](auto x) { return std::floor(x); }));
   add("ceil", Any<1>([](auto x) { return std::ceil(x); }));
   add("trunc prims::trunc", Any<1>([](auto x) { return std::trunc(x); }));
-  add("round", Any<2>([](auto x, auto places) { return std::nearbyint(x * std::pow(10, places)) / std::pow(10, places); }));
+  add("round", Any<2>([](auto x, auto places) {
+        return std::nearbyint(x * std::pow(10, places)) / std::pow(10, places);
+      }));
 }
 
 void AddLogic(const Adder& add) {
@@ -230,12 +263,20 @@ void AddLogic(const Adder& add) {
   add("logical_not", Any<1>([](auto x) { return x == 0; }));
   add("logical_and", Any<2>([](auto a, auto b) { return a != 0 && b != 0; }));
   add("logical_or", Any<2>([](auto a, auto b) { return a != 0 || b != 0; }));
-  add("logical_xor", Any<2>([](auto a, auto b) { return (a != 0) != (b != 0); }));
-  add("__and__ bitwise_and", Integers<2>([](int64_t a, int64_t b) { return a & b; }));
-  add("__or__ bitwise_or", Integers<2>([](int64_t a, int64_t b) { return a | b; }));
-  add("__xor__ bitwise_xor", Integers<2>([](int64_t a, int64_t b) { return a ^ b; }));
-  add("where", Any<3>([](auto condition, auto a, auto b) { return condition != 0 ? a : b; }));
-  add("masked_fill", Any<3>([](auto x, auto mask, auto value) { return mask != 0 ? value : x; }));
+  add("logical_xor",
+      Any<2>([](auto a, auto b) { return (a != 0) != (b != 0); }));
+  add("__and__ bitwise_and",
+      Integers<2>([](int64_t a, int64_t b) { return a & b; }));
+  add("__or__ bitwise_or",
+      Integers<2>([](int64_t a, int64_t b) { return a | b; }));
+  add("__xor__ bitwise_xor",
+      Integers<2>([](int64_t a, int64_t b) { return a ^ b; }));
+  add("where", Any<3>([](auto condition, auto a, auto b) {
+        return condition != 0 ? a : b;
+      }));
+  add("masked_fill", Any<3>([](auto x, auto mask, auto value) {
+        return mask != 0 ? value : x;
+      }));
 }
 
 void AddElementary(const Adder& add) {
@@ -265,51 +306,79 @@ void AddElementary(const Adder& add) {
   add("erf", Floats<1>([](auto x) { return std::erf(x); }));
   add("erfc", Floats<1>([](auto x) { return std::erfc(x); }));
   add("atan2", Floats<2>([](auto a, auto b) { return std::atan2(a, b); }));
-  add("hypot prims::hypot", Floats<2>([](auto a, auto b) { return std::hypot(a, b); }));
-  add("copysign", Floats<2>([](auto a, auto b) { return std::copysign(a, b); }));
-  add("xlogy", Floats<2>([](auto a, auto b) { return a == 0 && !IsNan(b) ? 0 : a * std::log(b); }));
-  add("logaddexp", Floats<2>([](auto a, auto b) { return kMax(a, b) + std::log1p(std::exp(a == b ? 0 : -std::abs(a - b))); }));
+  add("hypot prims::hypot",
+      Floats<2>([](auto a, auto b) { return std::hypot(a, b); }));
+  add("copysign",
+      Floats<2>([](auto a, auto b) { return std::copysign(a, b); }));
+  add("xlogy", Floats<2>([](auto a, auto b) {
+        return a == 0 && !IsNan(b) ? 0 : a * std::log(b);
+      }));
+  add("logaddexp", Floats<2>([](auto a, auto b) {
+        return kMax(a, b) + std::log1p(std::exp(a == b ? 0 : -std::abs(a - b)));
+      }));
 }
 
 void AddActivations(const Adder& add) {
   add("relu", Any<1>([](auto x) { return x < 0 ? 0 : x; }));
-  add("leaky_relu", Floats<2>([](auto x, auto slope) { return x > 0 ? x : x * slope; }));
-  add("hardtanh", Any<3>([](auto x, auto low, auto high) { return kMin(kMax(x, low), high); }));
-  add("elu", Floats<4>([](auto x, auto alpha, auto scale, auto inner) { return scale * (x > 0 ? x : alpha * std::expm1(x * inner)); }));
+  add("leaky_relu",
+      Floats<2>([](auto x, auto slope) { return x > 0 ? x : x * slope; }));
+  add("hardtanh", Any<3>([](auto x, auto low, auto high) {
+        return kMin(kMax(x, low), high);
+      }));
+  add("elu", Floats<4>([](auto x, auto alpha, auto scale, auto inner) {
+        return scale * (x > 0 ? x : alpha * std::expm1(x * inner));
+      }));
   add("sigmoid", Floats<1>(kSigmoid));
   add("silu", Floats<1>([](auto x) { return x * kSigmoid(x); }));
-  add("softplus", Floats<3>([](auto x, auto beta, auto limit) { return x * beta > limit ? x : std::log1p(std::exp(x * beta)) / beta; }));
-  add("sigmoid_backward", Floats<2>([](auto grad, auto y) { return grad * y * (1 - y); }));
-  add("tanh_backward", Floats<2>([](auto grad, auto y) { return grad * (1 - y * y); }));
-  add("threshold_backward", Any<3>([](auto grad, auto x, auto limit) { return x <= limit ? 0 : grad; }));
+  add("softplus", Floats<3>([](auto x, auto beta, auto limit) {
+        return x * beta > limit ? x : std::log1p(std::exp(x * beta)) / beta;
+      }));
+  add("sigmoid_backward",
+      Floats<2>([](auto grad, auto y) { return grad * y * (1 - y); }));
+  add("tanh_backward",
+      Floats<2>([](auto grad, auto y) { return grad * (1 - y * y); }));
+  add("threshold_backward", Any<3>([](auto grad, auto x, auto limit) {
+        return x <= limit ? 0 : grad;
+      }));
 }
 
 }  // namespace
 
 void MergeInto(const Tensor& accumulator, const Tensor& part, Merge merge) {
   Function function = merge == Merge::kMax ? Any<2>(kMax) : Any<2>(kMin);
-  if (merge == Merge::kSum) function = Any<2>([](auto a, auto b) { return a + b; });
-  if (merge == Merge::kProduct) function = Any<2>([](auto a, auto b) { return a * b; });
-  AC_CHECK(Apply(function, accumulator.dtype, accumulator, {accumulator, part}).ok());
+  if (merge == Merge::kSum)
+    function = Any<2>([](auto a, auto b) { return a + b; });
+  if (merge == Merge::kProduct)
+    function = Any<2>([](auto a, auto b) { return a * b; });
+  AC_CHECK(Apply(function, accumulator.dtype, accumulator, {accumulator, part})
+               .ok());
 }
 
 void AddPointwiseKernels(KernelTable& table) {
-  for (auto* add : {AddArithmetic, AddLogic, AddElementary, AddActivations}) add(Adder(table));
+  for (auto* add : {AddArithmetic, AddLogic, AddElementary, AddActivations})
+    add(Adder(table));
   table.Add("clamp clip", Clamp);
   table.Add("div.Scalar_mode div.Tensor_mode", RoundingDiv);
   table.Add("bitwise_not prims::bitwise_not", [](const Call& call) {
     const bool is_bool = call.result().dtype == DType::kBool;
-    return Apply(is_bool ? Integers<1>([](int64_t x) { return x == 0; }) : Integers<1>([](int64_t x) { return ~x; }), call);
+    return Apply(is_bool ? Integers<1>([](int64_t x) { return x == 0; })
+                         : Integers<1>([](int64_t x) { return ~x; }),
+                 call);
   });
   table.Add("gelu", [](const Call& call) {
     const bool by_tanh = call.node.arg("approximate").ToString() == "'tanh'";
-    return Apply(by_tanh ? Floats<1>([](auto x) { return TanhGelu(x); }) : Floats<1>([](auto x) { return Gelu(x); }), call);
+    return Apply(by_tanh ? Floats<1>([](auto x) { return TanhGelu(x); })
+                         : Floats<1>([](auto x) { return Gelu(x); }),
+                 call);
   });
   for (const size_t source : {0, 1}) {
-    table.Add(source == 0 ? "_to_copy clone positive prims::convert_element_type" : "copy fill", [source](const Call& call) {
-      CopyInto(call.result(), call.operand(call.node.arg(source)));
-      return absl::OkStatus();
-    });
+    table.Add(source == 0
+                  ? "_to_copy clone positive prims::convert_element_type"
+                  : "copy fill",
+              [source](const Call& call) {
+                CopyInto(call.result(), call.operand(call.node.arg(source)));
+                return absl::OkStatus();
+              });
   }
 }
 

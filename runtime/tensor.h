@@ -27,7 +27,8 @@ struct Tensor {
   template <typename T>
   void Load(int64_t offset, int64_t stride, int64_t count, T* values) const;
   template <typename T>
-  void Store(int64_t offset, int64_t stride, int64_t count, const T* values) const;
+  void Store(int64_t offset, int64_t stride, int64_t count,
+             const T* values) const;
 
   template <typename T>
   T At(int64_t offset) const {
@@ -36,17 +37,21 @@ struct Tensor {
     return value;
   }
   template <typename T>
-  void Set(int64_t offset, T value) const { Store(offset, 1, 1, &value); }
+  void Set(int64_t offset, T value) const {
+    Store(offset, 1, 1, &value);
+  }
 
   // All elements, in row-major order.
   std::vector<double> ToVector() const;
 };
 
-// Counts the bytes of the tensors that it has made and that still live. Kernels'
-// own scratch space, a few tiles for each thread, does not go through it.
+// Counts the bytes of the tensors that it has made and that still live.
+// Kernels' own scratch space, a few tiles for each thread, does not go through
+// it.
 class Allocator {
  public:
-  explicit Allocator(int64_t limit = std::numeric_limits<int64_t>::max()) : limit_(limit) {}
+  explicit Allocator(int64_t limit = std::numeric_limits<int64_t>::max())
+      : limit_(limit) {}
 
   // The elements are not initialised. Fails beyond the limit.
   absl::StatusOr<Tensor> Allocate(DType dtype, Layout layout);
@@ -57,7 +62,8 @@ class Allocator {
  private:
   int64_t limit_;
   int64_t peak_ = 0;
-  std::shared_ptr<int64_t> live_ = std::make_shared<int64_t>(0);  // Tensors may outlive us.
+  std::shared_ptr<int64_t> live_ =
+      std::make_shared<int64_t>(0);  // Tensors may outlive us.
 };
 
 // The bytes that this process can still have, by the kernel and its cgroup.

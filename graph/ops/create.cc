@@ -9,7 +9,8 @@ namespace autochunk {
 namespace {
 
 TensorType Created(const Node& node, Shape shape, DType fallback) {
-  return {node.arg("dtype").dtype().value_or(fallback), std::move(shape), std::nullopt, DeviceName(node.arg("device"))};
+  return {node.arg("dtype").dtype().value_or(fallback), std::move(shape),
+          std::nullopt, DeviceName(node.arg("device"))};
 }
 
 absl::StatusOr<Type> InferFull(const Node& node) {
@@ -26,7 +27,9 @@ absl::StatusOr<Type> InferFullLike(const Node& node) {
   return type;
 }
 
-absl::StatusOr<Type> InferScalarTensor(const Node& node) { return Created(node, {}, DType::kF32); }
+absl::StatusOr<Type> InferScalarTensor(const Node& node) {
+  return Created(node, {}, DType::kF32);
+}
 
 absl::StatusOr<Type> InferIota(const Node& node) {
   return Created(node, {node.arg("length").size().value()}, DType::kI64);
@@ -35,9 +38,12 @@ absl::StatusOr<Type> InferIota(const Node& node) {
 }  // namespace
 
 void AddCreateSchemas(SchemaTable& table) {
-  auto add = [&](absl::string_view name, absl::string_view leading, SchemaTable::Infer infer) {
+  auto add = [&](absl::string_view name, absl::string_view leading,
+                 SchemaTable::Infer infer) {
     table.Add(name,
-              absl::StrCat(leading, ", DType? dtype=None, any layout=None, any device=None, any pin_memory=None, "
+              absl::StrCat(leading,
+                           ", DType? dtype=None, any layout=None, any "
+                           "device=None, any pin_memory=None, "
                            "any memory_format=None, any requires_grad=False"),
               OpKind::kIndexing, infer);
   };

@@ -10,17 +10,22 @@ namespace autochunk {
 namespace {
 
 absl::Status ExpectIndices(const TensorType& index) {
-  if (index.dtype == DType::kI64 || index.dtype == DType::kI32) return absl::OkStatus();
+  if (index.dtype == DType::kI64 || index.dtype == DType::kI32)
+    return absl::OkStatus();
   return Invalid("indices must be i64 or i32, got ", ShortName(index.dtype));
 }
 
 // gather and scatter read `whole` wherever `index` has an element.
-absl::Status ExpectCovers(const TensorType& whole, const TensorType& index, std::optional<int> except) {
-  if (whole.rank() != index.rank()) return Invalid("the index has rank ", index.rank(), ", expected ", whole.rank());
+absl::Status ExpectCovers(const TensorType& whole, const TensorType& index,
+                          std::optional<int> except) {
+  if (whole.rank() != index.rank())
+    return Invalid("the index has rank ", index.rank(), ", expected ",
+                   whole.rank());
   for (int dim = 0; dim < whole.rank(); ++dim) {
     const SymInt spare = whole.shape[dim] - index.shape[dim];
     if (dim != except && spare.is_constant() && spare.value() < 0) {
-      return Invalid("the index ", ToString(index.shape), " exceeds ", ToString(whole.shape));
+      return Invalid("the index ", ToString(index.shape), " exceeds ",
+                     ToString(whole.shape));
     }
   }
   return absl::OkStatus();
@@ -30,7 +35,8 @@ absl::StatusOr<Type> InferGather(const Node& node) {
   const TensorType& self = Self(node);
   const TensorType& index = *node.arg("index").tensor();
   if (self.rank() == 0 || index.rank() == 0) return Type();
-  AC_ASSIGN_OR_RETURN(const int dim, WrapDim(node.arg("dim").integer(), self.rank()));
+  AC_ASSIGN_OR_RETURN(const int dim,
+                      WrapDim(node.arg("dim").integer(), self.rank()));
   AC_RETURN_IF_ERROR(ExpectIndices(index));
   AC_RETURN_IF_ERROR(ExpectCovers(self, index, dim));
   return self.With(index.shape);
@@ -58,7 +64,8 @@ absl::StatusOr<Type> InferIndexSelect(const Node& node) {
   const TensorType& self = Self(node);
   const TensorType& index = *node.arg("index").tensor();
   if (self.rank() == 0 || index.rank() != 1) return Type();
-  AC_ASSIGN_OR_RETURN(const int dim, WrapDim(node.arg("dim").integer(), self.rank()));
+  AC_ASSIGN_OR_RETURN(const int dim,
+                      WrapDim(node.arg("dim").integer(), self.rank()));
   AC_RETURN_IF_ERROR(ExpectIndices(index));
   Shape shape = self.shape;
   shape[dim] = index.shape[0];
@@ -78,7 +85,8 @@ absl::StatusOr<Type> InferIndexPut(const Node& node) {
   if (values.shape.size() > indexing.shape.size()) return Type();
   AC_RETURN_IF_ERROR(ExpectBroadcastsTo(values.shape, indexing.shape));
   if (node.schema()->Position("mask")) {
-    AC_RETURN_IF_ERROR(ExpectBroadcastsTo(node.arg("mask").tensor()->shape, indexing.shape));
+    AC_RETURN_IF_ERROR(
+        ExpectBroadcastsTo(node.arg("mask").tensor()->shape, indexing.shape));
   }
   return Self(node).With(Self(node).shape);
 }
@@ -97,16 +105,19 @@ absl::StatusOr<Type> InferCat(const Node& node) {
   for (const Argument& part : parts) {
     // PyTorch skips an empty vector among tensors of any rank.
     if (part.tensor()->shape == Shape{0}) return Type();
-    if (part.tensor()->rank() != first.rank() || first.rank() == 0) return Invalid("expected tensors of one rank, at least 1");
+    if (part.tensor()->rank() != first.rank() || first.rank() == 0)
+      return Invalid("expected tensors of one rank, at least 1");
   }
-  AC_ASSIGN_OR_RETURN(const int dim, WrapDim(node.arg("dim").integer(), first.rank()));
+  AC_ASSIGN_OR_RETURN(const int dim,
+                      WrapDim(node.arg("dim").integer(), first.rank()));
   TensorType result = first.With(first.shape);
   result.shape[dim] = 0;
   for (const Argument& part : parts) {
     const Shape& shape = part.tensor()->shape;
     for (int other = 0; other < first.rank(); ++other) {
       if (other == dim) continue;
-      AC_RETURN_IF_ERROR(ExpectEqual(shape[other], first.shape[other], "the sizes of a shared dim"));
+      AC_RETURN_IF_ERROR(ExpectEqual(shape[other], first.shape[other],
+                                     "the sizes of a shared dim"));
     }
     result.shape[dim] = result.shape[dim] + shape[dim];
     result.dtype = Promote(result.dtype, part.tensor()->dtype);
@@ -117,7 +128,8 @@ absl::StatusOr<Type> InferCat(const Node& node) {
 absl::StatusOr<Type> InferPad(const Node& node) {
   const Shape pad = node.arg("pad").shape();
   Shape shape = Self(node).shape;
-  if (pad.size() % 2 != 0 || pad.size() > 2 * shape.size()) return Invalid("expected two amounts for each padded dim");
+  if (pad.size() % 2 != 0 || pad.size() > 2 * shape.size())
+    return Invalid("expected two amounts for each padded dim");
   for (size_t i = 0; i < pad.size(); ++i) {
     SymInt& size = shape[shape.size() - 1 - i / 2];
     size = size + pad[i];
@@ -133,8 +145,11 @@ absl::StatusOr<Type> InferAlongDims(const Node& node) {
 absl::StatusOr<Type> InferRepeat(const Node& node) {
   const Shape& sizes = Self(node).shape;
   Shape shape = node.arg("repeats").shape();
-  if (shape.size() < sizes.size()) return Invalid("expected a count for every dim");
-  for (size_t i = 0, at = shape.size() - sizes.size(); i < sizes.size(); ++i, ++at) shape[at] = shape[at] * sizes[i];
+  if (shape.size() < sizes.size())
+    return Invalid("expected a count for every dim");
+  for (size_t i = 0, at = shape.size() - sizes.size(); i < sizes.size();
+       ++i, ++at)
+    shape[at] = shape[at] * sizes[i];
   return Self(node).With(std::move(shape));
 }
 
@@ -142,24 +157,44 @@ absl::StatusOr<Type> InferRepeat(const Node& node) {
 
 void AddIndexSchemas(SchemaTable& table) {
   using enum OpKind;
-  table.Add("gather", "Tensor self, int dim, Tensor index, bool sparse_grad=False", kIndexing, InferGather);
+  table.Add("gather",
+            "Tensor self, int dim, Tensor index, bool sparse_grad=False",
+            kIndexing, InferGather);
   table.Add("embedding",
-            "Tensor weight, Tensor indices, Size padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False",
+            "Tensor weight, Tensor indices, Size padding_idx=-1, bool "
+            "scale_grad_by_freq=False, bool sparse=False",
             kIndexing, InferEmbedding);
-  table.Add("index_select", "Tensor self, int dim, Tensor index", kIndexing, InferIndexSelect);
-  table.Add("_unsafe_index index", "Tensor self, Tensor[]? indices", kIndexing, InferIndex);
+  table.Add("index_select", "Tensor self, int dim, Tensor index", kIndexing,
+            InferIndexSelect);
+  table.Add("_unsafe_index index", "Tensor self, Tensor[]? indices", kIndexing,
+            InferIndex);
 
-  table.Add("scatter.src scatter.value scatter_add", "Tensor self, int dim, Tensor index, Operand src", kKernel, InferScatter);
-  table.Add("scatter_reduce", "Tensor self, int dim, Tensor index, Tensor src, any reduce, bool include_self=True", kKernel, InferScatter);
-  table.Add("_unsafe_index_put index_put", "Tensor self, Tensor[]? indices, Tensor values, bool accumulate=False", kKernel, InferIndexPut);
-  table.Add("_unsafe_masked_index_put_accumulate", "Tensor self, Tensor mask, Tensor[]? indices, Tensor values", kKernel, InferIndexPut);
-  table.Add("slice_scatter", "Tensor self, Tensor src, int dim=0, Size? start=None, Size? end=None, Size step=1",
+  table.Add("scatter.src scatter.value scatter_add",
+            "Tensor self, int dim, Tensor index, Operand src", kKernel,
+            InferScatter);
+  table.Add("scatter_reduce",
+            "Tensor self, int dim, Tensor index, Tensor src, any reduce, bool "
+            "include_self=True",
+            kKernel, InferScatter);
+  table.Add(
+      "_unsafe_index_put index_put",
+      "Tensor self, Tensor[]? indices, Tensor values, bool accumulate=False",
+      kKernel, InferIndexPut);
+  table.Add("_unsafe_masked_index_put_accumulate",
+            "Tensor self, Tensor mask, Tensor[]? indices, Tensor values",
+            kKernel, InferIndexPut);
+  table.Add("slice_scatter",
+            "Tensor self, Tensor src, int dim=0, Size? start=None, Size? "
+            "end=None, Size step=1",
             kIndexing, InferViewScatter<SlicedShape>);
-  table.Add("select_scatter", "Tensor self, Tensor src, int dim, Size index", kIndexing, InferViewScatter<SelectedShape>);
+  table.Add("select_scatter", "Tensor self, Tensor src, int dim, Size index",
+            kIndexing, InferViewScatter<SelectedShape>);
 
   table.Add("cat", "Tensor[] tensors, int dim=0", kKernel, InferCat);
-  table.Add("constant_pad_nd", "Tensor self, Size[] pad, Scalar value=0", kIndexing, InferPad);
-  table.Add("flip prims::rev", "Tensor self, int[] dims", kIndexing, InferAlongDims);
+  table.Add("constant_pad_nd", "Tensor self, Size[] pad, Scalar value=0",
+            kIndexing, InferPad);
+  table.Add("flip prims::rev", "Tensor self, int[] dims", kIndexing,
+            InferAlongDims);
   table.Add("repeat", "Tensor self, Size[] repeats", kIndexing, InferRepeat);
 }
 

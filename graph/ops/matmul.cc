@@ -13,10 +13,13 @@ absl::StatusOr<Type> InferProduct(const Node& node) {
   const TensorType& a = *node.arg(kFirst).tensor();
   const TensorType& b = *node.arg(kFirst + 1).tensor();
   if (a.rank() != kRank || b.rank() != kRank) {
-    return Invalid("expected two tensors of rank ", kRank, ", got ", ToString(a.shape), " and ", ToString(b.shape));
+    return Invalid("expected two tensors of rank ", kRank, ", got ",
+                   ToString(a.shape), " and ", ToString(b.shape));
   }
-  if (a.dtype != b.dtype || a.dtype != Self(node).dtype) return Invalid("the operands differ in dtype");
-  AC_RETURN_IF_ERROR(ExpectEqual(a.shape[kRank - 1], b.shape[kRank - 2], "the contracted sizes"));
+  if (a.dtype != b.dtype || a.dtype != Self(node).dtype)
+    return Invalid("the operands differ in dtype");
+  AC_RETURN_IF_ERROR(ExpectEqual(a.shape[kRank - 1], b.shape[kRank - 2],
+                                 "the contracted sizes"));
   if (kRank == 3) {
     AC_RETURN_IF_ERROR(ExpectEqual(a.shape[0], b.shape[0], "the batch sizes"));
   }
@@ -34,8 +37,14 @@ void AddMatmulSchemas(SchemaTable& table) {
   constexpr OpKind kMatmul = OpKind::kMatmul;
   table.Add("mm", "Tensor self, Tensor mat2", kMatmul, InferProduct<2, 0>);
   table.Add("bmm", "Tensor self, Tensor mat2", kMatmul, InferProduct<3, 0>);
-  table.Add("addmm", "Tensor self, Tensor mat1, Tensor mat2, Scalar beta=1, Scalar alpha=1", kMatmul, InferProduct<2, 1>);
-  table.Add("baddbmm", "Tensor self, Tensor batch1, Tensor batch2, Scalar beta=1, Scalar alpha=1", kMatmul, InferProduct<3, 1>);
+  table.Add(
+      "addmm",
+      "Tensor self, Tensor mat1, Tensor mat2, Scalar beta=1, Scalar alpha=1",
+      kMatmul, InferProduct<2, 1>);
+  table.Add("baddbmm",
+            "Tensor self, Tensor batch1, Tensor batch2, Scalar beta=1, Scalar "
+            "alpha=1",
+            kMatmul, InferProduct<3, 1>);
 }
 
 }  // namespace autochunk

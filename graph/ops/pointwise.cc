@@ -10,11 +10,16 @@ namespace {
 DType ResultDType(const Node& node) {
   const DType promoted = PromotedType(node);
   switch (node.schema()->result_type) {
-    case ResultType::kSame: return promoted;
-    case ResultType::kFloat: return IsFloat(promoted) ? promoted : DType::kF32;
-    case ResultType::kBool: return DType::kBool;
-    case ResultType::kOfSelf: return Self(node).dtype;
-    case ResultType::kOfDTypeArgument: return node.arg("dtype").dtype().value_or(promoted);
+    case ResultType::kSame:
+      return promoted;
+    case ResultType::kFloat:
+      return IsFloat(promoted) ? promoted : DType::kF32;
+    case ResultType::kBool:
+      return DType::kBool;
+    case ResultType::kOfSelf:
+      return Self(node).dtype;
+    case ResultType::kOfDTypeArgument:
+      return node.arg("dtype").dtype().value_or(promoted);
   }
   return promoted;
 }
@@ -29,8 +34,10 @@ absl::StatusOr<Type> InferPointwise(const Node& node) {
       continue;
     }
     // A 0-d tensor on the CPU may join tensors on any device.
-    if (result->shape.empty() && operand->device != "cpu") result->device = operand->device;
-    AC_ASSIGN_OR_RETURN(result->shape, Broadcast(result->shape, operand->shape));
+    if (result->shape.empty() && operand->device != "cpu")
+      result->device = operand->device;
+    AC_ASSIGN_OR_RETURN(result->shape,
+                        Broadcast(result->shape, operand->shape));
   }
   if (!result) return Type();
   result->dtype = ResultDType(node);
@@ -51,18 +58,22 @@ absl::StatusOr<Type> InferFrexp(const Node& node) {
 
 void AddPointwiseSchemas(SchemaTable& table) {
   using enum ResultType;
-  auto add = [&](ResultType result, absl::string_view parameters, absl::string_view names) {
+  auto add = [&](ResultType result, absl::string_view parameters,
+                 absl::string_view names) {
     table.Add(names, parameters, OpKind::kPointwise, InferPointwise, result);
   };
   constexpr absl::string_view kUnary = "Operand self";
   constexpr absl::string_view kBinary = "Operand self, Operand other";
 
   add(kSame, kUnary,
-      "_conj_physical abs bitwise_not ceil conj_physical floor frac hardsigmoid "
+      "_conj_physical abs bitwise_not ceil conj_physical floor frac "
+      "hardsigmoid "
       "hardswish mish neg positive relu relu6 selu sgn sign silu square trunc "
-      "prims::abs prims::bitwise_not prims::conj_physical prims::sign prims::trunc");
+      "prims::abs prims::bitwise_not prims::conj_physical prims::sign "
+      "prims::trunc");
   add(kFloat, kUnary,
-      "acos acosh angle asin asinh atan atanh cos cosh deg2rad digamma erf erfc "
+      "acos acosh angle asin asinh atan atanh cos cosh deg2rad digamma erf "
+      "erfc "
       "erfinv exp exp2 expm1 i0 lgamma log log10 log1p log2 rad2deg reciprocal "
       "rsqrt sigmoid sin sinc sinh sqrt tan tanh special_airy_ai "
       "special_bessel_j0 special_bessel_j1 special_bessel_y0 special_bessel_y1 "
@@ -72,11 +83,15 @@ void AddPointwiseSchemas(SchemaTable& table) {
       "special_scaled_modified_bessel_k0 special_scaled_modified_bessel_k1 "
       "special_spherical_bessel_j0 prims::digamma prims::exp2 prims::log2 "
       "prims::reciprocal prims::rsqrt");
-  add(kBool, kUnary, "isfinite isinf isnan isneginf isposinf logical_not signbit prims::signbit");
+  add(kBool, kUnary,
+      "isfinite isinf isnan isneginf isposinf logical_not signbit "
+      "prims::signbit");
 
   add(kSame, kBinary,
-      "__and__ __lshift__ __or__ __rshift__ __xor__ bitwise_and bitwise_left_shift "
-      "bitwise_or bitwise_right_shift bitwise_xor floor_divide fmax fmin fmod gcd "
+      "__and__ __lshift__ __or__ __rshift__ __xor__ bitwise_and "
+      "bitwise_left_shift "
+      "bitwise_or bitwise_right_shift bitwise_xor floor_divide fmax fmin fmod "
+      "gcd "
       "heaviside hypot lcm logaddexp logaddexp2 max.other maximum min.other "
       "minimum mul nextafter remainder prims::fmax prims::fmin prims::hypot "
       "prims::maximum prims::minimum prims::nextafter");
@@ -86,51 +101,68 @@ void AddPointwiseSchemas(SchemaTable& table) {
       "special_chebyshev_polynomial_v special_chebyshev_polynomial_w "
       "special_hermite_polynomial_h special_hermite_polynomial_he "
       "special_laguerre_polynomial_l special_legendre_polynomial_p "
-      "special_shifted_chebyshev_polynomial_t special_shifted_chebyshev_polynomial_u "
-      "special_shifted_chebyshev_polynomial_v special_shifted_chebyshev_polynomial_w "
+      "special_shifted_chebyshev_polynomial_t "
+      "special_shifted_chebyshev_polynomial_u "
+      "special_shifted_chebyshev_polynomial_v "
+      "special_shifted_chebyshev_polynomial_w "
       "special_xlog1py special_zeta prims::igamma prims::igammac");
   add(kBool, kBinary, "eq ge gt le logical_and logical_or logical_xor lt ne");
   add(kSame, "Operand self, Operand other, Scalar alpha=1", "add rsub sub");
-  add(kSame, "Operand self, Operand other, any rounding_mode", "div.Scalar_mode div.Tensor_mode");
+  add(kSame, "Operand self, Operand other, any rounding_mode",
+      "div.Scalar_mode div.Tensor_mode");
   add(kSame, "Operand self, Operand exponent", "pow");
-  table.Add("float_power", "Operand self, Operand exponent", OpKind::kPointwise, InferFloatPower);
+  table.Add("float_power", "Operand self, Operand exponent", OpKind::kPointwise,
+            InferFloatPower);
   table.Add("frexp", "Tensor self", OpKind::kPointwise, InferFrexp);
 
   add(kSame, "Operand a, Operand b, Operand c", "prims::fma");
-  add(kSame, "Operand self, Operand tensor1, Operand tensor2, Scalar value=1", "addcdiv addcmul");
+  add(kSame, "Operand self, Operand tensor1, Operand tensor2, Scalar value=1",
+      "addcdiv addcmul");
   add(kSame, "Operand self, Operand end, Operand weight", "lerp");
   add(kSame, "Tensor condition, Operand self, Operand other", "where");
   add(kOfSelf, "Tensor self, Tensor mask, Operand value", "masked_fill");
-  add(kSame, "Operand self, Operand? min=None, Operand? max=None", "clamp clip");
+  add(kSame, "Operand self, Operand? min=None, Operand? max=None",
+      "clamp clip");
   add(kSame, "Operand self, Operand min", "clamp_min");
   add(kSame, "Operand self, Operand max", "clamp_max");
 
   add(kSame, "Operand self, Scalar alpha=1.0", "celu");
-  add(kSame, "Operand self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1", "elu");
+  add(kSame,
+      "Operand self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1",
+      "elu");
   add(kSame, "Operand self, any approximate=none", "gelu");
   add(kSame, "Operand self, Scalar lambd=0.5", "hardshrink softshrink");
   add(kSame, "Operand self, Scalar min_val=-1, Scalar max_val=1", "hardtanh");
   add(kSame, "Operand self, Scalar negative_slope=0.01", "leaky_relu");
   add(kFloat, "Operand self, Scalar? eps=None", "logit");
   add(kFloat, "Operand self, int p", "mvlgamma");
-  add(kSame, "Operand self, Scalar? nan=None, Scalar? posinf=None, Scalar? neginf=None", "nan_to_num");
+  add(kSame,
+      "Operand self, Scalar? nan=None, Scalar? posinf=None, Scalar? "
+      "neginf=None",
+      "nan_to_num");
   add(kFloat, "int n, Operand self", "polygamma");
   add(kSame, "Operand self, int decimals=0", "round");
   add(kSame, "Operand self, Scalar beta=1, Scalar threshold=20", "softplus");
   add(kSame, "Operand self, Scalar threshold, Scalar value", "threshold");
 
-  add(kSame, "Operand grad_output, Operand self, any approximate=none", "gelu_backward");
-  add(kSame, "Operand grad_output, Operand self, Scalar? eps=None", "logit_backward");
-  add(kSame, "Operand grad_output, Tensor mask, Scalar scale", "native_dropout_backward");
-  add(kSame, "Operand grad_output, Operand output", "sigmoid_backward silu_backward tanh_backward");
-  add(kSame, "Operand grad_output, Operand self, Scalar threshold", "threshold_backward");
+  add(kSame, "Operand grad_output, Operand self, any approximate=none",
+      "gelu_backward");
+  add(kSame, "Operand grad_output, Operand self, Scalar? eps=None",
+      "logit_backward");
+  add(kSame, "Operand grad_output, Tensor mask, Scalar scale",
+      "native_dropout_backward");
+  add(kSame, "Operand grad_output, Operand output",
+      "sigmoid_backward silu_backward tanh_backward");
+  add(kSame, "Operand grad_output, Operand self, Scalar threshold",
+      "threshold_backward");
 
   add(kOfSelf, "Tensor self, any memory_format=None", "clone");
   add(kOfSelf, "Tensor self, Operand src, bool non_blocking=False", "copy");
   add(kOfSelf, "Tensor self, Operand value", "fill");
   add(kOfDTypeArgument, "Tensor a, DType dtype", "prims::convert_element_type");
   // With a device argument the call does not bind, and stays where it is.
-  add(kOfDTypeArgument, "Tensor self, DType? dtype=None, any memory_format=None", "_to_copy");
+  add(kOfDTypeArgument,
+      "Tensor self, DType? dtype=None, any memory_format=None", "_to_copy");
 }
 
 }  // namespace autochunk

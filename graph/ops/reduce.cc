@@ -33,7 +33,8 @@ template <SchemaTable::Infer kShape>
 absl::StatusOr<Type> Accumulated(const Node& node) {
   AC_ASSIGN_OR_RETURN(const Type type, kShape(node));
   const DType self = Self(node).dtype;
-  return type.tensor()->With(node.arg("dtype").dtype().value_or(IsFloat(self) ? self : DType::kI64));
+  return type.tensor()->With(
+      node.arg("dtype").dtype().value_or(IsFloat(self) ? self : DType::kI64));
 }
 
 template <SchemaTable::Infer kValues>
@@ -49,7 +50,8 @@ absl::StatusOr<Type> InferIndices(const Node& node) {
 
 absl::StatusOr<Type> InferLogical(const Node& node) {
   AC_ASSIGN_OR_RETURN(const Type values, InferReduced(node));
-  return Self(node).dtype == DType::kU8 ? values : values.tensor()->With(DType::kBool);
+  return Self(node).dtype == DType::kU8 ? values
+                                        : values.tensor()->With(DType::kBool);
 }
 
 absl::StatusOr<Type> InferPair(const Node& node) {
@@ -72,7 +74,8 @@ absl::StatusOr<Type> InferTopK(const Node& node) {
 
 absl::StatusOr<Type> InferSoftmax(const Node& node) {
   AC_ASSIGN_OR_RETURN(const Type type, InferAlongDim(node));
-  return node.arg("half_to_float").boolean() ? type.tensor()->With(DType::kF32) : type;
+  return node.arg("half_to_float").boolean() ? type.tensor()->With(DType::kF32)
+                                             : type;
 }
 
 absl::StatusOr<Type> InferSoftmaxBackward(const Node& node) {
@@ -83,29 +86,42 @@ absl::StatusOr<Type> InferSoftmaxBackward(const Node& node) {
 }  // namespace
 
 void AddReduceSchemas(SchemaTable& table) {
-  auto reduction = [&](absl::string_view names, absl::string_view rest, SchemaTable::Infer infer) {
-    table.Add(names, absl::StrCat("Tensor self, int[]? dim=None, ", rest), OpKind::kReduction, infer);
+  auto reduction = [&](absl::string_view names, absl::string_view rest,
+                       SchemaTable::Infer infer) {
+    table.Add(names, absl::StrCat("Tensor self, int[]? dim=None, ", rest),
+              OpKind::kReduction, infer);
   };
   constexpr absl::string_view kKeep = "bool keepdim=False";
-  reduction("mean prod sum", "bool keepdim=False, DType? dtype=None", Accumulated<InferReduced>);
+  reduction("mean prod sum", "bool keepdim=False, DType? dtype=None",
+            Accumulated<InferReduced>);
   reduction("amax amin logsumexp max.default min.default", kKeep, InferReduced);
   reduction("all any", kKeep, InferLogical);
   reduction("argmax argmin", kKeep, InferIndices);
   reduction("max.dim min.dim", kKeep, WithIndices<InferReduced>);
-  constexpr absl::string_view kCorrected = "Scalar? correction=None, bool keepdim=False";
+  constexpr absl::string_view kCorrected =
+      "Scalar? correction=None, bool keepdim=False";
   reduction("var.correction", kCorrected, InferReduced);
   reduction("var_mean.correction", kCorrected, InferPair);
   reduction("var.dim", "bool unbiased=True, bool keepdim=False", InferReduced);
 
   constexpr OpKind kKernel = OpKind::kKernel;
-  table.Add("cumprod cumsum", "Tensor self, int dim, DType? dtype=None", kKernel, Accumulated<InferAlongDim>);
+  table.Add("cumprod cumsum", "Tensor self, int dim, DType? dtype=None",
+            kKernel, Accumulated<InferAlongDim>);
   table.Add("logcumsumexp", "Tensor self, int dim", kKernel, InferAlongDim);
-  table.Add("cummax cummin", "Tensor self, int dim", kKernel, WithIndices<InferAlongDim>);
-  table.Add("sort", "Tensor self, int dim=-1, bool descending=False, bool? stable=None", kKernel, WithIndices<InferAlongDim>);
-  table.Add("topk", "Tensor self, Size k, int dim=-1, bool largest=True, bool sorted=True", kKernel, WithIndices<InferTopK>);
-  table.Add("_log_softmax _softmax", "Tensor self, int dim, bool half_to_float", kKernel, InferSoftmax);
+  table.Add("cummax cummin", "Tensor self, int dim", kKernel,
+            WithIndices<InferAlongDim>);
+  table.Add("sort",
+            "Tensor self, int dim=-1, bool descending=False, bool? stable=None",
+            kKernel, WithIndices<InferAlongDim>);
+  table.Add(
+      "topk",
+      "Tensor self, Size k, int dim=-1, bool largest=True, bool sorted=True",
+      kKernel, WithIndices<InferTopK>);
+  table.Add("_log_softmax _softmax", "Tensor self, int dim, bool half_to_float",
+            kKernel, InferSoftmax);
   table.Add("_log_softmax_backward_data _softmax_backward_data",
-            "Tensor grad_output, Tensor output, int dim, DType input_dtype", kKernel, InferSoftmaxBackward);
+            "Tensor grad_output, Tensor output, int dim, DType input_dtype",
+            kKernel, InferSoftmaxBackward);
 }
 
 }  // namespace autochunk

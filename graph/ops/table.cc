@@ -23,10 +23,12 @@ Argument ParseDefault(absl::string_view text) {
 Parameter ParseParameter(absl::string_view text) {
   using Kind = Parameter::Kind;
   static const auto* const kKinds = new std::map<absl::string_view, Kind>{
-      {"Tensor", Kind::kTensor}, {"Operand", Kind::kOperand}, {"Scalar", Kind::kScalar},
-      {"int", Kind::kInt}, {"Size", Kind::kSize}, {"bool", Kind::kBool},
-      {"DType", Kind::kDType}, {"any", Kind::kAny}};
-  std::vector<absl::string_view> words = absl::StrSplit(text, absl::ByAnyChar(" ="));
+      {"Tensor", Kind::kTensor}, {"Operand", Kind::kOperand},
+      {"Scalar", Kind::kScalar}, {"int", Kind::kInt},
+      {"Size", Kind::kSize},     {"bool", Kind::kBool},
+      {"DType", Kind::kDType},   {"any", Kind::kAny}};
+  std::vector<absl::string_view> words =
+      absl::StrSplit(text, absl::ByAnyChar(" ="));
   Parameter parameter{std::string(words[1])};
   parameter.is_optional = absl::ConsumeSuffix(words.data(), "?");
   parameter.is_list = absl::ConsumeSuffix(words.data(), "[]");
@@ -38,7 +40,8 @@ Parameter ParseParameter(absl::string_view text) {
 }  // namespace
 
 std::vector<std::string> QualifiedOpNames(absl::string_view names) {
-  std::vector<std::string> qualified = absl::StrSplit(names, ' ', absl::SkipEmpty());
+  std::vector<std::string> qualified =
+      absl::StrSplit(names, ' ', absl::SkipEmpty());
   for (std::string& name : qualified) {
     if (absl::StrContains(name, "::")) {
       name.replace(name.find("::"), 2, ".");
@@ -49,8 +52,8 @@ std::vector<std::string> QualifiedOpNames(absl::string_view names) {
   return qualified;
 }
 
-void SchemaTable::Add(absl::string_view names, absl::string_view parameters, OpKind kind,
-                      Infer infer, ResultType result_type) {
+void SchemaTable::Add(absl::string_view names, absl::string_view parameters,
+                      OpKind kind, Infer infer, ResultType result_type) {
   OpSchema schema{"", kind, {}, infer, result_type};
   for (const absl::string_view text : absl::StrSplit(parameters, ", ")) {
     schema.parameters.push_back(ParseParameter(text));

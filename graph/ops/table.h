@@ -18,11 +18,14 @@ class SchemaTable {
   using Infer = absl::StatusOr<Type> (*)(const Node&);
 
   // Adds each op in `names`, which are separated by spaces and default to the
-  // aten namespace ("mm prims::fma"). `parameters` reads "Tensor self, int[]? dim=None".
-  void Add(absl::string_view names, absl::string_view parameters, OpKind kind, Infer infer,
-           ResultType result_type = ResultType::kSame);
+  // aten namespace ("mm prims::fma"). `parameters` reads "Tensor self, int[]?
+  // dim=None".
+  void Add(absl::string_view names, absl::string_view parameters, OpKind kind,
+           Infer infer, ResultType result_type = ResultType::kSame);
 
-  const absl::flat_hash_map<std::string, OpSchema>& schemas() const { return schemas_; }
+  const absl::flat_hash_map<std::string, OpSchema>& schemas() const {
+    return schemas_;
+  }
 
  private:
   absl::flat_hash_map<std::string, OpSchema> schemas_;

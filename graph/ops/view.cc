@@ -13,7 +13,9 @@ namespace {
 // Splitting into more pieces than this is left as an unknown op.
 constexpr int64_t kMaxPieces = 1 << 16;
 
-absl::StatusOr<Type> InferSame(const Node& node) { return Self(node).With(Self(node).shape); }
+absl::StatusOr<Type> InferSame(const Node& node) {
+  return Self(node).With(Self(node).shape);
+}
 
 absl::StatusOr<Type> InferReshape(const Node& node) {
   const TensorType& self = Self(node);
@@ -23,7 +25,8 @@ absl::StatusOr<Type> InferReshape(const Node& node) {
     *open = SymInt::Call("FloorDiv", {self.numel(), Product(shape)});
   }
   if (ProvablyDiffer(self.numel(), Product(shape))) {
-    return Invalid("cannot view ", ToString(self.shape), " as ", node.arg("size").ToString());
+    return Invalid("cannot view ", ToString(self.shape), " as ",
+                   node.arg("size").ToString());
   }
   return self.With(std::move(shape));
 }
@@ -42,7 +45,8 @@ absl::StatusOr<Type> InferExpand(const Node& node) {
 absl::StatusOr<Type> InferRearranged(const Node& node) {
   AC_ASSIGN_OR_RETURN(const DimSources sources, RearrangedDims(node));
   Shape shape;
-  for (const std::optional<int>& source : sources) shape.push_back(source ? Self(node).shape[*source] : 1);
+  for (const std::optional<int>& source : sources)
+    shape.push_back(source ? Self(node).shape[*source] : 1);
   return Self(node).With(std::move(shape));
 }
 
@@ -59,7 +63,8 @@ absl::StatusOr<Type> InferSelect(const Node& node) {
 absl::StatusOr<Type> InferSplit(const Node& node) {
   const TensorType& self = Self(node);
   if (self.rank() == 0) return Invalid("cannot split a 0-d tensor");
-  AC_ASSIGN_OR_RETURN(const int dim, WrapDim(node.arg("dim").integer(), self.rank()));
+  AC_ASSIGN_OR_RETURN(const int dim,
+                      WrapDim(node.arg("dim").integer(), self.rank()));
   const SymInt& whole = self.shape[dim];
   const Argument& given = node.arg(1);
   Shape sizes;
@@ -67,7 +72,9 @@ absl::StatusOr<Type> InferSplit(const Node& node) {
     sizes = given.shape();
   } else {
     const SymInt piece = given.size().value();
-    if (piece.is_constant() && piece.value() <= 0) return whole == 0 ? absl::StatusOr<Type>(Type()) : Invalid("the split size must be positive");
+    if (piece.is_constant() && piece.value() <= 0)
+      return whole == 0 ? absl::StatusOr<Type>(Type())
+                        : Invalid("the split size must be positive");
     const SymInt count = SymInt::Call("CeilDiv", {whole, piece});
     if (!count.is_constant() || count.value() > kMaxPieces) return Type();
     sizes.assign(std::max<int64_t>(count.value(), 1) - 1, piece);
@@ -87,32 +94,39 @@ absl::StatusOr<Type> InferSplit(const Node& node) {
 
 absl::StatusOr<Type> InferGetItem(const Node& node) {
   const Node* source = node.arg("self").node();
-  const std::vector<Type>* elements = source == nullptr ? nullptr : source->type().tuple();
+  const std::vector<Type>* elements =
+      source == nullptr ? nullptr : source->type().tuple();
   if (elements == nullptr || !node.arg("index").is_int()) return Type();
   const int64_t index = node.arg("index").integer();
   const int64_t count = std::ssize(*elements);
-  if (index < -count || index >= count) return Invalid("index ", index, " is out of range for a tuple of ", count);
+  if (index < -count || index >= count)
+    return Invalid("index ", index, " is out of range for a tuple of ", count);
   return (*elements)[index < 0 ? index + count : index];
 }
 
 }  // namespace
 
 void AddViewSchemas(SchemaTable& table) {
-  auto add = [&](absl::string_view names, absl::string_view parameters, SchemaTable::Infer infer) {
+  auto add = [&](absl::string_view names, absl::string_view parameters,
+                 SchemaTable::Infer infer) {
     table.Add(names, parameters, OpKind::kView, infer);
   };
   add("alias detach", "Tensor self", InferSame);
-  add("_unsafe_view reshape view.default", "Tensor self, Size[] size", InferReshape);
+  add("_unsafe_view reshape view.default", "Tensor self, Size[] size",
+      InferReshape);
   add("expand", "Tensor self, Size[] size, bool implicit=False", InferExpand);
   add("permute", "Tensor self, int[] dims", InferRearranged);
   add("t", "Tensor self", InferRearranged);
   add("transpose", "Tensor self, int dim0, int dim1", InferRearranged);
   add("squeeze", "Tensor self, int[]? dim=None", InferRearranged);
   add("unsqueeze", "Tensor self, int dim", InferRearranged);
-  add("slice", "Tensor self, int dim=0, Size? start=None, Size? end=None, Size step=1", InferSlice);
+  add("slice",
+      "Tensor self, int dim=0, Size? start=None, Size? end=None, Size step=1",
+      InferSlice);
   add("select", "Tensor self, int dim, Size index", InferSelect);
   add("split.Tensor", "Tensor self, Size split_size, int dim=0", InferSplit);
-  add("split_with_sizes", "Tensor self, Size[] split_sizes, int dim=0", InferSplit);
+  add("split_with_sizes", "Tensor self, Size[] split_sizes, int dim=0",
+      InferSplit);
   add("operator::getitem", "any self, any index", InferGetItem);
 }
 

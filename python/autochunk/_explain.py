@@ -36,7 +36,9 @@ def _stand_in(example: Any) -> Any:
     return zero.requires_grad_(example.requires_grad).expand(shape)
 
 
-def _explain_graph(backend: Backend, module: fx.GraphModule, inputs: Sequence[Any]) -> Report | None:
+def _explain_graph(
+    backend: Backend, module: fx.GraphModule, inputs: Sequence[Any]
+) -> Report | None:
     explaining = _ExplainingPass(backend, module)
     try:
         _torch.run_inductor(module, inputs, backend.options | {HOOK: explaining})
@@ -79,4 +81,6 @@ def explain(
                 raise
     if not found:
         raise ChunkingError("the call has no tensor operations that torch.compile can trace")
-    return max(found, key=lambda r: (any(x["code"] == "graph-break" for x in r.remarks), r.peak_before))
+    return max(
+        found, key=lambda r: (any(x["code"] == "graph-break" for x in r.remarks), r.peak_before)
+    )

@@ -66,7 +66,9 @@ def ask_core(graph: fx.Graph, settings: Settings) -> Json:
 @functools.cache
 def _fingerprint() -> str:
     """Of this package and its core, since a build from git changes under one version."""
-    files = sorted(Path(__file__).parent.glob("*.py")) + sorted(Path(__file__).parent.glob("_bin/*"))
+    files = sorted(Path(__file__).parent.glob("*.py")) + sorted(
+        Path(__file__).parent.glob("_bin/*")
+    )
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 

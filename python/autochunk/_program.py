@@ -9,6 +9,7 @@ from torch import Tensor, fx
 
 from . import _decode
 from ._core import Json
+from ._product import product
 from ._segment import Segment
 
 
@@ -42,16 +43,6 @@ def _buffer(
     return held
 
 
-def _add_product(accumulator: Tensor, a: Tensor, b: Tensor) -> None:
-    add: Any = torch.addmm if a.dim() == 2 else torch.baddbmm
-    if a.dtype == accumulator.dtype:
-        add(accumulator, a, b, out=accumulator)
-    elif a.is_cuda:
-        add(accumulator, a, b, out_dtype=accumulator.dtype, out=accumulator)
-    else:
-        add(accumulator, a.to(accumulator.dtype), b.to(accumulator.dtype), out=accumulator)
-
-
 def _fused(segment: Segment, scratch: Scratch, inputs: list[Any]) -> Any:
     return segment(inputs, scratch.varies)
 
@@ -76,8 +67,8 @@ class Program:
                 graph.output(args[0])
             elif target == "autochunk.buffer":
                 values[name] = graph.call_function(_buffer, (scratch, name, *args))
-            elif target == "autochunk.add_product":
-                values[name] = graph.call_function(_add_product, args)
+            elif target == "autochunk.product":
+                values[name] = graph.call_function(product, args, kwargs)
             elif target == "autochunk.fused":
                 segment = graph.call_method("__getitem__", (segments, len(self._segments)))
                 self._segments.append(Segment(args[0], kwargs["writes"]))

@@ -1,5 +1,6 @@
 """The pointwise ops and reductions between a loop's library calls, compiled by Inductor."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from torch import Tensor, fx
 
 from . import _decode, _sizes, _torch
 from ._core import Json
+from ._report import ChunkingWarning
 
 # Without stored intermediates, Inductor's work grows with the paths through a segment.
 _MAX_INLINED_OPS = 20_000
@@ -41,7 +43,9 @@ def _stride_roles(tensor: Tensor, varies: bool) -> tuple[_Role, ...]:
 def _inlined_ops(graph: Json) -> int:
     counts: dict[str, int] = {}
     for node in graph["nodes"]:
-        counts[node["name"]] = 1 + sum(counts[name] for name in _decode.names_read(node.get("args")))
+        counts[node["name"]] = 1 + sum(
+            counts[name] for name in _decode.names_read(node.get("args"))
+        )
     return max(counts.values())
 
 
@@ -107,7 +111,9 @@ class Segment:
         for parameter, value, role in zip(self._parameters, inputs, roles, strict=True):
             name, type_ = parameter["name"], parameter["type"]
             if isinstance(value, int):
-                values[name], symbols[type_["size"]] = next(pending) if role is None else (role,) * 2
+                values[name], symbols[type_["size"]] = (
+                    next(pending) if role is None else (role,) * 2
+                )
                 continue
             shape = _sizes.evaluate(type_["shape"], symbols)
             strides = [next(pending)[1] if each is None else each for each in role]
@@ -120,7 +126,13 @@ class Segment:
         largest = max((value.numel() for value in inputs if isinstance(value, Tensor)), default=0)
         inlines = _inlined_ops(self._encoded) <= _MAX_INLINED_OPS
         module = fx.GraphModule(torch.nn.Module(), graph)
-        run, accepts = compiler.compile(module, fakes, largest // 8 if inlines else None)
+        try:
+            run, accepts = compiler.compile(module, fakes, largest // 8 if inlines else None)
+        except Exception as error:
+            # The graph around it is compiled by now, and eager mode gives the same results.
+            message = f"autochunk: part of a loop runs uncompiled, in more memory: {error!r}"
+            warnings.warn(message, ChunkingWarning, stacklevel=2)
+            return _Kernel(roles, lambda _: True, module.forward)
         return _Kernel(roles, accepts, run)
 
     def _add_body(self, graph: fx.Graph, values: dict[str, Any]) -> None:

@@ -131,6 +131,17 @@ def backend_failure(error: BaseException) -> BaseException | None:
 _LOGGING = ("debug", "info", "warning", "error", "critical", "log", "warning_once", "info_once")
 
 
+def _logger_methods() -> set[Any]:
+    return {getattr(logging.Logger, name) for name in _LOGGING if hasattr(logging.Logger, name)}
+
+
+class _AlsoLoggers(set[Any]):
+    """Holds them without listing them: PyTorch 2.11 fails to log a config with functions in it."""
+
+    def __contains__(self, item: object) -> bool:
+        return item in _logger_methods() or super().__contains__(item)
+
+
 def logging_without_breaks() -> Any:
     """Within this context, Dynamo logs after a graph rather than breaking it to log.
 
@@ -139,13 +150,12 @@ def logging_without_breaks() -> Any:
     from torch._dynamo.variables.misc import LoggingLoggerVariable
 
     config = torch._dynamo.config
-    methods = {getattr(logging.Logger, name) for name in _LOGGING if hasattr(logging.Logger, name)}
     functions = {print, warnings.warn, logging.debug, logging.info, logging.warning, logging.error}
     changes = {"reorderable_logging_functions": config.reorderable_logging_functions | functions}
     if "reorderable_logging_functions" in LoggingLoggerVariable.call_method.__code__.co_names:
-        changes["reorderable_logging_functions"] |= methods
+        changes["reorderable_logging_functions"] |= _logger_methods()
     else:
-        changes["ignore_logger_methods"] = config.ignore_logger_methods | methods
+        changes["ignore_logging_functions"] = _AlsoLoggers(config.ignore_logging_functions)
     return config.patch(changes)
 
 
@@ -194,7 +204,10 @@ class SegmentCompiler:
             kernel = run_inductor(module, [*self.variables, *tensors], options)
         guards = self._shapes.produce_guards_expression(self.variables)
         shapes = self._shapes
-        return kernel, lambda values: not guards or shapes.evaluate_guards_expression(guards, values)
+        return (
+            kernel,
+            lambda values: not guards or shapes.evaluate_guards_expression(guards, values),
+        )
 
     def _storing_only_up_to(self, limit: int) -> Any:
         # On the CPU, Inductor stores any exp that is used twice, and no option says otherwise.

@@ -1,0 +1,108 @@
+# Finds the tools that ./dev needs, and installs those that are missing: into .tools/ where it
+# can, and otherwise with apt. Sourced with $root set.
+# shellcheck shell=bash disable=SC2034,SC2154
+
+tools=$root/.tools
+
+say() { echo "dev: $*" >&2; }
+has() { command -v "$1" >/dev/null; }
+
+apt_install() {
+  if ! has apt-get; then
+    say "please install what Debian calls: $*"
+    exit 1
+  fi
+  say "installing with apt: $*"
+  local sudo=()
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq >&2
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
+}
+
+find_conda() { command -v micromamba || command -v mamba || command -v conda; }
+
+# conda_install DIRECTORY PACKAGE...: fails if there is no conda, or it cannot.
+conda_install() {
+  local conda prefix=$tools/$1
+  shift
+  conda=$(find_conda) || return 1
+  say "installing from conda-forge into ${prefix#"$root"/}: $*"
+  "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
+}
+
+need_libraries() {
+  local missing=() pair
+  has g++ || missing+=(g++)
+  has pkg-config || missing+=(pkg-config)
+  for pair in absl_statusor:libabsl-dev eigen3:libeigen3-dev gmock_main:libgmock-dev \
+    benchmark:libbenchmark-dev nlohmann_json:nlohmann-json3-dev; do
+    pkg-config --exists "${pair%:*}" 2>/dev/null || missing+=("${pair#*:}")
+  done
+  [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
+}
+
+bazel_major() { bazel --version 2>/dev/null | sed -n 's/^bazel \([0-9]*\).*/\1/p'; }
+
+# Bazel 8 and later need C++ rules that have to be downloaded. Debian's reports no version.
+bazel_fits() {
+  has bazel || return 1
+  case $(bazel --version 2>/dev/null) in
+    "bazel "[4-7].* | "bazel no_version") return 0 ;;
+    *) return 1 ;;
+  esac
+}
+
+need_bazel() {
+  if [ ! -x "$tools/bazel/bin/bazel" ]; then
+    bazel_fits && return
+    if ! conda_install bazel bazel=7.7.1; then
+      apt_install bazel-bootstrap default-jdk-headless
+      PATH=/usr/bin:$PATH
+      return
+    fi
+  fi
+  # Its launcher looks for its JDK on PATH.
+  PATH=$tools/bazel/bin:$PATH
+}
+
+# In a subshell, so that Bazel's directory is on nothing else's PATH.
+run_bazel() (
+  need_libraries
+  need_bazel
+  local flags=()
+  case $(bazel_major) in 6 | 7) flags=(--noenable_bzlmod) ;; esac
+  bazel --max_idle_secs=600 "$1" "${flags[@]}" "${@:2}"
+)
+
+need_python() {
+  python=$tools/python/bin/python
+  if ! "$python" -c 'import importlib.util as u; assert u.find_spec("torch")' 2>/dev/null &&
+    ! conda_install python 'pytorch-cpu=2.14' pip; then
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+    # Inductor compiles against Python's headers.
+    python3 -c 'import os, sysconfig as s; assert os.path.exists(s.get_path("include") + "/Python.h")' \
+      2>/dev/null || apt_install python3-dev
+    say "installing PyTorch with pip into .tools/python"
+    python3 -m venv "$tools/python"
+    "$python" -m pip install --quiet 'torch>=2.11,<2.15' >&2
+  fi
+  if ! cmp -s python/requirements-dev.txt "$tools/python/requirements-dev.txt"; then
+    say "installing with pip into .tools/python: $(grep -v '^#' python/requirements-dev.txt | xargs)"
+    "$python" -m pip install --quiet --root-user-action=ignore -r python/requirements-dev.txt >&2
+    cp python/requirements-dev.txt "$tools/python/"
+  fi
+}
+
+need_linters() {
+  need_python
+  # From PyPI, whose versions are pinned, since each release formats and warns differently.
+  clang_format=$tools/python/bin/clang-format
+  clang_tidy=$tools/python/bin/clang-tidy
+  buildifier=$(command -v buildifier || echo "$tools/buildifier/bin/buildifier")
+  if [ ! -x "$buildifier" ] && ! conda_install buildifier buildifier=8.5.1; then
+    say "please put buildifier on PATH, or install micromamba"
+    exit 1
+  fi
+  # The native C++ rules are used on purpose: loading them would mean downloading them.
+  buildifier_warnings=-native-cc-binary,-native-cc-library,-native-cc-test
+}

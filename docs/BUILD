@@ -1,0 +1,9 @@
+cc_binary(
+    name = "op_table",
+    srcs = ["op_table.cc"],
+    deps = [
+        "//graph",
+        "//rules",
+        "@abseil",
+    ],
+)

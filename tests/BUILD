@@ -1,0 +1,35 @@
+filegroup(
+    name = "graphs",
+    srcs = glob(["graphs/**/*.fx"]),
+    visibility = ["//:project"],
+)
+
+filegroup(
+    name = "frozen",
+    srcs = glob(["frozen/*"]),
+    visibility = ["//:project"],
+)
+
+cc_library(
+    name = "support",
+    testonly = True,
+    srcs = ["support.cc"],
+    hdrs = ["support.h"],
+    linkstatic = True,
+    visibility = ["//:project"],
+    deps = [
+        "//chunker",
+        "//diagnose",
+        "//formats",
+        "//graph",
+        "@abseil",
+        "@googletest",
+    ],
+)
+
+cc_test(
+    name = "corpus_test",
+    srcs = ["corpus_test.cc"],
+    data = [":graphs"],
+    deps = [":support"],
+)
