@@ -51,6 +51,20 @@ Node* ComposePermutes(Builder& builder, Node& node) {
                       {source, Argument::List(std::move(dims))});
 }
 
+Node* Simplify(Builder& builder, Node& node, int64_t floor, const Context& context) {
+  if (Node* simpler = SimplifyView(builder, node)) return simpler;
+  const Node& op = IsTupleElement(node) ? *node.inputs()[0] : node;
+  if (std::ranges::any_of(op.inputs(), [&](const Node* input) { return context.Numel(input) > floor; })) {
+    Node* replacement = HasKind(op, OpKind::kReduction) ? DecomposeReduction(builder, node) : nullptr;
+    if (replacement == nullptr) replacement = SimplifyOneHot(builder, node, context.rules);
+    if (replacement != nullptr) return replacement;
+  }
+  // Something later may rely on strides of another order.
+  const TensorType* type = node.type().tensor();
+  const std::optional<Layout> layout = type == nullptr ? std::nullopt : Layout::Declared(*type, context.sizes);
+  return layout && layout->is_contiguous() ? FlattenRows(builder, node) : nullptr;
+}
+
 }  // namespace
 
 Node* SimplifyView(Builder& builder, Node& node) {
@@ -75,7 +89,6 @@ Node* SimplifyView(Builder& builder, Node& node) {
 }
 
 void Canonicalize(Graph& graph, int64_t floor, const Context& context) {
-  auto is_large = [&](const Node* node) { return context.Numel(node) > floor; };
   Builder builder(graph);
   bool changed = true;
   for (int round = 0; changed && round < kMaxRounds; ++round) {
@@ -84,20 +97,7 @@ void Canonicalize(Graph& graph, int64_t floor, const Context& context) {
       if (!IsUnderstood(*node) || node->users().empty()) continue;
       builder.set_before(node);
       builder.set_location(node->location());
-      Node* replacement = SimplifyView(builder, *node);
-      if (replacement == nullptr && IsTupleElement(*node) &&
-          node->inputs()[0]->inputs().size() == 1 &&
-          is_large(node->inputs()[0]->inputs()[0])) {
-        replacement = DecomposeReduction(builder, *node);
-      }
-      if (replacement == nullptr &&
-          std::ranges::any_of(node->inputs(), is_large)) {
-        replacement = HasKind(*node, OpKind::kReduction)
-                          ? DecomposeReduction(builder, *node)
-                          : nullptr;
-        if (replacement == nullptr)
-          replacement = SimplifyOneHot(builder, *node, context.rules);
-      }
+      Node* replacement = Simplify(builder, *node, floor, context);
       if (replacement == nullptr) continue;
       node->ReplaceAllUsesWith(replacement);
       changed = true;

@@ -12,13 +12,14 @@
 namespace autochunk {
 
 // Removes no-op views and common subexpressions, writes out reductions that
-// cannot merge, and turns one-hot scatters into comparisons.
+// cannot merge, turns one-hot scatters into comparisons, and computes on matrices where it can.
 void Canonicalize(Graph& graph, int64_t floor, const Context& context);
 
 // The steps of Canonicalize. Each returns a replacement for `node`, built in
 // front of it, or null.
 Node* SimplifyView(Builder& builder, Node& node);
 Node* DecomposeReduction(Builder& builder, Node& node);
+Node* FlattenRows(Builder& builder, Node& node);
 Node* SimplifyOneHot(Builder& builder, Node& node, const RuleRegistry& rules);
 
 // Moves slices off large values onto the small ones that they are made from,

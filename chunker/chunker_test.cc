@@ -259,6 +259,17 @@ TEST(BudgetTest, OneThatCannotBeMetGivesTheSmallestPlanAndWhatPinsIt) {
               HasSubstr("(f32[128, 4]) holds 2.0 KiB"));
 }
 
+TEST(KneeTest, AligningChunksOfAnOddFactorKeepsThemSmall) {
+  Graph graph = Parse(R"(
+def forward(self, x: "f32[32, 1023, 8]", w: "f32[32, 8, 5000]"):
+    z = aten.bmm(x, w); flat = aten.view.default(z, [-1, 5000]); rows = aten.cumsum(flat, 1)
+    back = aten.view.default(rows, [32, 1023, 5000]); scan = aten.cumsum(back, 1)
+    total = aten.sum(scan)
+    return (total,))");
+  const Report report = ChunkGraph(graph, {}).value();
+  EXPECT_GE(report.regions.at(0).loops.at(0).chunks, 8);
+}
+
 TEST(BudgetTest, ReadsAsPeopleWriteIt) {
   auto bytes = [](const char* text) {
     return MemoryBudget::Parse(text).value().Resolve(1000);

@@ -24,9 +24,9 @@ bool Summarises(const Node& node, const Sizes& sizes) {
 
 class FusionPlanner {
  public:
-  FusionPlanner(const Loop& loop, const Sizes& sizes)
+  FusionPlanner(const Loop& loop, const Sizes& sizes, bool writes_apart)
       : body_(*loop.body),
-        sizes_(sizes),
+        sizes_(sizes), writes_apart_(writes_apart),
         nodes_(body_.nodes()),
         ready_(body_, -1),
         last_read_(body_, -1) {
@@ -65,8 +65,8 @@ class FusionPlanner {
         if (!IsAlias(*node) && IsLibraryCall(*node->inputs()[0]))
           plan_.time[node] = ready;
       } else if (IsLibraryCall(*node)) {
+        for (const Node* input : node->inputs()) ready = std::max(ready, Store(ViewBase(input)));
         plan_.time[node] = ready = std::max(ready, 0) | 1;
-        for (const Node* input : node->inputs()) Store(ViewBase(input));
       } else {
         ready = (ready + 1) & ~1;
         if (IsWorthKeeping(*node)) {
@@ -103,11 +103,19 @@ class FusionPlanner {
            }) >= 2;
   }
 
-  void Store(const Node* node) {
-    if (ready_[node] < 0 || plan_.time[node]) return;
-    plan_.time[node] = ready_[node];
-    segments_.insert(ready_[node]);
+  // Returns the time at which the value is in memory.
+  int Store(const Node* node) {
+    int& ready = ready_[node];
+    if (ready < 0 || plan_.time[node]) return ready;
+    auto is_summary_then = [&](const Node* other) { return ready_[other] == ready && Summarises(*other, sizes_); };
+    if (writes_apart_ && std::ranges::any_of(nodes_, is_summary_then)) {
+      segments_.insert(ready);
+      ready += 2;
+    }
+    plan_.time[node] = ready;
+    segments_.insert(ready);
     stored_.push_back(node);
+    return ready;
   }
 
   void ScheduleSegments() {
@@ -228,6 +236,7 @@ class FusionPlanner {
 
   const Graph& body_;
   const Sizes& sizes_;
+  bool writes_apart_;  // See DeviceProfile.
   std::vector<Node*> nodes_;
   NodeMap<int>
       ready_;  // The earliest time; -1 for inputs, sizes and their views.
@@ -272,7 +281,16 @@ void WalkSegment(const FusionPlan& plan, const Node* root, int time,
 }
 
 FusionPlan PlanFusion(const Loop& loop, const Sizes& sizes) {
-  return FusionPlanner(loop, sizes).Plan();
+  if (!ProfileFor(loop.body->results()[0].tensor()->device).writes_apart) {
+    FusionPlan plan = FusionPlanner(loop, sizes, /*writes_apart=*/false).Plan();
+    // No compiler manages beside reductions if there are several writes.
+    std::set<int> writing;
+    const bool writes_singly = std::ranges::all_of(loop.body->nodes(), [&](const Node* node) {
+      return !plan.buffer[node] || IsLibraryCall(*node) || writing.insert(plan.time[node].value()).second;
+    });
+    if (writes_singly) return plan;
+  }
+  return FusionPlanner(loop, sizes, /*writes_apart=*/true).Plan();
 }
 
 double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,

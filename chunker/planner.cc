@@ -26,15 +26,16 @@ constexpr double kLeastSaving = 0.1;
 constexpr double kSavingOverSlowdown = 2;
 // Nor is a region worth a loop if its largest value is smaller than this.
 constexpr double kLeastBytes = 1 << 20;
+// The tile that matrix kernels work in.
+constexpr int64_t kAlignedRows = 128;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // A size for about `count` chunks that keeps their rows aligned.
 int64_t AlignedSize(const LoopCost& loop, int64_t count) {
   const int64_t size = CeilDiv(loop.extent, count);
-  const auto rows = static_cast<uint64_t>(size * loop.rows_per_step);
-  const auto alignment = static_cast<int64_t>(
-      std::bit_floor(std::clamp<uint64_t>(rows / 8, 1, 128)));
-  const int64_t step = alignment / std::gcd(alignment, loop.rows_per_step);
+  // Rounding up may add an eighth at most.
+  const auto most = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(size / 8, 1))));
+  const int64_t step = std::min(kAlignedRows / std::gcd(kAlignedRows, loop.rows_per_step), most);
   return std::min(CeilDiv(size, step) * step, loop.extent);
 }
 

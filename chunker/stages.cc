@@ -108,13 +108,13 @@ class Search {
     return roles;
   }
 
-  // Tries each axis of the goal, and each factor that a large reshape reveals.
+  // Tries each axis of the goal, and each factor that a reshape reveals.
   std::vector<Stage> Candidates(const Node* goal,
                                 const NodeMap<bool>& finished) {
     const NodeMap<Role> roles = Roles(due_[goal], finished);
     std::vector<const Node*> seeds = {goal};
     for (const Node* node : nodes_) {
-      if (roles[node] == Role::kLarge && IsReshape(*node))
+      if ((roles[node] == Role::kLarge || roles[node] == Role::kPending) && IsReshape(*node))
         seeds.push_back(node);
     }
     std::vector<Stage> stages;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,7 +13,9 @@
 #include "formats/scanner.h"
 #include "formats/text.h"
 #include "formats/type_text.h"
+#include "graph/loop.h"
 #include "graph/verifier.h"
+#include "graph/views.h"
 
 namespace autochunk {
 namespace {
@@ -23,6 +26,23 @@ struct Binding {
   size_t offset = 0;
   Type type;
 };
+
+// PyTorch annotates the elements of an op's tuple, but not the tuple. Where no
+// schema gives its type, the elements that are taken do.
+Type TupleFromElements(const Node& node) {
+  constexpr int64_t kMaxElements = 64;
+  const bool is_op = node.op() == Op::kCallFunction && CalleeFor(node.target()) != node.target();
+  if (!is_op || node.schema() != nullptr || IsLoop(node) || node.users().empty()) return {};
+  std::vector<Type> elements;
+  for (const Node* user : node.users()) {
+    if (!IsTupleElement(*user)) return {};
+    const int64_t index = user->arg("index").integer();
+    if (index < 0 || index >= kMaxElements) return {};
+    elements.resize(std::max<size_t>(elements.size(), index + 1));
+    elements[index] = user->type();
+  }
+  return Type::Tuple(std::move(elements));
+}
 
 // Parses one class, or one bare forward.
 class ModuleParser {
@@ -273,6 +293,7 @@ class ModuleParser {
   // Types are checked last, because a loop's depends on a class that follows.
   absl::StatusOr<Graph> Finish() && {
     for (const auto& [node, offset] : nodes_) {
+      if (node->type().is_unknown()) node->set_type(TupleFromElements(*node));
       const absl::Status status = InferAndCheck(*node);
       if (!status.ok()) return in_.Error(offset, status.message());
     }

@@ -194,6 +194,8 @@ class SegmentCompiler:
         Intermediates of more than `store_up_to` elements are recomputed rather than stored.
         """
         options: dict[str, Any] = {"triton.cudagraphs": False, "joint_custom_pre_pass": None}
+        # Rows of a buffer are padded, so a flat index would cost a division for each element.
+        options["triton.prefer_nd_tiling"] = True
         with contextlib.ExitStack() as stack:
             stack.enter_context(_top_level())
             stack.enter_context(tracing(TracingContext(self._mode)))
