@@ -51,18 +51,26 @@ Node* ComposePermutes(Builder& builder, Node& node) {
                       {source, Argument::List(std::move(dims))});
 }
 
-Node* Simplify(Builder& builder, Node& node, int64_t floor, const Context& context) {
+Node* Simplify(Builder& builder, Node& node, int64_t floor,
+               const Context& context) {
   if (Node* simpler = SimplifyView(builder, node)) return simpler;
   const Node& op = IsTupleElement(node) ? *node.inputs()[0] : node;
-  if (std::ranges::any_of(op.inputs(), [&](const Node* input) { return context.Numel(input) > floor; })) {
-    Node* replacement = HasKind(op, OpKind::kReduction) ? DecomposeReduction(builder, node) : nullptr;
-    if (replacement == nullptr) replacement = SimplifyOneHot(builder, node, context.rules);
+  if (std::ranges::any_of(op.inputs(), [&](const Node* input) {
+        return context.Numel(input) > floor;
+      })) {
+    Node* replacement = HasKind(op, OpKind::kReduction)
+                            ? DecomposeReduction(builder, node)
+                            : nullptr;
+    if (replacement == nullptr)
+      replacement = SimplifyOneHot(builder, node, context.rules);
     if (replacement != nullptr) return replacement;
   }
   // Something later may rely on strides of another order.
   const TensorType* type = node.type().tensor();
-  const std::optional<Layout> layout = type == nullptr ? std::nullopt : Layout::Declared(*type, context.sizes);
-  return layout && layout->is_contiguous() ? FlattenRows(builder, node) : nullptr;
+  const std::optional<Layout> layout =
+      type == nullptr ? std::nullopt : Layout::Declared(*type, context.sizes);
+  return layout && layout->is_contiguous() ? FlattenRows(builder, node)
+                                           : nullptr;
 }
 
 }  // namespace

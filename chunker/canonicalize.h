@@ -12,7 +12,8 @@
 namespace autochunk {
 
 // Removes no-op views and common subexpressions, writes out reductions that
-// cannot merge, turns one-hot scatters into comparisons, and computes on matrices where it can.
+// cannot merge, turns one-hot scatters into comparisons, and computes on
+// matrices where it can.
 void Canonicalize(Graph& graph, int64_t floor, const Context& context);
 
 // The steps of Canonicalize. Each returns a replacement for `node`, built in

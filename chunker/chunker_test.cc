@@ -321,9 +321,10 @@ TEST(LowerTest, TheGradientOverwritesTheProduct) {
   const Loop loop = Loop::Of(*graph.Find("r0_loop")).value();
   const Sizes sizes = loop.SizesOfChunk({}, 0, 8);
   const FusionPlan plan = PlanFusion(loop, sizes);
-  EXPECT_EQ(plan.buffer[loop.body->Find("g")], plan.buffer[loop.body->Find("z")].value());
+  EXPECT_EQ(plan.buffer[loop.body->Find("g")],
+            plan.buffer[loop.body->Find("z")].value());
   const Graph program = LowerLoop(loop, sizes);
-  EXPECT_EQ(program.subgraphs().size(), 1);
+  EXPECT_EQ(program.subgraphs().size(), 2);
   EXPECT_THAT(PrintText(program), HasSubstr("autochunk.product"));
 }
 

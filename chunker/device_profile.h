@@ -23,18 +23,15 @@ struct DeviceProfile {
   bool widens_products;
   // Whether a tanh or the like costs more than a pass over memory.
   bool has_slow_functions;
-  // Whether a buffer is overwritten in a segment of its own. Fused with the
-  // reductions before it, the write may go through a second buffer.
-  bool writes_apart;
 };
 
 // For "cpu", "cuda:0" and the like. An unknown accelerator counts as a GPU.
 inline const DeviceProfile& ProfileFor(absl::string_view device) {
   // Two x86-64 cores with AVX2, and an H200.
   static constexpr DeviceProfile kCpu{"cpu", 100e9, 50e9,  20e9, 8e9,
-                                      15e-6, 1,     false, true, false};
+                                      15e-6, 1,     false, true};
   static constexpr DeviceProfile kGpu{"cuda", 50e12, 650e12, 4e12, 20e12,
-                                      10e-6,  128, true, false, true};
+                                      10e-6,  128,   true,   false};
   return device.empty() || device == "cpu" ? kCpu : kGpu;
 }
 

@@ -54,7 +54,11 @@ class Extractor {
     excerpt.refusal = AddSymbolSources(members, excerpt.inputs);
     if (!excerpt.refusal) excerpt.refusal = CheckResults(excerpt.results);
     for (const Node* input : excerpt.inputs) {
-      if (input->type().tuple() != nullptr) excerpt.refusal = {"no-rule", input, absl::StrCat("`", input->name(), "` is a tuple that other parts of the graph share")};
+      if (input->type().tuple() != nullptr)
+        excerpt.refusal = {
+            "no-rule", input,
+            absl::StrCat("`", input->name(),
+                         "` is a tuple that other parts of the graph share")};
     }
     Copy(std::move(members), excerpt);
     return excerpt;

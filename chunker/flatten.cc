@@ -35,24 +35,34 @@ Node* FlattenRows(Builder& builder, Node& node) {
   const Shape rows((*view)->shape().begin(), (*view)->shape().end() - 1);
   const int rank = (*view)->tensor().rank();
   const bool is_pointwise = HasKind(node, OpKind::kPointwise);
-  if (is_pointwise ? node.shape() != (*view)->shape() : !WorksAlongLastDim(node, rank)) return nullptr;
+  if (is_pointwise ? node.shape() != (*view)->shape()
+                   : !WorksAlongLastDim(node, rank))
+    return nullptr;
 
   // Each operand must have all of the rows, or be the same for all.
-  auto has_rows = [&](const Shape& shape) { return std::ssize(shape) == rank && std::equal(rows.begin(), rows.end(), shape.begin()); };
+  auto has_rows = [&](const Shape& shape) {
+    return std::ssize(shape) == rank &&
+           std::equal(rows.begin(), rows.end(), shape.begin());
+  };
   for (const Node* input : node.inputs()) {
     const TensorType* type = input->type().tensor();
     if (type == nullptr || has_rows(type->shape)) continue;
-    if (!is_pointwise || (type->rank() > 0 && type->numel() != type->shape.back())) return nullptr;
+    if (!is_pointwise ||
+        (type->rank() > 0 && type->numel() != type->shape.back()))
+      return nullptr;
   }
   NodeSpec call = node.MapSlots([&](const Argument& slot) -> Argument {
     const TensorType* type = slot.tensor();
     if (type == nullptr || type->rank() < 2) return slot;
-    return builder.Reshape(slot.node(), {has_rows(type->shape) ? Product(rows) : 1, type->shape.back()});
+    return builder.Reshape(
+        slot.node(),
+        {has_rows(type->shape) ? Product(rows) : 1, type->shape.back()});
   });
   call.type = Type();
   if (!is_pointwise) {
     Chunk flat{node, std::move(call)};
-    flat.arg("dim") = node.arg("dim").is_sequence() ? Argument::List({1}) : Argument(1);
+    flat.arg("dim") =
+        node.arg("dim").is_sequence() ? Argument::List({1}) : Argument(1);
     call = std::move(flat.call);
   }
   return builder.Reshape(builder.Add(std::move(call)), node.shape());

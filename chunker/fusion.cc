@@ -1,7 +1,6 @@
 #include "chunker/fusion.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "chunker/device_profile.h"
@@ -11,6 +10,13 @@
 
 namespace autochunk {
 namespace {
+
+// Time goes in rounds: a segment that only reads, calls, a segment that only
+// writes buffers, and calls again. Beside reductions, Inductor may write
+// through a second buffer, and in PyTorch 2.11 on the CPU it gives wrong
+// results.
+constexpr int kRound = 4;
+constexpr int kWriteStep = 2;
 
 bool IsAlias(const Node& node) { return ViewBase(&node) != &node; }
 
@@ -24,9 +30,9 @@ bool Summarises(const Node& node, const Sizes& sizes) {
 
 class FusionPlanner {
  public:
-  FusionPlanner(const Loop& loop, const Sizes& sizes, bool writes_apart)
+  FusionPlanner(const Loop& loop, const Sizes& sizes)
       : body_(*loop.body),
-        sizes_(sizes), writes_apart_(writes_apart),
+        sizes_(sizes),
         nodes_(body_.nodes()),
         ready_(body_, -1),
         last_read_(body_, -1) {
@@ -53,26 +59,18 @@ class FusionPlanner {
       if (node->op() != Op::kCallFunction || node->type().size() != nullptr)
         continue;
       int& ready = ready_[node];
-      for (const Node* input : node->inputs()) {
-        const bool waits =
-            IsFusible(*node) || HasKind(*node, OpKind::kReduction);
-        ready = std::max(
-            ready,
-            ready_[input] +
-                (waits && checkpoints_.contains(ViewBase(input)) ? 1 : 0));
-      }
+      for (const Node* input : node->inputs())
+        ready = std::max(ready, ready_[input]);
       if (IsAlias(*node) || IsTupleElement(*node)) {
         if (!IsAlias(*node) && IsLibraryCall(*node->inputs()[0]))
           plan_.time[node] = ready;
       } else if (IsLibraryCall(*node)) {
-        for (const Node* input : node->inputs()) ready = std::max(ready, Store(ViewBase(input)));
+        for (const Node* input : node->inputs())
+          ready = std::max(ready, Store(ViewBase(input)));
         plan_.time[node] = ready = std::max(ready, 0) | 1;
       } else {
-        ready = (ready + 1) & ~1;
-        if (IsWorthKeeping(*node)) {
-          Store(node);
-          checkpoints_.insert(node);
-        }
+        ready = (ready + kRound - 1) / kRound * kRound;
+        if (IsWorthKeeping(*node)) ready = Store(node);
       }
     }
   }
@@ -105,47 +103,30 @@ class FusionPlanner {
 
   // Returns the time at which the value is in memory.
   int Store(const Node* node) {
-    int& ready = ready_[node];
-    if (ready < 0 || plan_.time[node]) return ready;
-    auto is_summary_then = [&](const Node* other) { return ready_[other] == ready && Summarises(*other, sizes_); };
-    if (writes_apart_ && std::ranges::any_of(nodes_, is_summary_then)) {
-      segments_.insert(ready);
-      ready += 2;
+    if (ready_[node] >= 0 && !plan_.time[node]) {
+      plan_.time[node] = ready_[node] + kWriteStep;
+      stored_.push_back(node);
     }
-    plan_.time[node] = ready;
-    segments_.insert(ready);
-    stored_.push_back(node);
-    return ready;
+    return plan_.time[node].value_or(ready_[node]);
   }
 
   void ScheduleSegments() {
-    std::vector<const Node*> results;
+    NodeMap<bool> is_result(body_);
     for (const Node* result : body_.output()->inputs())
-      results.push_back(ViewBase(result));
-    std::ranges::stable_sort(results, std::greater<>(),
-                             [&](const Node* node) { return ready_[node]; });
-    for (const Node* result : results) {
-      if (ready_[result] < 0 || plan_.time[result]) continue;
-      if (ReadsStoredValue(*result)) {
-        plan_.time[result] = ready_[result] + 1;
-        continue;
-      }
-      if (segments_.lower_bound(ready_[result]) == segments_.end())
-        segments_.insert(ready_[result]);
-      plan_.time[result] = *segments_.lower_bound(ready_[result]);
-    }
-    // A summary is kept, since its operand may be overwritten.
+      is_result[ViewBase(result)] = true;
     for (const Node* node : nodes_) {
-      const bool reduces = Summarises(*node, sizes_)
-                               ? node->type().tensor() != nullptr
-                               : IsTupleElement(*node) && !IsAlias(*node);
-      const auto segment = segments_.lower_bound(ready_[node]);
-      if (reduces && !plan_.time[node] && segment != segments_.end())
-        plan_.time[node] = *segment;
-    }
-    for (const Node* node : nodes_)
+      // A summary is kept, since its operand may be overwritten.
+      const bool is_summary = Summarises(*node, sizes_)
+                                  ? node->type().tensor() != nullptr
+                                  : IsTupleElement(*node) && !IsAlias(*node);
+      if (ready_[node] >= 0 && !plan_.time[node] &&
+          (is_summary || is_result[node])) {
+        plan_.time[node] =
+            ready_[node] + (ReadsStoredValue(*node) ? kWriteStep + 1 : 0);
+      }
       plan_.end_time =
           std::max(plan_.end_time, plan_.time[node].value_or(0) + 1);
+    }
   }
 
   // A bias's gradient sums a value that is stored anyway. A library call reads
@@ -153,7 +134,7 @@ class FusionPlanner {
   bool ReadsStoredValue(const Node& node) const {
     return HasKind(node, OpKind::kReduction) && node.users().size() == 1 &&
            node.users()[0] == body_.output() &&
-           plan_.time[ViewBase(node.inputs()[0])] == ready_[&node];
+           plan_.time[ViewBase(node.inputs()[0])] == ready_[&node] + kWriteStep;
   }
 
   void FindLastReads() {
@@ -236,14 +217,10 @@ class FusionPlanner {
 
   const Graph& body_;
   const Sizes& sizes_;
-  bool writes_apart_;  // See DeviceProfile.
   std::vector<Node*> nodes_;
   NodeMap<int>
       ready_;  // The earliest time; -1 for inputs, sizes and their views.
   NodeMap<int> last_read_;
-  std::set<int> segments_;
-  std::set<const Node*>
-      checkpoints_;                  // Stored in a segment before their users'.
   std::vector<const Node*> stored_;  // Fusible, but read by a library call.
   FusionPlan plan_;
 };
@@ -251,8 +228,10 @@ class FusionPlanner {
 }  // namespace
 
 bool IsFusible(const Node& node) {
-  // Inductor draws random numbers where they are used, so dropout stores only its mask.
-  const bool is_random = node.target() == "aten.rand.default" || node.target() == "aten.randn.default";
+  // Inductor draws random numbers where they are used, so dropout stores only
+  // its mask.
+  const bool is_random = node.target() == "aten.rand.default" ||
+                         node.target() == "aten.randn.default";
   if (node.schema() == nullptr) return node.tags().pointwise || is_random;
   return node.schema()->kind == OpKind::kPointwise ||
          node.schema()->kind == OpKind::kIndexing;
@@ -281,16 +260,7 @@ void WalkSegment(const FusionPlan& plan, const Node* root, int time,
 }
 
 FusionPlan PlanFusion(const Loop& loop, const Sizes& sizes) {
-  if (!ProfileFor(loop.body->results()[0].tensor()->device).writes_apart) {
-    FusionPlan plan = FusionPlanner(loop, sizes, /*writes_apart=*/false).Plan();
-    // No compiler manages beside reductions if there are several writes.
-    std::set<int> writing;
-    const bool writes_singly = std::ranges::all_of(loop.body->nodes(), [&](const Node* node) {
-      return !plan.buffer[node] || IsLibraryCall(*node) || writing.insert(plan.time[node].value()).second;
-    });
-    if (writes_singly) return plan;
-  }
-  return FusionPlanner(loop, sizes, /*writes_apart=*/true).Plan();
+  return FusionPlanner(loop, sizes).Plan();
 }
 
 double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,

@@ -7,6 +7,7 @@
 
 #include "chunker/emit_chunk.h"
 #include "graph/builder.h"
+#include "graph/views.h"
 #include "graph/walk.h"
 
 namespace autochunk {
@@ -101,6 +102,11 @@ class BodyBuilder {
     const ChunkingMeta& meta = Meta(&exit);
     if (meta.merge == Merge::kIndexOfPrevious) AddRanking(exit);
     body_.exit_results.push_back(values_.size());
+    // A small view would keep all of its large base in memory.
+    const TensorType* base = ViewBase(chunks_[&exit])->type().tensor();
+    if (base != nullptr && base->numel() != chunks_[&exit]->tensor().numel()) {
+      chunks_[&exit] = builder_.Call("aten.clone.default", {chunks_[&exit]});
+    }
     if (meta.chunk_dim) {
       const auto [value, dim] =
           Isolate(builder_, chunks_[&exit], *meta.chunk_dim, range_.size);

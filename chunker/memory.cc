@@ -204,6 +204,9 @@ std::vector<MemoryProfile::Allocation> MemoryProfile::LiveAtPeak() const {
 NodeMap<bool> StoredDespiteFusion(const Graph& graph) {
   NodeMap<bool> stored(graph);
   for (const Node* node : Reversed(graph)) {
+    // PyTorch's partitioner saves an embedding for backward rather than repeat
+    // it.
+    stored[node] |= node->Is("aten.embedding") && node->users().size() > 1;
     const bool reads_memory = node->op() == Op::kOutput ||
                               IsLibraryCall(*node) ||
                               (HasKind(*node, OpKind::kView) && stored[node]);

@@ -34,8 +34,10 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 int64_t AlignedSize(const LoopCost& loop, int64_t count) {
   const int64_t size = CeilDiv(loop.extent, count);
   // Rounding up may add an eighth at most.
-  const auto most = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(size / 8, 1))));
-  const int64_t step = std::min(kAlignedRows / std::gcd(kAlignedRows, loop.rows_per_step), most);
+  const auto most = static_cast<int64_t>(
+      std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(size / 8, 1))));
+  const int64_t step =
+      std::min(kAlignedRows / std::gcd(kAlignedRows, loop.rows_per_step), most);
   return std::min(CeilDiv(size, step) * step, loop.extent);
 }
 
@@ -298,10 +300,11 @@ Plan PlanByGroups(const Costs& costs,
     const double slowdown = (trial.seconds() - best.seconds()) / whole_seconds;
     const bool is_cheap = !any || slowdown <= kKneeSlowdown - 1 ||
                           2 * trial.peak() <= best.peak();
-    const bool pays =
-        minds_time ? saving >= kLeastSaving &&
-                         saving >= kSavingOverSlowdown * slowdown && is_cheap
-                   : saving > (any ? kLeastSaving : 0);
+    const bool outweighs = saving >= kSavingOverSlowdown * slowdown ||
+                           (4 * trial.peak() <= best.peak() && slowdown <= 1);
+    const bool pays = minds_time
+                          ? saving >= kLeastSaving && outweighs && is_cheap
+                          : saving > (any ? kLeastSaving : 0);
     if (!pays) continue;
     best = trial;
     any = true;

@@ -72,7 +72,9 @@ class Finder {
   void Measure(const Node* node) {
     Facts& facts = facts_[node];
     // An element of a tuple is as opaque as the op that made the tuple.
-    facts.has_rule = context_.HasRule(node) && (!IsTupleElement(*node) || facts_[node->inputs()[0]].has_rule);
+    facts.has_rule =
+        context_.HasRule(node) &&
+        (!IsTupleElement(*node) || facts_[node->inputs()[0]].has_rule);
     const int64_t numel = context_.Numel(node);
     int64_t largest = 0;
     bool is_mask = facts.has_rule && !HasKind(*node, OpKind::kMatmul);
@@ -99,7 +101,7 @@ class Finder {
                            !node->inputs().empty() && facts.is_amplifier;
     const bool starts_afresh =
         !facts.has_rule || is_lookup ||
-        (HasKind(*node, OpKind::kMatmul) && !facts.is_amplifier);
+        (HasKind(*node, OpKind::kMatmul) && numel < largest / 2);
     facts.origin = starts_afresh ? numel : std::min(numel, facts.origin);
   }
 
@@ -108,8 +110,13 @@ class Finder {
     int64_t largest = 0;
     for (const Node* node : nodes_) {
       // A constant comes along with whatever uses it.
-      const bool is_constant = facts_[node].has_rule && !std::ranges::any_of(node->inputs(), [&](const Node* input) { return facts_[input].stored > 0; });
-      if (!facts_[node].is_amplifier || facts_[node].stored < 2 || is_constant) continue;
+      const bool is_constant =
+          facts_[node].has_rule &&
+          !std::ranges::any_of(node->inputs(), [&](const Node* input) {
+            return facts_[input].stored > 0;
+          });
+      if (!facts_[node].is_amplifier || facts_[node].stored < 2 || is_constant)
+        continue;
       seeds.push_back(node);
       largest = std::max(largest, facts_[node].stored);
     }
@@ -187,8 +194,7 @@ class Finder {
       const bool is_own = result_.owner[node] == index;
       for (const Node* input : node->inputs()) {
         const bool is_needed = is_large(input) || IsTupleElement(*node);
-        if (!IsFree(input) || !is_needed || NarrowsAnEffect(input))
-          continue;
+        if (!IsFree(input) || !is_needed || NarrowsAnEffect(input)) continue;
         if (!result_.is_mask[input]) {
           take(input);
         } else if (!std::exchange(borrowed_[input], true)) {
@@ -200,7 +206,8 @@ class Finder {
         // Of a shared mask, only what reduces it needs to come along.
         const bool reduces_mask =
             result_.is_mask[user] && HasKind(*user, OpKind::kReduction);
-        if (IsFree(user) && !borrowed_[user] && (is_own || reduces_mask)) take(user);
+        if (IsFree(user) && !borrowed_[user] && (is_own || reduces_mask))
+          take(user);
       }
     }
   }
@@ -228,7 +235,14 @@ class Finder {
       reached.pop_back();
       for (const Node* input : node->inputs()) {
         if (seen.erase(input) == 0) continue;
-        Claim(input, index);
+        // An expand that others use too is copied, or it would have to be
+        // stored.
+        const bool is_shared_expand =
+            context_.Numel(input) > result_.list[index].floor &&
+            std::ranges::any_of(input->users(), [&](const Node* user) {
+              return result_.owner[user] != index;
+            });
+        if (!is_shared_expand) Claim(input, index);
         reached.push_back(input);
       }
     }

@@ -114,7 +114,8 @@ class Search {
     const NodeMap<Role> roles = Roles(due_[goal], finished);
     std::vector<const Node*> seeds = {goal};
     for (const Node* node : nodes_) {
-      if ((roles[node] == Role::kLarge || roles[node] == Role::kPending) && IsReshape(*node))
+      if ((roles[node] == Role::kLarge || roles[node] == Role::kPending) &&
+          IsReshape(*node))
         seeds.push_back(node);
     }
     std::vector<Stage> stages;

@@ -84,10 +84,7 @@ class LoopExpander {
     if (merge == Merge::kSum || merge == Merge::kProduct)
       part = builder_.Convert(part, AccumulatorType(part->tensor().dtype));
     if (merge == Merge::kConcat || parts.empty()) {
-      // A view would keep its whole chunk alive.
-      parts.push_back(merge == Merge::kConcat && HasLargerBase(*part)
-                          ? builder_.Call("aten.clone.default", {part})
-                          : part);
+      parts.push_back(part);
     } else if (merge == Merge::kIndexOfPrevious) {
       parts[0] = builder_.Where(Beats(previous_part, parts_[index - 1][0],
                                       loop_.results[index - 1].merge),
@@ -95,11 +92,6 @@ class LoopExpander {
     } else {
       parts[0] = builder_.Call(MergeTarget(merge), {parts[0], part});
     }
-  }
-
-  static bool HasLargerBase(const Node& part) {
-    const TensorType* base = ViewBase(&part)->type().tensor();
-    return base != nullptr && base->numel() != part.tensor().numel();
   }
 
   // As in argmax, the first NaN beats all.

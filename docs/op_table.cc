@@ -19,49 +19,81 @@ namespace {
 // Core ATen ops, and ops that Inductor's decompositions leave in a graph.
 constexpr std::array<std::pair<const char*, const char*>, 11> kWithoutRule = {{
     {"They draw random numbers, so they run once and in order.",
-     "bernoulli native_dropout rand randint randn randperm rrelu prims::inductor_lookup_seed prims::inductor_random "
+     "bernoulli native_dropout rand randint randn randperm rrelu "
+     "prims::inductor_lookup_seed prims::inductor_random "
      "prims::inductor_randint prims::inductor_seeds"},
-    {"The size of the result, or where an element goes, depends on the data.", "masked_scatter masked_select nonzero unique"},
-    {"They give a Python value.", "_local_scalar_dense equal sym_is_contiguous sym_numel sym_size sym_storage_offset sym_stride"},
-    {"They are defined by storage, not by dims.", "as_strided as_strided_scatter empty empty_permuted empty_strided"},
-    {"They use one axis in two dims of a tensor, and a cut has one dim.", "_pdist_forward diagonal diagonal_scatter"},
-    {"They compute with complex numbers, which inference does not cover.", "_fft_c2c _fft_c2r _fft_r2c view_as_complex view_as_real"},
-    {"Their results differ in rank, and a signature describes all results at once.",
-     "_cdist_backward _ctc_loss _ctc_loss_backward _embedding_bag _native_batch_norm_legit _native_batch_norm_legit_no_training "
-     "convolution_backward native_group_norm native_group_norm_backward native_layer_norm_backward"},
-    {"Inductor writes them with ops that have rules, before the pass runs.", "arange col2im embedding_dense_backward"},
+    {"The size of the result, or where an element goes, depends on the data.",
+     "masked_scatter masked_select nonzero unique"},
+    {"They give a Python value.",
+     "_local_scalar_dense equal sym_is_contiguous sym_numel sym_size "
+     "sym_storage_offset sym_stride"},
+    {"They are defined by storage, not by dims.",
+     "as_strided as_strided_scatter empty empty_permuted empty_strided"},
+    {"They use one axis in two dims of a tensor, and a cut has one dim.",
+     "_pdist_forward diagonal diagonal_scatter"},
+    {"They compute with complex numbers, which inference does not cover.",
+     "_fft_c2c _fft_c2r _fft_r2c view_as_complex view_as_real"},
+    {"Their results differ in rank, and a signature describes all results at "
+     "once.",
+     "_cdist_backward _ctc_loss _ctc_loss_backward _embedding_bag "
+     "_native_batch_norm_legit _native_batch_norm_legit_no_training "
+     "convolution_backward native_group_norm native_group_norm_backward "
+     "native_layer_norm_backward"},
+    {"Inductor writes them with ops that have rules, before the pass runs.",
+     "arange col2im embedding_dense_backward"},
     {"They are fused kernels that keep no large value.",
-     "_scaled_dot_product_cudnn_attention _scaled_dot_product_efficient_attention _scaled_dot_product_flash_attention "
+     "_scaled_dot_product_cudnn_attention "
+     "_scaled_dot_product_efficient_attention "
+     "_scaled_dot_product_flash_attention "
      "_scaled_dot_product_flash_attention_for_cpu"},
     {"They are Inductor's own forms, whose arguments change between releases.",
-     "_unsafe_masked_index prims::_low_memory_max_pool_offsets_to_indices prims::_low_memory_max_pool_with_offsets"},
-    {"They write to an argument, as does any op whose name ends in `_`.", "copy_ index_put_ resize_"},
+     "_unsafe_masked_index prims::_low_memory_max_pool_offsets_to_indices "
+     "prims::_low_memory_max_pool_with_offsets"},
+    {"They write to an argument, as does any op whose name ends in `_`.",
+     "copy_ index_put_ resize_"},
 }};
 
-std::string Quoted(const std::vector<std::string>& ops) { return absl::StrCat("`", absl::StrJoin(ops, "` `"), "`"); }
+std::string Quoted(const std::vector<std::string>& ops) {
+  return absl::StrCat("`", absl::StrJoin(ops, "` `"), "`");
+}
 
 std::string KindOf(const std::string& op) {
   // In the order of the enum OpKind.
-  constexpr std::array kKinds = {"size", "view", "pointwise", "indexing", "reduction", "matrix product", "along whole dims"};
+  constexpr std::array kKinds = {
+      "size",      "view",           "pointwise",       "indexing",
+      "reduction", "matrix product", "along whole dims"};
   const OpSchema* schema = FindSchema(op);
-  return schema == nullptr ? "batched" : kKinds.at(static_cast<size_t>(schema->kind));
+  return schema == nullptr ? "batched"
+                           : kKinds.at(static_cast<size_t>(schema->kind));
 }
 
 void Print() {
   const RuleRegistry& rules = RuleRegistry::BuiltIn();
-  std::map<std::pair<std::string, std::string>, std::vector<std::string>> groups;
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>>
+      groups;
   for (const auto& [op, rule] : rules.All()) {
     std::vector<std::string> sets;
-    for (const std::vector<size_t>& set : rule->linearity) sets.push_back(absl::StrCat("{", absl::StrJoin(set, ", "), "}"));
+    for (const std::vector<size_t>& set : rule->linearity)
+      sets.push_back(absl::StrCat("{", absl::StrJoin(set, ", "), "}"));
     groups[{KindOf(op), absl::StrJoin(sets, " ")}].push_back(op);
   }
-  std::cout << "# Ops\n\n<!-- Generated from the registry by ./dev format. -->\n\n## With a rule\n\n"
-               "A name without an overload covers all that are not listed by themselves. \"Linear in\" gives the sets of\n"
-               "argument positions that can carry a scalar factor together. Under `torch.compile`, any other op that PyTorch\n"
-               "tags `pointwise` has the pointwise rule too.\n\n| kind | linear in | ops |\n|---|---|---|\n";
-  for (const auto& [key, ops] : groups) std::cout << "| " << key.first << " | " << key.second << " | " << Quoted(ops) << " |\n";
-  std::cout << "\n## Without one\n\nThese, like any op not on this page, pass through untouched and bound a region.\n\n| why | ops |\n|---|---|\n";
-  for (const auto& [why, ops] : kWithoutRule) std::cout << "| " << why << " | " << Quoted(QualifiedOpNames(ops)) << " |\n";
+  std::cout << "# Ops\n\n<!-- Generated from the registry by ./dev format. "
+               "-->\n\n## With a rule\n\n"
+               "A name without an overload covers all that are not listed by "
+               "themselves. \"Linear in\" gives the sets of\n"
+               "argument positions that can carry a scalar factor together. "
+               "Under `torch.compile`, any other op that PyTorch\n"
+               "tags `pointwise` has the pointwise rule too.\n\n| kind | "
+               "linear in | ops |\n|---|---|---|\n";
+  for (const auto& [key, ops] : groups)
+    std::cout << "| " << key.first << " | " << key.second << " | "
+              << Quoted(ops) << " |\n";
+  std::cout
+      << "\n## Without one\n\nThese, like any op not on this page, pass "
+         "through untouched and bound a region.\n\n| why | ops |\n|---|---|\n";
+  for (const auto& [why, ops] : kWithoutRule)
+    std::cout << "| " << why << " | " << Quoted(QualifiedOpNames(ops))
+              << " |\n";
 }
 
 }  // namespace

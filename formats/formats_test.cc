@@ -107,7 +107,8 @@ TEST(JsonTest, TextInAFileNeverBecomesCode) {
       ErrorOf(ParseJson(Document(
           R"({"name": "y", "op": "call_function", "target": "f", "args": [{"expr": "a.b); c(1"}]})"))),
       HasSubstr("not a constant"));
-  const std::string node = R"({"name": "y", "op": "call_function", "target": "f",
+  const std::string node =
+      R"({"name": "y", "op": "call_function", "target": "f",
       "location": {"file": "a.py", "line": 1, "code": "x\nboom"}})";
   const Graph graph = ParseJson(Document(node)).value();
   EXPECT_THAT(PrintText(graph), Not(HasSubstr("\nboom")));

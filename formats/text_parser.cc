@@ -31,8 +31,11 @@ struct Binding {
 // schema gives its type, the elements that are taken do.
 Type TupleFromElements(const Node& node) {
   constexpr int64_t kMaxElements = 64;
-  const bool is_op = node.op() == Op::kCallFunction && CalleeFor(node.target()) != node.target();
-  if (!is_op || node.schema() != nullptr || IsLoop(node) || node.users().empty()) return {};
+  const bool is_op = node.op() == Op::kCallFunction &&
+                     CalleeFor(node.target()) != node.target();
+  if (!is_op || node.schema() != nullptr || IsLoop(node) ||
+      node.users().empty())
+    return {};
   std::vector<Type> elements;
   for (const Node* user : node.users()) {
     if (!IsTupleElement(*user)) return {};

@@ -12,8 +12,11 @@ namespace {
 
 // The first `count` dims are shared by the result and the first `operands`
 // arguments, or those of them that are tensors.
-std::optional<Signature> Leading(const Node& node, int64_t count, size_t operands) {
-  if (count < 1 || count > node.tensor().rank() || node.args().empty() || node.args()[0].tensor() == nullptr) return std::nullopt;
+std::optional<Signature> Leading(const Node& node, int64_t count,
+                                 size_t operands) {
+  if (count < 1 || count > node.tensor().rank() || node.args().empty() ||
+      node.args()[0].tensor() == nullptr)
+    return std::nullopt;
   const Shape batch(node.shape().begin(), node.shape().begin() + count);
   Signature signature;
   const DimMap shared = internal::AddAxes(signature, batch);
@@ -26,7 +29,9 @@ std::optional<Signature> Leading(const Node& node, int64_t count, size_t operand
   for (size_t i = 0; i < std::min(operands, node.args().size()); ++i) {
     const TensorType* type = node.args()[i].tensor();
     if (type == nullptr) continue;
-    if (type->rank() < count || !std::equal(batch.begin(), batch.end(), type->shape.begin())) return std::nullopt;
+    if (type->rank() < count ||
+        !std::equal(batch.begin(), batch.end(), type->shape.begin()))
+      return std::nullopt;
     signature.operands.push_back({&node.args()[i], padded(*type)});
   }
   return signature;
@@ -42,12 +47,15 @@ SignatureRule AllButLast(int spatial) {
 }
 
 std::optional<Signature> LayerNorm(const Node& node) {
-  if (node.args().size() < 2 || !node.args()[1].is_sequence()) return std::nullopt;
-  return Leading(node, node.tensor().rank() - std::ssize(node.args()[1].items()), 1);
+  if (node.args().size() < 2 || !node.args()[1].is_sequence())
+    return std::nullopt;
+  return Leading(node,
+                 node.tensor().rank() - std::ssize(node.args()[1].items()), 1);
 }
 
 std::optional<Signature> Distances(const Node& node) {
-  static const auto* const kByRank = new std::vector<SignatureRule>{Axes("p_,r_->pr"), Axes("bp_,br_->bpr")};
+  static const auto* const kByRank =
+      new std::vector<SignatureRule>{Axes("p_,r_->pr"), Axes("bp_,br_->bpr")};
   const size_t index = node.shape().size() - 2;
   return index < kByRank->size() ? (*kByRank)[index](node) : std::nullopt;
 }
@@ -55,16 +63,26 @@ std::optional<Signature> Distances(const Node& node) {
 }  // namespace
 
 void AddBatchedRules(RuleRegistry& rules) {
-  rules.Add("aten.convolution", {[](const Node& node) { return Leading(node, 1, 1); }, {{0, 2}}});
-  rules.Add("aten.grid_sampler_2d", {[](const Node& node) { return node.args().size() < 2 ? std::nullopt : Leading(node, 1, 2); }});
+  rules.Add("aten.convolution",
+            {[](const Node& node) { return Leading(node, 1, 1); }, {{0, 2}}});
+  rules.Add("aten.grid_sampler_2d", {[](const Node& node) {
+              return node.args().size() < 2 ? std::nullopt
+                                            : Leading(node, 1, 2);
+            }});
   rules.Add("aten.native_layer_norm", {LayerNorm});
   rules.Add("aten._cdist_forward", {Distances});
-  AddAll(rules, "adaptive_avg_pool1d avg_pool1d reflection_pad1d replication_pad1d", {AllButLast(1), {{0}}});
   AddAll(rules,
-         "_adaptive_avg_pool2d _adaptive_avg_pool2d_backward avg_pool2d avg_pool2d_backward "
-         "max_pool2d_with_indices_backward reflection_pad2d replication_pad2d upsample_bilinear2d upsample_nearest2d",
+         "adaptive_avg_pool1d avg_pool1d reflection_pad1d replication_pad1d",
+         {AllButLast(1), {{0}}});
+  AddAll(rules,
+         "_adaptive_avg_pool2d _adaptive_avg_pool2d_backward avg_pool2d "
+         "avg_pool2d_backward "
+         "max_pool2d_with_indices_backward reflection_pad2d replication_pad2d "
+         "upsample_bilinear2d upsample_nearest2d",
          {AllButLast(2), {{0}}});
-  AddAll(rules, "_adaptive_avg_pool3d avg_pool3d reflection_pad3d replication_pad3d", {AllButLast(3), {{0}}});
+  AddAll(rules,
+         "_adaptive_avg_pool3d avg_pool3d reflection_pad3d replication_pad3d",
+         {AllButLast(3), {{0}}});
   rules.Add("aten.max_pool2d_with_indices", {AllButLast(2)});
   rules.Add("aten.max_pool3d_with_indices", {AllButLast(3)});
 }

@@ -36,8 +36,9 @@ void AddAll(RuleRegistry& rules, absl::string_view names, const Rule& rule) {
 const RuleRegistry& RuleRegistry::BuiltIn() {
   static const RuleRegistry* const kRules = [] {
     auto* rules = new RuleRegistry;
-    for (auto* add : {AddBatchedRules, AddCreateRules, AddIndexRules, AddMatmulRules,
-                      AddPointwiseRules, AddReduceRules, AddViewRules}) {
+    for (auto* add :
+         {AddBatchedRules, AddCreateRules, AddIndexRules, AddMatmulRules,
+          AddPointwiseRules, AddReduceRules, AddViewRules}) {
       add(*rules);
     }
     return rules;
@@ -60,7 +61,9 @@ const Rule* RuleRegistry::Find(const Node& node) const {
                                                        : nullptr;
   }
   // An `out` overload writes to its argument.
-  if (std::ranges::count(node.kwargs(), "out", &Keywords::value_type::first) > 0) return nullptr;
+  if (std::ranges::count(node.kwargs(), "out", &Keywords::value_type::first) >
+      0)
+    return nullptr;
   for (const absl::string_view name :
        {absl::string_view(node.target()), WithoutOverload(node.target())}) {
     if (const auto found = rules_.find(name); found != rules_.end())

@@ -17,7 +17,6 @@
 namespace autochunk {
 namespace {
 
-
 // Each ends in a node `r`.
 constexpr const char* kCalls[] = {
     "r = aten.mm(a, w)",
@@ -217,9 +216,11 @@ TEST(RulesTest, OpsAreLinearWhereTheySay) {
 }
 
 TEST(RulesTest, EveryOpOnTensorsHasARule) {
-  const std::map<std::string, const Rule*> rules = RuleRegistry::BuiltIn().All();
+  const std::map<std::string, const Rule*> rules =
+      RuleRegistry::BuiltIn().All();
   for (const OpSchema* schema : AllSchemas()) {
-    EXPECT_EQ(rules.contains(schema->name), schema->kind != OpKind::kScalar) << schema->name;
+    EXPECT_EQ(rules.contains(schema->name), schema->kind != OpKind::kScalar)
+        << schema->name;
   }
 }
 

@@ -195,13 +195,13 @@ def test_constants_custom_ops_higher_order_ops_and_mutations_pass_through():
 
 def test_backward_sees_the_forwards_dropout_mask():
     def fn(h, w):
-        return F.dropout(h @ w.T, 0.5).sum()
+        return F.dropout(h @ w.T, 0.5).square().sum()
 
     h, w, _ = head()
     loss = autochunk.compile(fn, num_chunks=4, strict=True)(h, w)
     loss.backward()
-    # The loss is linear in h for a fixed mask.
-    torch.testing.assert_close((h * h.grad).sum(), loss, rtol=1e-4, atol=1e-2)
+    # The loss is quadratic in h for a fixed mask.
+    torch.testing.assert_close((h * h.grad).sum(), 2 * loss, rtol=1e-4, atol=1e-2)
 
 
 @pytest.mark.parametrize("dynamic", [True, None])

@@ -26,7 +26,9 @@ def test_every_core_and_pointwise_op_has_a_rule_or_a_reason():
 
 
 def convolve(x):
-    return aten.convolution(x, torch.ones(5, 3, 2, 2), None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1)
+    return aten.convolution(
+        x, torch.ones(5, 3, 2, 2), None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1
+    )
 
 
 BATCHED = {

@@ -64,7 +64,9 @@ class Program:
             self.add(f"aten.sum({x}, [{dim}])", rest)
 
     def step_scan(self, x, shape, dim):
-        self.add(self.random.choice([f"aten.cumsum({x}, {dim})", f"aten.flip({x}, [{dim}])"]), shape)
+        self.add(
+            self.random.choice([f"aten.cumsum({x}, {dim})", f"aten.flip({x}, [{dim}])"]), shape
+        )
 
     def step_permute(self, x, shape, _):
         order = self.random.sample(range(len(shape)), len(shape))
@@ -80,10 +82,14 @@ class Program:
         if shape[dim] > 2:
             start = self.random.randrange(2)
             bounds = f"{dim}, {start}, {shape[dim] - 1 + start}"
-            part = self.add(f"aten.slice({x}, {bounds})", [*shape[:dim], shape[dim] - 1, *shape[dim + 1 :]])
+            part = self.add(
+                f"aten.slice({x}, {bounds})", [*shape[:dim], shape[dim] - 1, *shape[dim + 1 :]]
+            )
             if self.random.random() < 0.7:
                 zeros = self.add(f"aten.full({shape}, 0, dtype = torch.float64)")
-                self.add(f"aten.slice_scatter({zeros}, {self.add(f'aten.cos({part})')}, {bounds})", shape)
+                self.add(
+                    f"aten.slice_scatter({zeros}, {self.add(f'aten.cos({part})')}, {bounds})", shape
+                )
 
     def step_lookup(self, x, shape, dim):
         column = [*shape[:dim], 1, *shape[dim + 1 :]]
@@ -115,12 +121,17 @@ def check(seed, directory):
     before.write_text(text)
     flags = [program.random.choice(["--num-chunks=3", "--num-chunks=7", "--memory-budget=30%"])]
     flags += ["--unroll"] if program.random.random() < 0.3 else []
-    for arguments in (["opt", before, "-o", after, "--report", report, *flags], ["verify", before, after]):
+    for arguments in (
+        ["opt", before, "-o", after, "--report", report, *flags],
+        ["verify", before, after],
+    ):
         done = cli(*arguments)
         if done.returncode != 0:
             pytest.fail(f"seed {seed}, {flags}: {done.stdout[-200:]}{done.stderr}\n{text}")
     predicted = json.loads(report.read_text())
-    assert json.loads(cli("run", after, "--json").stdout)["peak_bytes"] == predicted["peak_after"], seed
+    assert (
+        json.loads(cli("run", after, "--json").stdout)["peak_bytes"] == predicted["peak_after"]
+    ), seed
     return bool(predicted["regions"])
 
 
