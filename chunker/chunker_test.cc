@@ -124,6 +124,18 @@ TEST(ChunkerTest, ALookupIsCutAlongTheDimThatItLooksUpIn) {
   EXPECT_EQ(chunked.report.regions.at(0).loops[0].dim, 1);
 }
 
+TEST(ChunkerTest, ASliceOfAOneHotRowMayLackItsHit) {
+  EXPECT_NE(ChunkAndCheck(WithProduct(R"(
+    best = aten.amax(z, [1], True)
+    zeros = aten.full([90, 70], 0.0)
+    hot = aten.scatter_add(zeros, 1, y, best)
+    part = aten.slice(hot, 1, 0, 30)
+    rows = aten.sum(part, [1], True)
+    shifted = aten.sub(z, rows)
+    least = aten.amin(shifted, [1])
+    return (least,))"), kEight).Stages(), "");
+}
+
 TEST(ChunkerTest, AResultKeepsItsStrides) {
   const Chunked chunked = ChunkAndCheck(Parse(R"(
 def forward(self, a: "f32[40, 3, 1]", b: "f32[1, 3, 50]"):

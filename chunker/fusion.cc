@@ -1,6 +1,8 @@
 #include "chunker/fusion.h"
 
 #include <algorithm>
+#include <cstddef>
+#include <map>
 #include <utility>
 
 #include "chunker/device_profile.h"
@@ -11,10 +13,9 @@
 namespace autochunk {
 namespace {
 
-// Time goes in rounds: a segment that only reads, calls, a segment that only
-// writes buffers, and calls again. Beside reductions, Inductor may write
-// through a second buffer, and in PyTorch 2.11 on the CPU it gives wrong
-// results.
+// Time goes in rounds: a segment that only reads, calls, segments that each
+// write one buffer, and calls again. With anything else beside a write, Inductor
+// may go through a second buffer, and PyTorch 2.11 on the CPU gives wrong results.
 constexpr int kRound = 4;
 constexpr int kWriteStep = 2;
 
@@ -47,6 +48,7 @@ class FusionPlanner {
   FusionPlan Plan() && {
     ScheduleCalls();
     ScheduleSegments();
+    SeparateWrites();
     FindLastReads();
     AssignBuffers();
     return std::move(plan_);
@@ -124,8 +126,6 @@ class FusionPlanner {
         plan_.time[node] =
             ready_[node] + (ReadsStoredValue(*node) ? kWriteStep + 1 : 0);
       }
-      plan_.end_time =
-          std::max(plan_.end_time, plan_.time[node].value_or(0) + 1);
     }
   }
 
@@ -135,6 +135,20 @@ class FusionPlanner {
     return HasKind(node, OpKind::kReduction) && node.users().size() == 1 &&
            node.users()[0] == body_.output() &&
            plan_.time[ViewBase(node.inputs()[0])] == ready_[&node] + kWriteStep;
+  }
+
+  // Renumbers the times so that each write is a segment by itself. The last goes
+  // first, since it tends to read the most and so frees a buffer for the others.
+  void SeparateWrites() {
+    std::map<std::pair<int, ptrdiff_t>, std::vector<const Node*>> steps;
+    for (const Node* node : nodes_) {
+      if (plan_.time[node]) steps[{*plan_.time[node], stored_.end() - std::ranges::find(stored_, node)}].push_back(node);
+    }
+    for (const auto& [step, nodes] : steps) {
+      const int time = plan_.end_time + (plan_.end_time + step.first) % 2;
+      for (const Node* node : nodes) plan_.time[node] = time;
+      plan_.end_time = time + 1;
+    }
   }
 
   void FindLastReads() {

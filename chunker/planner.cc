@@ -319,7 +319,7 @@ Plan PlanUnchunked(const Costs& costs) { return Ledger(costs).ToPlan(); }
 
 Plan PlanForBudget(const Costs& costs, double bytes) {
   Ledger ledger(costs);
-  const Plan whole = ledger.ToPlan();
+  Plan whole = ledger.ToPlan();
   if (whole.peak <= bytes) return whole;
   for (const size_t index : ledger.order()) {
     std::vector<size_t> ways(ledger.region(index).ways.size());

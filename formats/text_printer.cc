@@ -118,7 +118,7 @@ void PrintClass(const Graph& graph, absl::string_view name,
 }  // namespace
 
 std::string PrintText(const Graph& graph) {
-  std::string out(kImports);
+  std::string out = absl::StrCat(kVersionComment, kTextVersion, "\n", kImports);
   PrintClass(graph, "GraphModule", "", out);
   return out;
 }

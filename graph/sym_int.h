@@ -37,8 +37,8 @@ class SymInt {
     std::vector<std::shared_ptr<const Atom>> atoms;  // Sorted by text.
   };
 
-  SymInt(int64_t value = 0)
-      : constant_(value) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  SymInt(int64_t value = 0) : constant_(value) {}
   static SymInt Symbol(const std::string& name);
   // FloorDiv, CeilDiv, Mod, PythonMod, Max and Min are understood.
   static SymInt Call(const std::string& function, std::vector<SymInt> args);

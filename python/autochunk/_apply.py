@@ -49,6 +49,7 @@ class _Editor:
 
     def _add(self, encoded: Json) -> None:
         name = encoded["name"]
+        kwargs: dict[str, Any]
         if program := self._answer["programs"].get(name):
             target, args, kwargs = _loop.OP, self._loop_arguments(encoded, program), {}
         else:

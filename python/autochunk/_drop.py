@@ -21,13 +21,12 @@ def keys_of(drop: Key | Sequence[Key]) -> tuple[Key, ...]:
 
 
 def _fields(output: Any) -> dict[Key, Any]:
+    if isinstance(output, tuple | list):
+        names = getattr(output, "_fields", range(len(output)))
+        return {name: output[position] for position, name in enumerate(names)}
     if dataclasses.is_dataclass(output):
         return {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
-    if isinstance(output, Mapping):
-        return dict(output)
-    if isinstance(output, tuple | list):
-        return dict(zip(getattr(output, "_fields", range(len(output))), output, strict=True))
-    return {}
+    return dict(output) if isinstance(output, Mapping) else {}
 
 
 def _is_loss(key: Key, value: object) -> bool:
@@ -51,7 +50,8 @@ def _without(output: Any, keys: tuple[Key, ...]) -> Any:
         raise ValueError(f"drop={keys!r} names none of the outputs, which are {names}")
     if isinstance(output, tuple | list):
         values = [None if name in found else fields[name] for name in names]
-        return type(output)(*values) if hasattr(output, "_fields") else type(output)(values)
+        kind: Any = type(output)
+        return kind(*values) if hasattr(output, "_fields") else kind(values)
     if not isinstance(output, Mapping):
         return dataclasses.replace(output, **{str(key): None for key in found})
     # For a ModelOutput this is the one way: setting an attribute to None leaves the item.

@@ -6,7 +6,7 @@ carries its whole program as a string, so a graph from Inductor's cache needs no
 
 import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -41,7 +41,12 @@ def _merge_index(best: Sequence[Tensor], part: Sequence[Tensor], is_max: bool) -
     torch.where(better | (part[0].isnan() & ~best[0].isnan()), part[1], best[1], out=best[1])
 
 
-_MERGES = {"sum": torch.add, "product": torch.mul, "max": torch.maximum, "min": torch.minimum}
+_MERGES: dict[str, Callable[..., Tensor]] = {
+    "sum": torch.add,
+    "product": torch.mul,
+    "max": torch.maximum,
+    "min": torch.minimum,
+}
 
 
 class _Loop:
@@ -83,7 +88,7 @@ class _Loop:
 
         def chunks(value: object, dim: int | str | None) -> Sequence[object]:
             if isinstance(value, Tensor) and isinstance(dim, int):
-                return value.split(chunk_size, dim)
+                return torch.split(value, chunk_size, dim)
             return [value] * len(offsets)
 
         given: dict[bool, Iterator[object]] = {True: iter(tensors), False: iter(sizes[2:])}

@@ -96,7 +96,12 @@ class ChunkingPass(_torch.CustomGraphPass):
             cause = str(error) if isinstance(error, ChunkingError) else repr(error)
             if self._settings.strict:
                 raise ChunkingError(f"autochunk failed: {cause}") from error
-            remark = {"code": "failed", "severity": "warning", "message": cause, "value": None}
+            remark: Json = {
+                "code": "failed",
+                "severity": "warning",
+                "message": cause,
+                "value": None,
+            }
             remark |= {"notes": [], "help": ""}
             report = Report(0, 0, [], [remark], [], f"the graph is compiled unchunked: {cause}")
         else:

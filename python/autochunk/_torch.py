@@ -63,21 +63,24 @@ def fuse_plain_attention(graph: fx.Graph) -> None:
     What they turn into a flash kernel has no large value left to chunk.
     """
     from torch._inductor.fx_passes import joint_graph, post_grad
-    from torch._inductor.pattern_matcher import PatternMatcherPass
+    from torch._inductor.pattern_matcher import PatternMatcherPass, stable_topological_sort
 
     products = graph.find_nodes(op="call_function", target=torch.ops.aten.bmm.default)
     if len(products) < 2 or not inductor_config.pattern_matcher:
         return
     attention = PatternMatcherPass()
     for key, entries in joint_graph.patterns.patterns.items():
-        names = [getattr(entry, "pattern_name", None) or "" for entry in entries]
-        attention.patterns[key] = [e for e, n in zip(entries, names, strict=True) if "sfdp" in n]
+        # PyTorch 2.11 does not name them. There they are the ones that end in a view.
+        unnamed = "sfdp" if key[1] is torch.ops.aten.view.default else ""
+        attention.patterns[key] = [
+            entry for entry in entries if "sfdp" in (getattr(entry, "pattern_name", unnamed) or "")
+        ]
     post_grad.remove_noop_ops(graph)
-    if inductor_config.joint_graph_constant_folding:
+    if inductor_config.joint_graph_constant_folding and graph.owning_module is not None:
         joint_graph.constant_fold_uniform_value(graph.owning_module)
     joint_graph.early_patterns.apply(graph)
     if attention.apply(graph):
-        joint_graph.stable_topological_sort(graph)
+        stable_topological_sort(graph)
 
 
 # Dynamo and Inductor.
@@ -120,7 +123,8 @@ def graph_break(module: fx.GraphModule) -> tuple[str, Any] | None:
 
 
 def example_outputs(module: fx.GraphModule) -> list[Any]:
-    return [node.meta["example_value"] for node in module.graph.output_node().args[0]]
+    outputs: Any = module.graph.output_node().args[0]
+    return [node.meta["example_value"] for node in outputs]
 
 
 def backend_failure(error: BaseException) -> BaseException | None:
@@ -177,7 +181,7 @@ class SegmentCompiler:
             for i, value in enumerate(hints)
         ]
         self._hints = {s: sympy.Integer(value) for s, value in zip(symbols, hints, strict=True)}
-        self.variables = [
+        self.variables: list[Any] = [
             self._shapes.create_symintnode(symbol, hint=int(value))
             for symbol, value in self._hints.items()
         ]

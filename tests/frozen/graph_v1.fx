@@ -1,3 +1,4 @@
+# autochunk graph text, version 1
 import math
 import operator
 from math import inf, nan
