@@ -55,8 +55,12 @@ Node* Simplify(Builder& builder, Node& node, int64_t floor,
                const Context& context) {
   // A copy sets the strides of what follows. Only a large one, whose users
   // return to their declared strides as they leave the loop, can do without.
-  const bool sets_strides = node.Is("aten.clone") && (context.Numel(&node) <= floor || std::ranges::count(node.users(), Op::kOutput, &Node::op) > 0);
-  if (Node* simpler = sets_strides ? nullptr : SimplifyView(builder, node)) return simpler;
+  const bool sets_strides =
+      node.Is("aten.clone") &&
+      (context.Numel(&node) <= floor ||
+       std::ranges::count(node.users(), Op::kOutput, &Node::op) > 0);
+  if (Node* simpler = sets_strides ? nullptr : SimplifyView(builder, node))
+    return simpler;
   const Node& op = IsTupleElement(node) ? *node.inputs()[0] : node;
   if (std::ranges::any_of(op.inputs(), [&](const Node* input) {
         return context.Numel(input) > floor;

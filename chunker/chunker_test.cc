@@ -133,7 +133,10 @@ TEST(ChunkerTest, ASliceOfAOneHotRowMayLackItsHit) {
     rows = aten.sum(part, [1], True)
     shifted = aten.sub(z, rows)
     least = aten.amin(shifted, [1])
-    return (least,))"), kEight).Stages(), "");
+    return (least,))"),
+                          kEight)
+                .Stages(),
+            "");
 }
 
 TEST(ChunkerTest, AResultKeepsItsStrides) {

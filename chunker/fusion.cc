@@ -14,8 +14,9 @@ namespace autochunk {
 namespace {
 
 // Time goes in rounds: a segment that only reads, calls, segments that each
-// write one buffer, and calls again. With anything else beside a write, Inductor
-// may go through a second buffer, and PyTorch 2.11 on the CPU gives wrong results.
+// write one buffer, and calls again. With anything else beside a write,
+// Inductor may go through a second buffer, and PyTorch 2.11 on the CPU gives
+// wrong results.
 constexpr int kRound = 4;
 constexpr int kWriteStep = 2;
 
@@ -137,12 +138,16 @@ class FusionPlanner {
            plan_.time[ViewBase(node.inputs()[0])] == ready_[&node] + kWriteStep;
   }
 
-  // Renumbers the times so that each write is a segment by itself. The last goes
-  // first, since it tends to read the most and so frees a buffer for the others.
+  // Renumbers the times so that each write is a segment by itself. The last
+  // goes first, since it tends to read the most and so frees a buffer for the
+  // others.
   void SeparateWrites() {
     std::map<std::pair<int, ptrdiff_t>, std::vector<const Node*>> steps;
     for (const Node* node : nodes_) {
-      if (plan_.time[node]) steps[{*plan_.time[node], stored_.end() - std::ranges::find(stored_, node)}].push_back(node);
+      if (plan_.time[node])
+        steps[{*plan_.time[node],
+               stored_.end() - std::ranges::find(stored_, node)}]
+            .push_back(node);
     }
     for (const auto& [step, nodes] : steps) {
       const int time = plan_.end_time + (plan_.end_time + step.first) % 2;

@@ -37,13 +37,15 @@ std::optional<OneHot> AsOneHot(const Node* node) {
     return std::nullopt;
   Node* hit = node->arg("condition").node();
   Node* value = node->arg("self").node();
-  if (!absl::StartsWith(hit->name(), kHit) || !hit->Is("aten.eq") || value == nullptr ||
-      hit->shape() != node->shape())
+  if (!absl::StartsWith(hit->name(), kHit) || !hit->Is("aten.eq") ||
+      value == nullptr || hit->shape() != node->shape())
     return std::nullopt;
   // A slice of it keeps the name, but may have lost the hit.
   const Node* counter = ViewBase(hit->inputs()[0]);
   const Shape& positions = hit->inputs()[0]->shape();
-  if (!counter->Is("prims.iota") || counter->tensor().numel() != Product(positions)) return std::nullopt;
+  if (!counter->Is("prims.iota") ||
+      counter->tensor().numel() != Product(positions))
+    return std::nullopt;
   const int dim = hit->tensor().rank() - static_cast<int>(positions.size());
   if (!IsConstantAlong(*value, dim, hit->tensor().rank())) return std::nullopt;
   return OneHot{hit, value, dim};

@@ -60,7 +60,8 @@ TEST(TextTest, ErrorsGiveLineColumnAndCause) {
               StartsWith("2:3: `y` (aten.exp): it is declared"));
   EXPECT_THAT(error("  y = f(" + std::string(100000, '[')),
               HasSubstr("nest more than"));
-  EXPECT_THAT(ErrorOf(ParseText("# autochunk graph text, version 2\n")), HasSubstr("version is 2"));
+  EXPECT_THAT(ErrorOf(ParseText("# autochunk graph text, version 2\n")),
+              HasSubstr("version is 2"));
   EXPECT_THAT(ErrorOf(ParseText("")), StartsWith("1:1: expected `class`"));
 }
 

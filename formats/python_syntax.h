@@ -11,8 +11,10 @@
 
 namespace autochunk {
 
-// The first line that we print. Text without it, as PyTorch prints it, is version 1.
-inline constexpr absl::string_view kVersionComment = "# autochunk graph text, version ";
+// The first line that we print. Text without it, as PyTorch prints it, is
+// version 1.
+inline constexpr absl::string_view kVersionComment =
+    "# autochunk graph text, version ";
 inline constexpr absl::string_view kTextVersion = "1";
 
 struct InfixOperator {

@@ -56,8 +56,11 @@ class ModuleParser {
     while (in_.Peek() == '\n') in_.RestOfLine();
     if (in_.Consume(kVersionComment)) {
       const size_t start = in_.offset();
-      if (const absl::string_view version = in_.RestOfLine(); version != kTextVersion) {
-        return in_.Error(start, absl::StrCat("the format version is ", version, "; this autochunk reads version ", kTextVersion));
+      if (const absl::string_view version = in_.RestOfLine();
+          version != kTextVersion) {
+        return in_.Error(start, absl::StrCat("the format version is ", version,
+                                             "; this autochunk reads version ",
+                                             kTextVersion));
       }
     }
     while (NextLine() && (in_.ConsumeWord("import") || in_.ConsumeWord("from")))
