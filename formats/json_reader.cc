@@ -291,7 +291,7 @@ class GraphReader {
       Enter(item);
       AC_ASSIGN_OR_RETURN(NodeSpec spec, ReadNode(item, graph));
       Node* node = graph.Add(std::move(spec));
-      const absl::Status status = InferAndCheck(*node);
+      absl::Status status = InferAndCheck(*node);
       if (status.ok()) continue;
       if (!trusted_) return status;
       node->MakeOpaque();

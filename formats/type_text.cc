@@ -47,7 +47,7 @@ absl::StatusOr<SymInt> Primary(Scanner& in) {
 }
 
 absl::StatusOr<SymInt> Power(Scanner& in) {
-  AC_ASSIGN_OR_RETURN(const SymInt base, Primary(in));
+  AC_ASSIGN_OR_RETURN(SymInt base, Primary(in));
   if (!in.Consume("**")) return base;
   AC_ASSIGN_OR_RETURN(const SymInt exponent, Primary(in));
   if (!exponent.is_constant() || exponent.value() < 0 ||

@@ -102,9 +102,9 @@ absl::Status About(const Node& node, const absl::Status& status) {
 
 absl::Status InferAndCheck(Node& node) {
   absl::StatusOr<Type> inferred = Check(node);
-  if (inferred.ok() && node.type().is_unknown())
-    node.set_type(*std::move(inferred));
-  return About(node, inferred.status());
+  if (!inferred.ok()) return About(node, inferred.status());
+  if (node.type().is_unknown()) node.set_type(*std::move(inferred));
+  return absl::OkStatus();
 }
 
 absl::Status Verify(const Graph& graph) {

@@ -43,7 +43,7 @@ absl::StatusOr<Type> InferGather(const Node& node) {
 }
 
 absl::StatusOr<Type> InferScatter(const Node& node) {
-  AC_ASSIGN_OR_RETURN(const Type gathered, InferGather(node));
+  AC_ASSIGN_OR_RETURN(Type gathered, InferGather(node));
   if (gathered.is_unknown()) return gathered;
   if (const TensorType* source = node.arg("src").tensor()) {
     AC_RETURN_IF_ERROR(ExpectCovers(*source, *gathered.tensor(), std::nullopt));
