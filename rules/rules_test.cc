@@ -91,8 +91,8 @@ constexpr const char* kCalls[] = {
     "r = aten.scatter_add(a, -1, i, b)",
     "r = aten.index_put(a, [None, j], b, True)",
     "r = aten._unsafe_index_put(a, [j], v)",
-    "k = aten.gt(b, 0); r = aten._unsafe_masked_index_put_accumulate(a, k, "
-    "[None, j], b)",
+    ("k = aten.gt(b, 0); r = aten._unsafe_masked_index_put_accumulate(a, k, "
+     "[None, j], b)"),
     "r = aten.slice_scatter(a, b, 1, 2, 5)",
     "r = aten.select_scatter(x, a, 0, 2)",
     "r = aten.cat([a, b], 1)",
