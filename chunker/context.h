@@ -16,6 +16,11 @@ struct Context {
   const Sizes& sizes;
   MemoryModel model;
 
+  // Keeps references into `options`.
+  static Context For(const Options& options) {
+    return {*options.rules, options.sizes, options.memory_model};
+  }
+
   // Of the tensor, or the first of the tuple. 0 where a size is unknown.
   int64_t Numel(const Node* node) const {
     const std::vector<Type>* tuple = node->type().tuple();

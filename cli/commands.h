@@ -1,24 +1,21 @@
-// The subcommands: flags in, library calls, text out.
+// The subcommands, by family.
 
 #ifndef AUTOCHUNK_CLI_COMMANDS_H_
 #define AUTOCHUNK_CLI_COMMANDS_H_
 
-#include "absl/status/statusor.h"
-#include "cli/flags.h"
+#include <vector>
+
+#include "cli/command.h"
 
 namespace autochunk {
 
-// A command that fails with a status has met bad input or usage, which is
-// exit 2.
-enum class Exit { kDone = 0, kCheckFailed = 1 };
-
-absl::StatusOr<Exit> Opt(const Flags& flags);
-absl::StatusOr<Exit> Explain(const Flags& flags);
-absl::StatusOr<Exit> RunGraph(const Flags& flags);
-absl::StatusOr<Exit> VerifyGraphs(const Flags& flags);
+// opt, explain, run and verify.
+std::vector<Command> GraphCommands();
 
 // What the PyTorch front calls. Its input and output may change in any release.
-absl::StatusOr<Exit> TorchPass(const Flags& flags);
+std::vector<Command> TorchCommands();
+
+std::vector<Command> AllCommands();
 
 }  // namespace autochunk
 

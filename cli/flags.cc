@@ -8,16 +8,34 @@
 #include "base/macros.h"
 
 namespace autochunk {
+namespace {
+
+constexpr absl::string_view kPlanningFlags =
+    " --memory-budget= --num-chunks= --drop-output= --size= --strict --unroll";
+
+}  // namespace
+
+const absl::string_view kPlanningHelp = R"(
+planning:
+  --memory-budget B    the fastest plan within B: 2GiB, 2 GB, 512m, 50%
+  --num-chunks N       N chunks in each loop
+                       With neither, the least memory that costs little time.
+  --drop-output NAME   return None for this output, by name or position, and
+                       take its tangent as zero
+  --strict             fail if the budget is not met or, without a budget, if
+                       nothing is chunked
+)";
 
 absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words,
-                                   absl::string_view known, size_t files) {
+                                   const Syntax& syntax) {
+  const std::string known = absl::StrCat(syntax.flags, syntax.plans ? kPlanningFlags : "");
   const std::set<std::string> names = absl::StrSplit(known, ' ');
   Flags flags;
   bool only_files = false;
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string& word = words[i];
     if (only_files || word.size() < 2 || word[0] != '-') {
-      flags.files_.push_back(word);
+      (only_files && syntax.runs_program ? flags.program_ : flags.files_).push_back(word);
       continue;
     }
     only_files = word == "--";
@@ -37,6 +55,7 @@ absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words,
           equals == std::string::npos ? words[++i] : word.substr(equals + 1));
     }
   }
+  const size_t files = syntax.files.value_or(flags.files_.size());
   if (flags.files_.size() != files)
     return Invalid("expected ", files, " graph file", files == 1 ? "" : "s",
                    ", got ", flags.files_.size());

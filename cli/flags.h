@@ -13,28 +13,42 @@
 
 namespace autochunk {
 
+// What may follow a subcommand.
+struct Syntax {
+  // Names such as "--verify" and "--seed=", where "=" marks one that takes a
+  // value.
+  absl::string_view flags;
+  // How many other words there must be; with none, any number.
+  std::optional<size_t> files = 1;
+  // Whether it also takes the flags of PlanningOptions.
+  bool plans = false;
+  // Whether the words after "--" are a program to run, rather than files.
+  bool runs_program = false;
+};
+
+extern const absl::string_view kPlanningHelp;
+
 // The words after a subcommand. Abseil's flags are global and cannot repeat,
 // whereas each subcommand has its own, and --size and --drop-output may.
 class Flags {
  public:
-  // `known` lists names such as "--verify" and "--seed=", where "=" marks one
-  // that takes a value. `files` is how many other words there must be.
-  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words,
-                                     absl::string_view known, size_t files);
+  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words, const Syntax& syntax);
 
   const std::string& file(size_t index) const { return files_[index]; }
+  const std::vector<std::string>& files() const { return files_; }
+  const std::vector<std::string>& program() const { return program_; }
   bool Has(const std::string& name) const { return values_.contains(name); }
   // The last one given.
   std::optional<std::string> Value(const std::string& name) const;
+  std::vector<std::string> All(const std::string& name) const;
 
   absl::StatusOr<Sizes> GivenSizes() const;
   absl::StatusOr<uint64_t> Seed() const;
   absl::StatusOr<Options> PlanningOptions() const;
 
  private:
-  std::vector<std::string> All(const std::string& name) const;
-
   std::vector<std::string> files_;
+  std::vector<std::string> program_;
   std::map<std::string, std::vector<std::string>> values_;
 };
 

@@ -15,6 +15,7 @@
 #include "graph/loop.h"
 
 namespace autochunk {
+namespace {
 
 absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Options options, flags.PlanningOptions());
@@ -39,6 +40,12 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
             << (report.regions.empty() ? "null" : PrintJson(graph))
             << ", \"programs\": {" << absl::StrJoin(programs, ", ") << "}}\n";
   return Exit::kDone;
+}
+
+}  // namespace
+
+std::vector<Command> TorchCommands() {
+  return {{"_torch_pass", TorchPass, {.plans = true}}};
 }
 
 }  // namespace autochunk
