@@ -8,9 +8,13 @@
 #include "graph/builder.h"
 #include "graph/schema.h"
 #include "graph/views.h"
+#include "graph/shapes.h"
 
 namespace autochunk {
 namespace {
+
+const Subsystem kRewrites(Backend::kCanonicalize, "rewrites", Subsystem::Kind::kCounted, "replaces one node by a form that is easier to cut");
+const Subsystem kCse(Backend::kCanonicalize, "cse", Subsystem::Kind::kSwitch, "merges common subexpressions");
 
 // Later rounds clean up after earlier ones; two or three reach a fixed point.
 constexpr int kMaxRounds = 6;
@@ -51,6 +55,19 @@ Node* ComposePermutes(Builder& builder, Node& node) {
                       {source, Argument::List(std::move(dims))});
 }
 
+// addmm(b, x, w) = mm(x, w) + b. A compiler adds the bias where the product is
+// read, whereas the library would first fill the whole result with it.
+Node* UnfuseBias(Builder& builder, const Node& node) {
+  auto is_one = [&](const char* name) {
+    return node.arg(name).is_number() && node.arg(name).number() == 1;
+  };
+  if (!node.Is("aten.addmm") || !is_one("beta") || !is_one("alpha") ||
+      Self(node).numel() != node.shape()[1])
+    return nullptr;
+  Node* product = builder.Call("aten.mm.default", {node.arg(1), node.arg(2)});
+  return builder.Call("aten.add.Tensor", {product, node.arg("self")});
+}
+
 Node* Simplify(Builder& builder, Node& node, int64_t floor,
                const Context& context) {
   // A copy sets the strides of what follows. Only a large one, whose users
@@ -61,6 +78,9 @@ Node* Simplify(Builder& builder, Node& node, int64_t floor,
        std::ranges::count(node.users(), Op::kOutput, &Node::op) > 0);
   if (Node* simpler = sets_strides ? nullptr : SimplifyView(builder, node))
     return simpler;
+  if (context.model == MemoryModel::kFused && context.Numel(&node) > floor) {
+    if (Node* sum = UnfuseBias(builder, node)) return sum;
+  }
   const Node& op = IsTupleElement(node) ? *node.inputs()[0] : node;
   if (std::ranges::any_of(op.inputs(), [&](const Node* input) {
         return context.Numel(input) > floor;
@@ -113,12 +133,12 @@ void Canonicalize(Graph& graph, int64_t floor, const Context& context) {
       builder.set_before(node);
       builder.set_location(node->location());
       Node* replacement = Simplify(builder, *node, floor, context);
-      if (replacement == nullptr) continue;
+      if (replacement == nullptr || !context.Allows(kRewrites, node)) continue;
       node->ReplaceAllUsesWith(replacement);
       changed = true;
     }
     graph.EliminateDeadCode();
-    if (changed || round == 0) changed |= MergeCommonSubexpressions(graph);
+    if ((changed || round == 0) && context.Allows(kCse)) changed |= MergeCommonSubexpressions(graph);
   }
 }
 

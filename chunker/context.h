@@ -7,6 +7,7 @@
 #include "graph/effects.h"
 #include "graph/graph.h"
 #include "rules/registry.h"
+#include "chunker/subsystem.h"
 
 namespace autochunk {
 
@@ -15,10 +16,21 @@ struct Context {
   const RuleRegistry& rules;
   const Sizes& sizes;
   MemoryModel model;
+  Accumulate accumulate = Accumulate::kFloat32;
+  Switchboard* switchboard = nullptr;  // Without one, everything is on.
 
   // Keeps references into `options`.
   static Context For(const Options& options) {
-    return {*options.rules, options.sizes, options.memory_model};
+    return {*options.rules, options.sizes, options.memory_model, options.accumulate, options.switchboard.get()};
+  }
+
+  // Estimates are made with this, so that a switch does not change the plan.
+  Context AllOn() const { return {rules, sizes, model, accumulate}; }
+  bool Reaches(Backend backend) const {
+    return switchboard == nullptr || switchboard->step().backend >= backend;
+  }
+  bool Allows(const Subsystem& subsystem, const Node* node = nullptr) const {
+    return switchboard == nullptr || switchboard->Allows(subsystem, node);
   }
 
   // Of the tensor, or the first of the tuple. 0 where a size is unknown.

@@ -11,6 +11,8 @@
 namespace autochunk {
 namespace {
 
+const Subsystem kScaleBy(Backend::kChunking, "scale_by", Subsystem::Kind::kConfig, "backward gets loops of its own");
+
 Node* OnlyScalarTangent(const Graph& graph, const Phases& phases) {
   const std::vector<Node*> inputs = graph.inputs();
   Node* found = nullptr;
@@ -29,7 +31,7 @@ Node* OnlyScalarTangent(const Graph& graph, const Phases& phases) {
 
 std::optional<Graph> FactorOutTangent(const Graph& graph, const Phases& phases,
                                       int64_t floor, const Context& context) {
-  if (OnlyScalarTangent(graph, phases) == nullptr) return std::nullopt;
+  if (OnlyScalarTangent(graph, phases) == nullptr || !context.Allows(kScaleBy)) return std::nullopt;
   Graph factored = graph.Clone();
   Node* tangent = OnlyScalarTangent(factored, phases);
   const MetaTable scaled = PropagateScaleBy(factored, context.rules, tangent);

@@ -13,6 +13,9 @@
 namespace autochunk {
 namespace {
 
+const Subsystem kBufferReuse(Backend::kCompiledLoops, "buffer_reuse", Subsystem::Kind::kSwitch, "writes a chunk's large values over each other");
+const Subsystem kDirectProducts(Backend::kCompiledLoops, "direct_products", Subsystem::Kind::kSwitch, "computes products straight into their result or accumulator");
+
 // Time goes in rounds: a segment that only reads, calls, segments that each
 // write one buffer, and calls again. With anything else beside a write,
 // Inductor may go through a second buffer, and PyTorch 2.11 on the CPU gives
@@ -32,16 +35,18 @@ bool Summarises(const Node& node, const Sizes& sizes) {
 
 class FusionPlanner {
  public:
-  FusionPlanner(const Loop& loop, const Sizes& sizes)
+  FusionPlanner(const Loop& loop, const Context& context)
       : body_(*loop.body),
-        sizes_(sizes),
+        sizes_(context.sizes),
+ reuses_buffers_(context.Allows(kBufferReuse)),
         nodes_(body_.nodes()),
         ready_(body_, -1),
         last_read_(body_, -1) {
     plan_.time = NodeMap<std::optional<int>>(body_);
     plan_.buffer = plan_.direct = NodeMap<std::optional<size_t>>(body_);
     for (size_t i = 0; i < loop.results.size(); ++i) {
-      if (const Node* product = loop.DirectProduct(i))
+      const Node* product = loop.DirectProduct(i);
+ if (product != nullptr && context.Allows(kDirectProducts))
         plan_.direct[product] = i;
     }
   }
@@ -180,7 +185,7 @@ class FusionPlanner {
             !(is_product || std::ranges::count(stored_, node) > 0))
           continue;
         const auto free = std::ranges::find_if(holders, [&](const Node* held) {
-          return CanReplace(*held, *node, time);
+          return reuses_buffers_ && CanReplace(*held, *node, time);
         });
         const size_t index = free - holders.begin();
         if (free == holders.end()) {
@@ -236,6 +241,7 @@ class FusionPlanner {
 
   const Graph& body_;
   const Sizes& sizes_;
+  bool reuses_buffers_;
   std::vector<Node*> nodes_;
   NodeMap<int>
       ready_;  // The earliest time; -1 for inputs, sizes and their views.
@@ -278,8 +284,8 @@ void WalkSegment(const FusionPlan& plan, const Node* root, int time,
       visit);
 }
 
-FusionPlan PlanFusion(const Loop& loop, const Sizes& sizes) {
-  return FusionPlanner(loop, sizes).Plan();
+FusionPlan PlanFusion(const Loop& loop, const Context& context) {
+  return FusionPlanner(loop, context).Plan();
 }
 
 double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
@@ -293,7 +299,7 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
   for (const Node* node : loop.body->nodes()) {
     if (const std::optional<size_t> result = plan.direct[node]) {
       const TensorType& type = node->tensor();
-      if (loop.results[*result].merge == Merge::kSum &&
+      if (loop.results[*result].merge == Merge::kSum && !loop.results[*result].is_native &&
           ItemSize(type.dtype) == 2 &&
           !ProfileFor(type.device).widens_products) {
         widened = std::max(widened, 2 * (bytes(node->args()[0].node()) +

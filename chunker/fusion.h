@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "graph/graph.h"
 #include "graph/loop.h"
+#include "chunker/context.h"
 
 namespace autochunk {
 
@@ -36,8 +37,8 @@ struct FusionPlan {
   NodeMap<std::optional<size_t>> direct;
 };
 
-// `sizes` are typical ones, with those of one chunk.
-FusionPlan PlanFusion(const Loop& loop, const Sizes& sizes);
+// The context's sizes are typical ones, with those of one chunk.
+FusionPlan PlanFusion(const Loop& loop, const Context& context);
 
 // What one pass through the body holds in memory, at most.
 double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,

@@ -9,9 +9,15 @@
 #include "graph/builder.h"
 #include "graph/views.h"
 #include "graph/walk.h"
+#include "graph/schema.h"
+#include "absl/container/flat_hash_set.h"
 
 namespace autochunk {
 namespace {
+
+const Subsystem kAccumulators(Backend::kChunking, "accumulators", Subsystem::Kind::kConfig, "sums over chunks are kept in float64");
+const Subsystem kInlineConstants(Backend::kTidying, "inline_constants", Subsystem::Kind::kSwitch, "makes constants within a loop, where kernels need not load them");
+const Subsystem kHoisting(Backend::kTidying, "hoisting", Subsystem::Kind::kSwitch, "computes what all chunks share before the loop");
 
 class BodyBuilder {
  public:
@@ -21,7 +27,11 @@ class BodyBuilder {
         stage_(stage),
         context_(context),
         builder_(graph_),
-        chunks_(staging.graph) {}
+        chunks_(staging.graph),
+        is_repeated_(staging.graph),
+        repeated_(staging.graph) {
+    FindRepeated();
+  }
 
   LoopBody Build(const std::vector<const Node*>& exits) && {
     AddSizeInputs();
@@ -56,6 +66,41 @@ class BodyBuilder {
     return stage_.cuts->meta(node).value();
   }
 
+  // Marks what the body computes for itself although it is the same in every
+  // chunk.
+  void FindRepeated() {
+    const bool inlines = context_.Allows(kInlineConstants);
+    const bool hoists = context_.Allows(kHoisting);
+    const NodeMap<bool> follows_large = Downstream(
+        staging_.graph, [&](const Node& node) { return staging_.large[&node]; });
+    for (const Node* node : staging_.graph.nodes()) {
+      if (follows_large[node] || node->type().tensor() == nullptr ||
+          node->schema() == nullptr || IsTupleElement(*node))
+        continue;
+      const bool is_constant =
+          std::ranges::all_of(node->inputs(), [&](const Node* input) {
+            return is_repeated_[input] && HasKind(*node, OpKind::kView);
+          });
+      is_repeated_[node] = is_constant ? inlines : !hoists;
+    }
+  }
+
+  Node* Repeated(const Node* root) {
+    absl::flat_hash_set<const Node*> entered;
+    WalkInputs(
+        root,
+        [&](const Node* node) {
+          return is_repeated_[node] && repeated_[node] == nullptr &&
+                 entered.insert(node).second;
+        },
+        [&](const Node* node) {
+          repeated_[node] = graph_.Add(node->MapSlots([&](const Argument& slot) {
+            return Argument(Operand(slot.node(), std::nullopt));
+          }));
+        });
+    return repeated_[root];
+  }
+
   void AddSizeInputs() {
     std::set<std::string> symbols;
     for (const Node* node : staging_.graph.nodes())
@@ -73,6 +118,7 @@ class BodyBuilder {
 
   Node* Operand(Node* operand, const std::optional<Cut>& cut) {
     if (stage_.cuts->InLoop(operand)) return chunks_[operand];
+    if (!cut && is_repeated_[operand]) return Repeated(operand);
     for (size_t i = 0; i < body_.inputs.size(); ++i) {
       if (body_.inputs[i].value == operand && body_.inputs[i].cut == cut)
         return operands_[i];
@@ -113,9 +159,19 @@ class BodyBuilder {
       values_.emplace_back(value);
       body_.results.push_back({Merge::kConcat, dim});
     } else {
-      values_.emplace_back(chunks_[&exit]);
-      body_.results.push_back({meta.merge.value()});
+      AddPartial(chunks_[&exit], meta.merge.value());
     }
+  }
+
+  void AddPartial(Node* partial, Merge merge) {
+    const bool is_sum = merge == Merge::kSum && IsFloat(partial->tensor().dtype);
+    if (is_sum && !context_.Allows(kAccumulators))
+      partial = builder_.Convert(partial, DType::kF64);
+    values_.emplace_back(partial);
+    body_.results.push_back(
+        {.merge = merge,
+         .is_native = is_sum && context_.accumulate == Accumulate::kNative &&
+                      HasKind(*partial, OpKind::kMatmul)});
   }
 
   // The values by which the chunks' candidates for an index are compared.
@@ -136,6 +192,8 @@ class BodyBuilder {
   Builder builder_;
   Range range_;
   NodeMap<Node*> chunks_;
+  NodeMap<bool> is_repeated_;
+  NodeMap<Node*> repeated_;
   std::vector<Node*> operands_;  // For each of body_.inputs.
   Arguments values_;
   LoopBody body_;

@@ -13,16 +13,26 @@
 #include "graph/device.h"
 #include "graph/schema.h"
 #include "graph/walk.h"
+#include "chunker/pad_rows.h"
+#include "base/bytes.h"
 
 namespace autochunk {
 namespace {
 
+const Subsystem kPadding(Backend::kCompiledLoops, "padding", Subsystem::Kind::kConfig, "rows are not padded, nor products split, for alignment");
+const Subsystem kSegments(Backend::kCompiledLoops, "segments", Subsystem::Kind::kCounted, "compiles the ops between two library calls");
+
+// Shorter rows, in units of the alignment, would grow too much by padding.
+constexpr int64_t kLeastPaddedRow = 16;
+
 class Lowerer {
  public:
-  Lowerer(const Loop& loop, const Sizes& sizes)
+  Lowerer(const Loop& loop, const DeviceProfile& device, const Context& context)
       : loop_(loop),
         body_(*loop.body),
-        plan_(PlanFusion(loop, sizes)),
+        context_(context),
+ row_alignment_(device.row_alignment > 1 && context.Allows(kPadding) ? device.row_alignment : 1),
+ plan_(PlanFusion(loop, context)),
         builder_(program_),
         values_(body_) {}
 
@@ -58,16 +68,21 @@ class Lowerer {
   }
 
  private:
-  static int64_t Alignment(const TensorType& type) {
-    return std::max<int64_t>(
-        ProfileFor(type.device).row_alignment / ItemSize(type.dtype), 1);
+  int64_t Alignment(const TensorType& type) const {
+    return std::max<int64_t>(row_alignment_ / ItemSize(type.dtype), 1);
   }
 
+  // Rows of a symbolic length are only placed apart, by whoever allocates them.
   Node* AddBuffer(const TensorType& type) {
+    const int64_t alignment = Alignment(type);
+    Shape shape = type.shape;
+    if (!shape.empty() && shape.back().is_constant() &&
+        shape.back().value() >= kLeastPaddedRow * alignment)
+      shape.back() = CeilDiv(shape.back().value(), alignment) * alignment;
     return builder_.Add({.target = "autochunk.buffer",
-                         .args = {builder_.SizeList(type.shape), type.dtype,
-                                  DeviceArgument(type.device), Alignment(type)},
-                         .type = type.With(type.shape)});
+                         .args = {builder_.SizeList(shape), type.dtype,
+                                  DeviceArgument(type.device), alignment},
+                         .type = type.With(shape)});
   }
 
   // A value that is in memory, or a view of one.
@@ -120,7 +135,10 @@ class Lowerer {
     return buffers_[plan_.buffer[&node].value()];
   }
   Node* InBuffer(const Node& node) {
-    return builder_.Reshape(BufferOf(node), node.shape());
+    Node* buffer = BufferOf(node);
+    if (const int rank = buffer->tensor().rank(); rank > 0)
+      buffer = builder_.Narrow(buffer, rank - 1, 0, node.shape().back());
+    return builder_.Reshape(buffer, node.shape());
   }
 
   void AddSegment(std::vector<Node*> due, int time) {
@@ -162,26 +180,11 @@ class Lowerer {
       if (plan_.buffer[node]) writes.emplace_back(pass(BufferOf(*node))->id());
     }
 
-    Builder inner(segment);
-    NodeMap<Node*> copies(body_);
-    for (const auto& [node, parameter] : read) {
-      if (copies[node] == nullptr)
-        copies[node] = plan_.buffer[node]
-                           ? inner.Reshape(parameter, node->shape())
-                           : parameter;
-    }
-    for (const Node* node : computed)
-      copies[node] = segment.Add(node->MapInputs(copies));
-    Arguments results;
+    ComputeSegment(segment, read, computed, due);
     std::vector<Type> types;
     for (const Node* node : due) {
-      results.emplace_back(
-          plan_.buffer[node]
-              ? inner.Reshape(copies[node], BufferOf(*node)->shape())
-              : copies[node]);
       if (!plan_.buffer[node]) types.push_back(node->type());
     }
-    segment.AddOutput(std::move(results));
 
     Node* attribute = program_.Add(
         {Op::kGetAttr,
@@ -190,7 +193,7 @@ class Lowerer {
     Node* call =
         program_.Add({.target = "autochunk.fused",
                       .args = {attribute, Argument::List(std::move(passed))},
-                      .kwargs = {{"writes", Argument::List(std::move(writes))}},
+                      .kwargs = {{"writes", Argument::List(std::move(writes))}, {"compiled", context_.Allows(kSegments, due[0])}},
                       .type = Type::Tuple(std::move(types))});
     size_t next = 0;
     for (const Node* node : due)
@@ -198,8 +201,41 @@ class Lowerer {
           plan_.buffer[node] ? InBuffer(*node) : builder_.Element(call, next++);
   }
 
+  // Adds the nodes to a segment that has its inputs.
+  void ComputeSegment(Graph& segment,
+                      const std::vector<std::pair<const Node*, Node*>>& read,
+                      const std::vector<const Node*>& computed,
+                      const std::vector<Node*>& due) {
+    Builder builder(segment);
+    RowPadder padder(segment, context_.rules);
+    NodeMap<Node*> copies(body_);
+    for (auto [node, parameter] : read) {
+      if (copies[node] != nullptr) continue;
+      if (plan_.buffer[node] && node->tensor().rank() > 0)
+        parameter = builder.Reshape(
+            padder.Unpadded(parameter, node->shape().back()), node->shape());
+      copies[node] = parameter;
+    }
+    for (const Node* node : computed)
+      copies[node] = segment.Add(node->MapInputs(copies));
+    Arguments results;
+    for (const Node* node : due) {
+      Node* result = copies[node];
+      if (plan_.buffer[node] && node->tensor().rank() > 0) {
+        const Shape& shape = BufferOf(*node)->shape();
+        result = builder.Reshape(padder.Padded(result, shape.back()), shape);
+      }
+      results.emplace_back(result);
+    }
+    segment.AddOutput(std::move(results));
+    if (getenv("AC_NO_PAD_READS") == nullptr) padder.PadReductions();
+    segment.EliminateDeadCode();
+  }
+
   const Loop& loop_;
   const Graph& body_;
+  const Context& context_;
+  int64_t row_alignment_;
   FusionPlan plan_;
   Graph program_;
   Builder builder_;
@@ -210,8 +246,8 @@ class Lowerer {
 
 }  // namespace
 
-Graph LowerLoop(const Loop& loop, const Sizes& sizes) {
-  return Lowerer(loop, sizes).Lower();
+Graph LowerLoop(const Loop& loop, const DeviceProfile& device, const Context& context) {
+  return Lowerer(loop, device, context).Lower();
 }
 
 }  // namespace autochunk

@@ -2,8 +2,8 @@
 // PlanFusion. Its nodes run in order, and these write to their arguments:
 //
 //   b = autochunk.buffer(shape, dtype, device, alignment)  # once per loop
-//   autochunk.product(out, x, w, alignment, bias = ..., beta = ..., alpha =
-//   ...) r = autochunk.fused(segment, inputs, writes = [i, ...])
+//   autochunk.product(out, x, w, alignment, bias=..., beta=..., alpha=...)
+//   r = autochunk.fused(segment, inputs, writes=[i, ...], compiled=True)
 //
 // A segment's first results are copied into inputs[i], and the rest returned.
 // A result that the program writes itself is None, and where it goes, a slice
@@ -14,10 +14,12 @@
 
 #include "graph/graph.h"
 #include "graph/loop.h"
+#include "chunker/context.h"
+#include "chunker/device_profile.h"
 
 namespace autochunk {
 
-Graph LowerLoop(const Loop& loop, const Sizes& sizes);
+Graph LowerLoop(const Loop& loop, const DeviceProfile& device, const Context& context);
 
 }  // namespace autochunk
 

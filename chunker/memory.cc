@@ -157,9 +157,10 @@ class Walk {
       size = chunks_ == Chunks::kOneStep ? 1 : extent;
     const Sizes sizes = loop.SizesOfChunk(context_.sizes, 0, size);
     if (IsFused()) {
+      const Sizes whole = loop.SizesOfChunk(sizes, 0, extent);
       return kFusedWorkspaceMargin *
              WorkspaceBytes(
-                 loop, PlanFusion(loop, loop.SizesOfChunk(sizes, 0, extent)),
+                 loop, PlanFusion(loop, {context_.rules, whole, context_.model}),
                  sizes);
     }
     const Context inner{context_.rules, sizes, context_.model};

@@ -12,9 +12,12 @@
 #include "graph/shapes.h"
 #include "graph/walk.h"
 #include "propagate/scale_by.h"
+#include "chunker/recompute.h"
 
 namespace autochunk {
 namespace {
+
+const Subsystem kMoveSlices(Backend::kCanonicalize, "move_slices", Subsystem::Kind::kSwitch, "moves slices off large values");
 
 // Each slice costs a walk over the excerpt.
 constexpr int kMaxSlices = 64;
@@ -140,56 +143,20 @@ class PaddingSinker {
 // Recomputes the large values behind `slice` for its range alone.
 Node* Hoist(Graph& graph, Node& slice, const Range& range,
             const NodeMap<bool>& large, const Context& context) {
-  struct Restriction {
-    Cut cut;
-    Signature signature;
-    AxisCut axis;
-    Node* chunk = nullptr;
-  };
-  NodeMap<std::optional<Restriction>> restricted(graph);
-  auto demand = [&](const Node* node, const Cut& cut) {
-    std::optional<Signature> signature = large[node] && !restricted[node]
-                                             ? context.rules.SignatureOf(*node)
-                                             : std::nullopt;
-    const std::optional<AxisCut> axis =
-        signature ? signature->AxisFor(signature->result, cut) : std::nullopt;
-    if (axis && node->type().tensor() != nullptr)
-      restricted[node] = {cut, *std::move(signature), *axis};
-  };
-  Node* root = slice.arg("self").node();
-  demand(root, {DimOf(slice, root->tensor().rank())});
-  if (!restricted[root]) return nullptr;
-  const std::vector<Node*> nodes = Reversed(graph);
-  for (const Node* node : nodes) {
-    const std::optional<Restriction>& own = restricted[node];
-    if (!own) continue;
-    for (const Signature::Operand& operand : own->signature.operands) {
-      if (const std::optional<Cut> cut =
-              own->signature.CutFor(operand.dims, own->axis))
-        demand(operand.slot->node(), *cut);
-    }
-  }
   Builder builder(graph);
   builder.set_before(&slice);
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    std::optional<Restriction>& own = restricted[*node];
-    if (!own) continue;
-    own->chunk = EmitChunk(
-        builder, *context.rules.Find(**node), **node, own->signature, own->axis,
-        range, [&](Node* operand, const std::optional<Cut>& cut) {
-          if (!cut) return operand;
-          const std::optional<Restriction>& done = restricted[operand];
-          return done && done->cut == *cut
-                     ? done->chunk
-                     : TakeChunk(builder, operand, *cut, range);
-        });
-  }
-  return restricted[root].value().chunk;
+  return RecomputeRange(
+      builder, slice.arg("self").node(), {DimOf(slice, Self(slice).rank())},
+      range, context.rules, [&](const Node& node) { return large[&node]; },
+      [&](Node* operand, const Cut& cut) {
+        return TakeChunk(builder, operand, cut, range);
+      });
 }
 
 }  // namespace
 
 bool MoveSlices(Graph& graph, int64_t floor, const Context& context) {
+  if (!context.Allows(kMoveSlices)) return false;
   bool changed = PaddingSinker(graph, floor, context).Run();
   graph.EliminateDeadCode();
   int count = 0;

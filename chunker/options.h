@@ -10,6 +10,7 @@
 #include "absl/strings/string_view.h"
 #include "graph/sym_int.h"
 #include "rules/registry.h"
+#include <memory>
 
 namespace autochunk {
 
@@ -40,11 +41,23 @@ enum class MemoryModel : uint8_t {
   kFused,  // Pointwise chains are not stored, as under Inductor.
 };
 
+// In what type products that are summed over chunks add up, such as the
+// gradient of a weight. Other sums take no memory, and are always wide.
+enum class Accumulate : uint8_t {
+  kFloat32,  // Or the product's own type, if that is wider.
+  kNative,   // The product's own: less memory, and an error that grows with
+             // the number of chunks.
+};
+
+class Switchboard;
+
 struct Options {
   // At most one of these. With neither, the plan sits at the knee of memory
   // against time.
   std::optional<MemoryBudget> memory_budget;
   std::optional<int64_t> num_chunks;
+
+  Accumulate accumulate = Accumulate::kFloat32;
 
   // Outputs to return None for, by node name or by position.
   std::vector<std::string> drop_outputs;
@@ -59,6 +72,9 @@ struct Options {
 
   // Not owned.
   const RuleRegistry* rules = &RuleRegistry::BuiltIn();
+
+  // Internal. The bisector sets this to turn parts of the pass off.
+  std::shared_ptr<Switchboard> switchboard;
 };
 
 }  // namespace autochunk

@@ -44,9 +44,15 @@ class Pass {
                         std::vector<internal::RegionPair>& pairs) const;
 
  private:
-  SymInt ChunkSize(const Stage& stage, int64_t planned) const;
-  absl::StatusOr<Graph> Finish(Graph graph) const;
-  absl::StatusOr<Outcome> CarryOut(Plan plan) const;
+  absl::StatusOr<Outcome> Choose(std::optional<int64_t> budget) const;
+  // The plan carried out, unless that would raise the peak.
+  absl::StatusOr<Outcome> Try(Plan plan) const;
+  absl::StatusOr<Outcome> CarryOut(Plan plan, const Context& context) const;
+  // For the backends below chunking.
+  absl::StatusOr<Outcome> RewriteWithoutLoops() const;
+  absl::Status Assemble(Outcome& outcome, const Context& context) const;
+  SymInt ChunkSize(const Stage& stage, int64_t planned, const Context& context) const;
+  absl::StatusOr<Graph> Finish(Graph graph, const Context& context) const;
 
   const Options& options_;
   const Context& context_;

@@ -26,6 +26,9 @@ constexpr double kLeastSaving = 0.1;
 constexpr double kSavingOverSlowdown = 2;
 // Nor is a region worth a loop if its largest value is smaller than this.
 constexpr double kLeastBytes = 1 << 20;
+// Under a budget, plans within this ratio of time are a tie, which goes to the
+// smaller: room to spare is worth more.
+constexpr double kTimeTie = 1.01;
 // The tile that matrix kernels work in.
 constexpr int64_t kAlignedRows = 128;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -49,6 +52,22 @@ int64_t NextCount(int64_t count) {
 
 double Bytes(const LoopCost& loop, int64_t size) {
   return loop.bytes + loop.bytes_per_step * static_cast<double>(size);
+}
+
+double Seconds(const LoopCost& loop, int64_t size) {
+  return loop.seconds_per_chunk * static_cast<double>(CeilDiv(loop.extent, size)) +
+         loop.seconds_per_step * static_cast<double>(loop.extent);
+}
+
+// The fastest size for `count` or more chunks that takes at most `bytes`.
+int64_t SizeWithin(const LoopCost& loop, int64_t count, double bytes) {
+  auto next = [](int64_t from) { return from + 1 + from / 16; };
+  while (count < loop.extent && Bytes(loop, AlignedSize(loop, count)) > bytes)
+    count = next(count);
+  const double limit = kTimeTie * Seconds(loop, AlignedSize(loop, count));
+  while (count < loop.extent && Seconds(loop, AlignedSize(loop, next(count))) <= limit)
+    count = next(count);
+  return AlignedSize(loop, count);
 }
 
 int64_t LongestExtent(const WayCost& way) {
@@ -83,9 +102,7 @@ Priced Price(const RegionCost& region, Choice choice) {
     const int64_t size = priced.choice.chunk_sizes[i];
     priced.peak[loop.phase] =
         std::max(priced.peak[loop.phase], Bytes(loop, size));
-    priced.seconds += loop.seconds_per_chunk *
-                          static_cast<double>(CeilDiv(loop.extent, size)) +
-                      loop.seconds_per_step * static_cast<double>(loop.extent);
+    priced.seconds += Seconds(loop, size);
   }
   return priced;
 }
@@ -262,11 +279,7 @@ void SpeedUp(Ledger& ledger, double limit, int64_t least_count) {
     const Ledger::Room room = ledger.RoomFor(index, limit);
     for (size_t way = 1; way < region.ways.size(); ++way) {
       Priced option = PriceWith(region, way, [&](const LoopCost& loop) {
-        int64_t count = least_count;
-        while (count < loop.extent &&
-               Bytes(loop, AlignedSize(loop, count)) > room.peak[loop.phase])
-          count = NextCount(count);
-        return AlignedSize(loop, count);
+        return SizeWithin(loop, least_count, room.peak[loop.phase]);
       });
       if (room.Admits(option) && option.seconds < ledger.chosen(index).seconds)
         ledger.Choose(index, std::move(option));

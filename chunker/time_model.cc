@@ -61,13 +61,14 @@ double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context) {
   const Context inner{context.rules, sizes, context.model};
   double seconds = SecondsOutsideLoops(*loop.body, inner);
   const Arguments results = loop.body->results();
+  const Type merged = loop.ResultType();
   for (size_t i = 0; i < results.size(); ++i) {
     const Node* result = results[i].node();
     const DType dtype = result->tensor().dtype;
     const bool accumulates = loop.results[i].merge != Merge::kConcat;
     // Read and written once more, less the write that a direct product saves.
     const int64_t item_bytes =
-        2 * ItemSize(accumulates ? AccumulatorType(dtype) : dtype) -
+        2 * ItemSize((*merged.tuple())[i].tensor()->dtype) -
         (loop.DirectProduct(i) == nullptr
              ? 0
              : ItemSize(dtype) * (accumulates ? 1 : 2));

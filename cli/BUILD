@@ -10,12 +10,30 @@ config_setting(
     values = {"platform_suffix": "sanitize"},
 )
 
+cc_library(
+    name = "commands",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["main.cc"],
+    ) + ["version.h"],
+    hdrs = glob(["*.h"]),
+    linkstatic = True,
+    visibility = ["//:project"],
+    deps = [
+        "//base",
+        "//chunker",
+        "//diagnose",
+        "//formats",
+        "//graph",
+        "//rules",
+        "@abseil",
+        "@json",
+    ],
+)
+
 cc_binary(
     name = "autochunk",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]) + ["version.h"],
+    srcs = ["main.cc"],
     # Static, so that one file runs on any Linux and inside any wheel.
     linkopts = select({
         ":sanitize": [],
@@ -25,12 +43,5 @@ cc_binary(
         ],
     }),
     visibility = ["//visibility:public"],
-    deps = [
-        "//base",
-        "//chunker",
-        "//diagnose",
-        "//formats",
-        "//graph",
-        "@abseil",
-    ],
+    deps = [":commands"],
 )

@@ -49,7 +49,7 @@ bool AsksForHelp(const std::string& word) {
 }  // namespace
 
 int Dispatch(const std::vector<Command>& commands,
-             std::vector<std::string> words) {
+             std::vector<std::string> words, const RuleRegistry& rules) {
   if (words.empty())
     return Fail("expected a command, such as opt; see autochunk --help");
   const std::string name = words[0];
@@ -65,7 +65,7 @@ int Dispatch(const std::vector<Command>& commands,
   words.erase(words.begin());
   if (std::any_of(words.begin(), std::ranges::find(words, "--"), AsksForHelp))
     return PrintHelp(*command);
-  const absl::StatusOr<Flags> flags = Flags::Parse(words, command->syntax);
+  const absl::StatusOr<Flags> flags = Flags::Parse(words, command->syntax, rules);
   if (!flags.ok())
     return Fail(absl::StrCat(flags.status().message(), "; see autochunk ", name,
                              " --help"));

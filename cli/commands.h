@@ -12,6 +12,9 @@ namespace autochunk {
 // opt, explain, run and verify.
 std::vector<Command> GraphCommands();
 
+std::vector<Command> BisectCommands();
+std::vector<Command> MinifyCommands();
+
 // What the PyTorch front calls. Its input and output may change in any release.
 std::vector<Command> TorchCommands();
 

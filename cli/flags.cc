@@ -6,12 +6,14 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/macros.h"
+#include "diagnose/bisect_log.h"
+#include <iostream>
 
 namespace autochunk {
 namespace {
 
 constexpr absl::string_view kPlanningFlags =
-    " --memory-budget= --num-chunks= --drop-output= --size= --strict --unroll";
+    " --memory-budget= --num-chunks= --drop-output= --size= --strict --unroll --accumulate= --fused";
 
 }  // namespace
 
@@ -20,6 +22,8 @@ planning:
   --memory-budget B    the fastest plan within B: 2GiB, 2 GB, 512m, 50%
   --num-chunks N       N chunks in each loop
                        With neither, the least memory that costs little time.
+  --accumulate native  sum weight gradients in their own type, not in float32
+  --fused              plan for Inductor, which does not store pointwise values
   --drop-output NAME   return None for this output, by name or position, and
                        take its tangent as zero
   --strict             fail if the budget is not met or, without a budget, if
@@ -27,10 +31,11 @@ planning:
 )";
 
 absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words,
-                                   const Syntax& syntax) {
+                                   const Syntax& syntax, const RuleRegistry& rules) {
   const std::string known = absl::StrCat(syntax.flags, syntax.plans ? kPlanningFlags : "");
   const std::set<std::string> names = absl::StrSplit(known, ' ');
   Flags flags;
+  flags.rules_ = &rules;
   bool only_files = false;
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string& word = words[i];
@@ -70,9 +75,23 @@ std::optional<std::string> Flags::Value(const std::string& name) const {
   return Has(name) ? std::optional(values_.at(name).back()) : std::nullopt;
 }
 
-absl::StatusOr<Sizes> Flags::GivenSizes() const {
+void Flags::Set(const std::string& name, std::vector<std::string> values) {
+  values_.erase(name);
+  if (!values.empty()) values_[name] = std::move(values);
+}
+
+std::vector<std::string> Flags::Words() const {
+  std::vector<std::string> words;
+  for (const auto& [name, values] : values_) {
+    for (const std::string& value : values)
+      words.push_back(value.empty() ? name : absl::StrCat(name, "=", value));
+  }
+  return words;
+}
+
+absl::StatusOr<Sizes> Flags::NamedCounts(const std::string& name) const {
   Sizes sizes;
-  for (const std::string& list : All("--size")) {
+  for (const std::string& list : All(name)) {
     for (const absl::string_view item : absl::StrSplit(list, ',')) {
       const std::pair<std::string, std::string> parts =
           absl::StrSplit(item, absl::MaxSplits('=', 1));
@@ -80,7 +99,7 @@ absl::StatusOr<Sizes> Flags::GivenSizes() const {
       if (parts.first.empty() || !absl::SimpleAtoi(parts.second, &size) ||
           size < 1) {
         return Invalid(
-            "--size takes a symbol and a positive integer, like s0=512, not `",
+            name, " takes a symbol and a positive integer, like s0=512, not `",
             item, "`");
       }
     }
@@ -96,8 +115,9 @@ absl::StatusOr<uint64_t> Flags::Seed() const {
   return seed;
 }
 
-absl::StatusOr<Options> Flags::PlanningOptions() const {
+absl::StatusOr<Options> Flags::GivenOptions() const {
   Options options;
+  options.rules = rules_;
   if (const std::optional<std::string> text = Value("--memory-budget")) {
     AC_ASSIGN_OR_RETURN(options.memory_budget, MemoryBudget::Parse(*text));
   }
@@ -111,6 +131,21 @@ absl::StatusOr<Options> Flags::PlanningOptions() const {
   AC_ASSIGN_OR_RETURN(options.sizes, GivenSizes());
   options.drop_outputs = All("--drop-output");
   options.unroll = Has("--unroll");
+  if (Has("--fused")) options.memory_model = MemoryModel::kFused;
+  const std::string accumulate = Value("--accumulate").value_or("float32");
+  if (accumulate != "float32" && accumulate != "native")
+    return Invalid("--accumulate takes float32 or native, not `", accumulate, "`");
+  if (accumulate == "native") options.accumulate = Accumulate::kNative;
+  if (options.memory_budget && options.num_chunks)
+    return Invalid("give a memory budget or a number of chunks, not both");
+  return options;
+}
+
+absl::StatusOr<Options> Flags::PlanningOptions() const {
+  AC_ASSIGN_OR_RETURN(Options options, GivenOptions());
+  AC_ASSIGN_OR_RETURN(options.switchboard, AmbientSwitchboard());
+  if (options.switchboard != nullptr)
+    std::cerr << "autochunk: bisecting, with " << options.switchboard->step().ToString() << "\n";
   return options;
 }
 

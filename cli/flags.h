@@ -32,7 +32,7 @@ extern const absl::string_view kPlanningHelp;
 // whereas each subcommand has its own, and --size and --drop-output may.
 class Flags {
  public:
-  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words, const Syntax& syntax);
+  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words, const Syntax& syntax, const RuleRegistry& rules);
 
   const std::string& file(size_t index) const { return files_[index]; }
   const std::vector<std::string>& files() const { return files_; }
@@ -42,11 +42,21 @@ class Flags {
   std::optional<std::string> Value(const std::string& name) const;
   std::vector<std::string> All(const std::string& name) const;
 
-  absl::StatusOr<Sizes> GivenSizes() const;
+  // With no values, this removes the flag.
+  void Set(const std::string& name, std::vector<std::string> values);
+  // The flags as they could be given again.
+  std::vector<std::string> Words() const;
+
+  // From values like "s0=512,s1=4".
+  absl::StatusOr<Sizes> NamedCounts(const std::string& name) const;
+  absl::StatusOr<Sizes> GivenSizes() const { return NamedCounts("--size"); }
   absl::StatusOr<uint64_t> Seed() const;
+  absl::StatusOr<Options> GivenOptions() const;
+  // Those, and the bisector's step if there is one.
   absl::StatusOr<Options> PlanningOptions() const;
 
  private:
+  const RuleRegistry* rules_ = nullptr;
   std::vector<std::string> files_;
   std::vector<std::string> program_;
   std::map<std::string, std::vector<std::string>> values_;

@@ -2,7 +2,10 @@
 // one, and for each of its loops the program that runs a chunk.
 
 #include <iostream>
+#include <map>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -10,6 +13,7 @@
 #include "chunker/chunker.h"
 #include "chunker/lower.h"
 #include "cli/commands.h"
+#include "diagnose/bisect_log.h"
 #include "formats/files.h"
 #include "formats/json.h"
 #include "graph/loop.h"
@@ -17,35 +21,102 @@
 namespace autochunk {
 namespace {
 
+// Of values that are JSON already.
+using Object = std::map<std::string, std::string>;
+
+std::string ToJson(const Object& object) {
+  auto member = [](std::string* out, const Object::value_type& each) {
+    absl::StrAppend(out, internal::JsonString(each.first), ": ", each.second);
+  };
+  return absl::StrCat("{", absl::StrJoin(object, ", ", member), "}");
+}
+
+std::vector<std::pair<const Node*, Loop>> LoopsOf(const Graph& graph) {
+  std::vector<std::pair<const Node*, Loop>> loops;
+  for (const Node* node : graph.nodes()) {
+    if (IsLoop(*node)) loops.emplace_back(node, Loop::Of(*node).value());
+  }
+  return loops;
+}
+
+// By loop. `device`, if any, is whose profile to use in the place of their own.
+Object Programs(const Graph& graph, const Options& options, const std::optional<std::string>& device) {
+  Object programs;
+  for (const auto& [node, loop] : LoopsOf(graph)) {
+    Options chunk = options;
+    chunk.sizes = loop.SizesOfChunk(options.sizes, 0, loop.extent.Evaluate(options.sizes).value());
+    programs[node->name()] = PrintJson(LowerLoop(
+        loop, ProfileFor(device.value_or(node->tensor().device)), Context::For(chunk)));
+  }
+  return programs;
+}
+
+// Each region before and after, by its first loop, with the names that its
+// loops have in `graph`.
+Object Checks(const Graph& graph, const std::vector<internal::RegionPair>& regions) {
+  std::map<const Graph*, std::string> by_body;
+  for (const auto& [node, loop] : LoopsOf(graph)) by_body[loop.body] = node->name();
+  Object checks;
+  for (const internal::RegionPair& region : regions) {
+    const auto loops = LoopsOf(region.after);
+    if (loops.empty()) continue;
+    Object names;
+    for (const auto& [node, loop] : loops) names[node->name()] = internal::JsonString(by_body[loop.body]);
+    checks[by_body[loops[0].second.body]] = ToJson({{"name", internal::JsonString(region.name)},
+                                                    {"before", PrintJson(region.before)},
+                                                    {"after", PrintJson(region.after)},
+                                                    {"loops", ToJson(names)}});
+  }
+  return checks;
+}
+
 absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Options options, flags.PlanningOptions());
   options.memory_model = MemoryModel::kFused;
+  Switchboard* switchboard = options.switchboard.get();
+  if (switchboard != nullptr) {
+    AC_ASSIGN_OR_RETURN(switchboard->counts(), flags.NamedCounts("--used"));
+  }
   AC_ASSIGN_OR_RETURN(const std::string text, ReadFile(flags.file(0)));
   AC_ASSIGN_OR_RETURN(Graph graph, internal::ParseTrustedJson(text));
-  AC_ASSIGN_OR_RETURN(const Report report, ChunkGraph(graph, options));
-  std::vector<std::string> programs;
-  for (const Node* node : graph.nodes()) {
-    if (!IsLoop(*node)) continue;
-    AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(*node));
-    const Sizes sizes = loop.SizesOfChunk(
-        options.sizes, 0, loop.extent.Evaluate(options.sizes).value());
-    programs.push_back(absl::StrCat("\"", node->name(),
-                                    "\": ", PrintJson(LowerLoop(loop, sizes))));
+  std::vector<internal::RegionPair> regions;
+  AC_ASSIGN_OR_RETURN(const Report report, internal::ChunkGraph(graph, options, flags.Has("--verify") ? &regions : nullptr));
+  const bool may_differ = !report.regions.empty() || switchboard != nullptr;
+  Object answer = {
+      {"report", report.ToJson()},
+      {"text", internal::JsonString(report.ToText())},
+      {"text_with_curve", internal::JsonString(report.ToText(/*with_curve=*/true))},
+      {"graph", may_differ ? PrintJson(graph) : "null"},
+      {"programs", ToJson(Programs(graph, options, flags.Value("--lower-for")))},
+      {"checks", ToJson(Checks(graph, regions))}};
+  Object used;
+  if (switchboard != nullptr) {
+    for (const auto& [name, count] : switchboard->counts()) used[name] = absl::StrCat(count);
   }
-  std::cout << "{\"report\": " << report.ToJson()
-            << ", \"text\": " << internal::JsonString(report.ToText())
-            << ", \"text_with_curve\": "
-            << internal::JsonString(report.ToText(/*with_curve=*/true))
-            << ", \"graph\": "
-            << (report.regions.empty() ? "null" : PrintJson(graph))
-            << ", \"programs\": {" << absl::StrJoin(programs, ", ") << "}}\n";
+  answer["used"] = ToJson(used);
+  std::cout << ToJson(answer) << "\n";
+  return Exit::kDone;
+}
+
+// Prints the backend of the bisector's step, and then the step; else nothing.
+absl::StatusOr<Exit> TorchStep(const Flags& flags) {
+  AC_ASSIGN_OR_RETURN(const std::shared_ptr<Switchboard> switchboard, AmbientSwitchboard(flags.Has("--dynamo")));
+  if (switchboard != nullptr)
+    std::cout << NameOf(switchboard->step().backend) << "\n" << switchboard->step().ToString() << "\n";
+  return Exit::kDone;
+}
+
+absl::StatusOr<Exit> CheckFlags(const Flags& flags) {
+  AC_RETURN_IF_ERROR(flags.GivenOptions().status());
   return Exit::kDone;
 }
 
 }  // namespace
 
 std::vector<Command> TorchCommands() {
-  return {{"_torch_pass", TorchPass, {.plans = true}}};
+  return {{"_torch_pass", TorchPass, {.flags = "--verify --used= --lower-for=", .plans = true}},
+          {"_torch_step", TorchStep, {.flags = "--dynamo", .files = 0}},
+          {"_check_flags", CheckFlags, {.files = 0, .plans = true}}};
 }
 
 }  // namespace autochunk

@@ -14,6 +14,8 @@ namespace {
 constexpr std::array<absl::string_view, 6> kMergeNames = {
     "concat", "sum", "product", "max", "min", "index"};
 
+constexpr absl::string_view kNativeSum = "native_sum";
+
 const Argument& Keyword(const Node& node, absl::string_view name) {
   static const auto* const kNone = new Argument;
   for (const auto& [key, value] : node.kwargs()) {
@@ -96,6 +98,10 @@ absl::Status ReadResults(const Node& node, Loop& loop) {
       loop.results.push_back({Merge::kConcat, dim});
       continue;
     }
+    if (merge.text() == kNativeSum) {
+      loop.results.push_back({.merge = Merge::kSum, .is_native = true});
+      continue;
+    }
     const auto* name =
         std::find(kMergeNames.begin() + 1, kMergeNames.end(), merge.text());
     if (name == kMergeNames.end())
@@ -157,7 +163,7 @@ Keywords Loop::LayoutArguments() const {
     merges.push_back(
         result.merge == Merge::kConcat
             ? Argument(result.dim)
-            : Argument::String(std::string(MergeName(result.merge))));
+            : Argument::String(std::string(result.is_native ? kNativeSum : MergeName(result.merge))));
   }
   return {{"slices", Argument::List(std::move(dims))},
           {"merges", Argument::List(std::move(merges))}};
@@ -170,7 +176,7 @@ Type Loop::ResultType() const {
     TensorType type = values[i].tensor()->With(values[i].tensor()->shape);
     const Merge merge = results[i].merge;
     if (merge == Merge::kConcat) type.shape[results[i].dim] = extent;
-    if (merge == Merge::kSum || merge == Merge::kProduct)
+    if ((merge == Merge::kSum || merge == Merge::kProduct) && !results[i].is_native)
       type.dtype = AccumulatorType(type.dtype);
     types.emplace_back(std::move(type));
   }
@@ -187,10 +193,10 @@ Sizes Loop::SizesOfChunk(Sizes sizes, int64_t offset, int64_t size) const {
 const Node* Loop::DirectProduct(size_t index) const {
   const Arguments values = body->results();
   const Node* value = values[index].node();
-  const auto [merge, dim] = results[index];
+  const Merge merge = results[index].merge;
   const bool is_product = value->Is("aten.mm") || value->Is("aten.bmm");
   const bool has_room =
-      merge == Merge::kSum || (merge == Merge::kConcat && dim == 0);
+      merge == Merge::kSum || (merge == Merge::kConcat && results[index].dim == 0);
   const bool used_once =
       value->users().size() == 1 &&
       std::ranges::count(values, value, &Argument::node) == 1;

@@ -1,8 +1,7 @@
 // The one op that chunking adds to a graph:
 //
-//   loop = autochunk.loop.default(body, [x, w], extent = 2048, chunk_size =
-//   128,
-//                                 slices = [0, None], merges = [0, 'sum'])
+//   loop = autochunk.loop.default(body, [x, w], extent=2048, chunk_size=128,
+//                                 slices=[0, None], merges=[0, 'sum'])
 //
 // It calls `body(offset, size, x[offset : offset + size], w)` for each chunk of
 // `range(extent)`, and merges what the calls return into a tuple.
@@ -42,6 +41,7 @@ const char* MergeTarget(Merge merge);
 struct LoopResult {
   Merge merge = Merge::kConcat;
   int dim = 0;  // For kConcat.
+  bool is_native = false;  // For kSum: in the chunks' own type after all.
 };
 
 struct Loop {

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ._bisect import Finding, bisect
     from ._compile import compile
     from ._explain import explain
     from ._pass import ChunkingPass
@@ -15,13 +16,15 @@ __all__ = [
     "ChunkingError",
     "ChunkingPass",
     "ChunkingWarning",
+    "Finding",
     "Report",
+    "bisect",
     "compile",
     "explain",
     "reports",
 ]
 
-_HOMES = {"compile": "._compile", "explain": "._explain", "ChunkingPass": "._pass"}
+_HOMES = {"compile": "._compile", "explain": "._explain", "ChunkingPass": "._pass", "Finding": "._bisect", "bisect": "._bisect",}
 
 
 def __getattr__(name: str) -> object:

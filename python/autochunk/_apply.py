@@ -6,17 +6,19 @@ from typing import Any
 from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
-from . import _decode, _encode, _loop, _torch
+from . import _checked_loop, _decode, _encode, _loop, _torch, _verify
 from ._core import Json
 
 
 class _Editor:
-    def __init__(self, graph: fx.Graph, answer: Json) -> None:
+    def __init__(self, graph: fx.Graph, answer: Json, repro: Json) -> None:
+        self._repro = repro
         self._graph = graph
         self._answer = answer
         self._old: dict[str, fx.Node] = {node.name: node for node in graph.nodes}
         self._nodes = dict(self._old)
-        self._types = {node["name"]: node.get("type") for node in answer["graph"]["nodes"]}
+        self._types = _decode.types(answer["graph"])
+        self._forward: dict[str, fx.Node] = {}  # What comes before the node being added.
         self._output = graph.output_node()
         self._backward: set[str] = set()  # All that depends on a tangent.
         for node in answer["graph"]["nodes"]:
@@ -36,6 +38,8 @@ class _Editor:
                 for node in wanted:
                     if node["name"] not in self._old:
                         self._add(node)
+                    if node["name"] not in self._backward:
+                        self._forward[node["name"]] = self._nodes[node["name"]]
             rewired = [self._rewired(node) for node in wanted if node["name"] in self._old]
         except Exception:
             self._keep_only(set(self._old.values()))
@@ -49,9 +53,14 @@ class _Editor:
 
     def _add(self, encoded: Json) -> None:
         name = encoded["name"]
+        args: tuple[Any, ...]
         kwargs: dict[str, Any]
         if program := self._answer["programs"].get(name):
-            target, args, kwargs = _loop.OP, self._loop_arguments(encoded, program), {}
+            target, kwargs = _loop.OP, {}
+            args = _loop.arguments(encoded, program, self._nodes, self._types)
+            if check := self._answer["checks"].get(name):
+                target, check = _checked_loop.OP, _verify.with_programs(check, self._answer)
+                args = _checked_loop.arguments(args, check, self._forward, self._repro)
         else:
             target = _decode.target(encoded["target"])
             args, kwargs = _decode.arguments(encoded, self._nodes)
@@ -66,18 +75,9 @@ class _Editor:
             # Else a low activation_memory_budget would run the whole loop again in backward.
             node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
 
-    def _loop_arguments(self, encoded: Json, program: Json) -> tuple[Any, ...]:
-        names = _decode.names_read(encoded["args"][1])
-        tensors = [self._nodes[name] for name in names if "size" not in self._types[name]]
-        sizes = [self._nodes[name] for name in names if "size" in self._types[name]]
-        bounds = [encoded["kwargs"]["extent"], encoded["kwargs"]["chunk_size"]]
-        sizes = _decode.argument(bounds, self._nodes) + sizes
-        return _loop.describe(encoded, program), tensors, sizes
-
     def _rewired(self, encoded: Json) -> tuple[fx.Node, Any, Any]:
         node = self._old[encoded["name"]]
-        kwargs = encoded.get("kwargs", {})
-        names = _decode.names_read([encoded.get("args", []), *kwargs.values()])
+        names = _decode.inputs_of(encoded)
         if len(names) != len(_encode.nodes_in((node.args, node.kwargs))):
             raise ValueError(f"the arguments of {node.name} changed in number")
         position = itertools.count()
@@ -94,6 +94,6 @@ class _Editor:
             self._graph.erase_node(node)
 
 
-def apply(graph: fx.Graph, answer: Json) -> None:
-    """If this raises, the graph is as it was."""
-    _Editor(graph, answer).apply()
+def apply(graph: fx.Graph, answer: Json, repro: Json) -> None:
+    """If this raises, the graph is as it was. `repro` is for the answer's checks, if they fail."""
+    _Editor(graph, answer, repro).apply()

@@ -7,9 +7,10 @@ from typing import Any
 
 from torch import fx
 
-from . import _torch
-from ._pass import ChunkingPass, Settings, with_graph_break
+from . import _settings, _step, _torch
+from ._pass import ChunkingPass, with_graph_break
 from ._report import Report
+from ._settings import Settings
 
 HOOK = "joint_custom_pre_pass"
 
@@ -58,8 +59,7 @@ class Backend:
     def of(mode: str | None, options: dict[str, Any] | None, dynamic: bool | None) -> "Backend":
         """`options` may mix ours with Inductor's."""
         theirs = dict(options or {})
-        names = [each.name for each in dataclasses.fields(Settings)]
-        settings = Settings(**{name: theirs.pop(name) for name in names if name in theirs})
+        settings = Settings(**{name: theirs.pop(name) for name in _settings.NAMES if name in theirs})
         return Backend(settings, _torch.inductor_options(mode, theirs, dynamic))
 
     @property
@@ -67,6 +67,8 @@ class Backend:
         return "autochunk"
 
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
+        if (name := _step.backend(has_dynamo=True)) in ("eager", "aot_eager"):
+            return _torch.dynamo_backend(name)(module, inputs)
         return _torch.run_inductor(module, inputs, self.options | {HOOK: BackendPass(self, module)})
 
 

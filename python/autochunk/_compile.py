@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, overload
 
@@ -59,9 +60,12 @@ def compile(
     *,
     memory_budget: str | int | None = None,
     num_chunks: int | None = None,
+    accumulate: str | None = None,
     drop: _drop.Key | Sequence[_drop.Key] = (),
     drop_in_eval: bool = True,
     strict: bool = False,
+    verify: bool = False,
+    repro_dir: str | os.PathLike[str] | None = None,
     **torch_arguments: Any,
 ) -> Any:
     """torch.compile, with the largest intermediate tensors computed in chunks.
@@ -70,14 +74,20 @@ def compile(
         model: A function or a module. Without one, this returns a decorator.
         memory_budget: Use the fastest plan within it: "2GiB", "50%", or a number of bytes.
         num_chunks: Use this many chunks. With neither, the least memory that costs little time.
+        accumulate: "native" sums weight gradients in their own type rather than in float32.
         drop: Names or positions of outputs to return None for, in calls that also return a loss.
             Logits that are returned have to exist whole.
         drop_in_eval: Whether to drop them under `torch.no_grad` too.
         strict: Raise ChunkingError if the pass fails, the budget is not met or, without a
             budget, nothing is chunked.
+        verify: On its first run, compare each region with the unchunked one, which needs that
+            one's memory. Raise ChunkingError if they differ.
+        repro_dir: Where to save the graph and a minifier launcher if the pass or `verify` fails.
         **torch_arguments: For torch.compile: `dynamic`, `fullgraph`, `mode`, `options`...
     """
-    ours = {"memory_budget": memory_budget, "num_chunks": num_chunks, "strict": strict or None}
+    ours: dict[str, Any] = {"memory_budget": memory_budget, "num_chunks": num_chunks}
+    ours |= {"accumulate": accumulate, "repro_dir": repro_dir}
+    ours |= {"strict": strict or None, "verify": verify or None}
     again = functools.partial(
         compile, **ours, drop=drop, drop_in_eval=drop_in_eval, **torch_arguments
     )

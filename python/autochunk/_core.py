@@ -13,14 +13,18 @@ from ._report import ChunkingError
 
 Json = Any
 
-_BINARY = Path(__file__).with_name("_bin") / "autochunk"
 _TIMEOUT_SECONDS = 600
 
 
-def _call(arguments: Sequence[str], text: str = "") -> str:
+def binary() -> Path:
+    """AUTOCHUNK_BINARY names another build, as it does for a repro's script."""
+    return Path(os.environ.get("AUTOCHUNK_BINARY") or Path(__file__).with_name("_bin") / "autochunk")
+
+
+def call(arguments: Sequence[str], text: str = "") -> str:
     try:
         done = subprocess.run(
-            [_BINARY, *arguments],
+            [binary(), *arguments],
             input=text,
             capture_output=True,
             encoding="utf-8",
@@ -30,8 +34,9 @@ def _call(arguments: Sequence[str], text: str = "") -> str:
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ChunkingError(f"the core did not run: {error}") from error
-    if done.returncode != 0:
-        cause = done.stderr.strip().removeprefix("autochunk: ")
+    # 1 with an answer is a check that has failed.
+    if done.returncode != 0 and not (done.returncode == 1 and done.stdout):
+        cause = done.stderr.strip().split("autochunk: ")[-1]
         crashed = f"the core crashed with signal {-done.returncode}. {cause}".strip()
         raise ChunkingError(crashed if done.returncode < 0 else cause)
     return done.stdout
@@ -39,20 +44,23 @@ def _call(arguments: Sequence[str], text: str = "") -> str:
 
 @functools.cache
 def version() -> str:
-    return _call(["--version"]).split()[-1]
+    return call(["--version"]).split()[-1]
+
+
+def ask(*arguments: str) -> Json:
+    return json.loads(call(arguments))
 
 
 def chunk(graph: Json, flags: Sequence[str]) -> Json:
     """Returns the report, the new graph or None, and a program for each of its loops."""
-    return json.loads(_call(["_torch_pass", "-", *flags], json.dumps(graph)))
+    return json.loads(call(["_torch_pass", "-", *flags], json.dumps(graph)))
 
 
 @functools.lru_cache(maxsize=64)
 def check_flags(flags: tuple[str, ...]) -> None:
     """Raises ValueError for flags that the core would refuse, whatever the graph."""
-    output = {"name": "output", "op": "output", "args": [None]}
     try:
-        chunk(document([output]), flags)
+        call(["_check_flags", *flags])
     except ChunkingError as error:
         if not str(error).startswith("the core "):
             raise ValueError(str(error)) from None
@@ -64,4 +72,4 @@ def document(nodes: list[Json]) -> Json:
 
 def main() -> None:
     """The `autochunk` command."""
-    os.execv(_BINARY, ["autochunk", *sys.argv[1:]])
+    os.execv(binary(), ["autochunk", *sys.argv[1:]])

@@ -56,5 +56,13 @@ def names_read(encoded: Json) -> list[str]:
     return []
 
 
+def inputs_of(node: Json) -> list[str]:
+    return names_read([node.get("args", []), *node.get("kwargs", {}).values()])
+
+
+def types(graph: Json) -> dict[str, Json]:
+    return {node["name"]: node.get("type") for node in graph["nodes"]}
+
+
 def inputs(graph: Json) -> list[Json]:
     return [node for node in graph["nodes"] if node["op"] == "placeholder"]

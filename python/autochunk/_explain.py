@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import fx
 
-from . import _drop, _torch
+from . import _core, _drop, _torch
 from ._backend import HOOK, Backend, BackendPass
 from ._compile import make_backend
-from ._pass import ask_core, to_report
+from ._pass import pose, to_report
 from ._report import ChunkingError, Report
 
 
@@ -23,7 +23,8 @@ class _ExplainingPass(BackendPass):
     def _run(self, graph: fx.Graph) -> None:
         # Inductor shows the pass a graph's subgraphs first. Theirs are not the whole's memory.
         if any(node.meta.get("desc") for node in graph.find_nodes(op="placeholder")):
-            self.report = self._amended(to_report(ask_core(graph, self._settings), with_curve=True))
+            answer = _core.chunk(*pose(graph, self._settings))
+            self.report = self._amended(to_report(answer, with_curve=True))
             raise _Explained
 
 
@@ -54,6 +55,7 @@ def explain(
     *args: Any,
     memory_budget: str | int | None = None,
     num_chunks: int | None = None,
+    accumulate: str | None = None,
     drop: _drop.Key | Sequence[_drop.Key] = (),
     **kwargs: Any,
 ) -> Report:
@@ -62,7 +64,8 @@ def explain(
     The model is traced with fake tensors, so nothing large is allocated. If its graph breaks,
     the report is on the graph that a break pins a large value in, or else on the largest.
     """
-    backend = make_backend({"memory_budget": memory_budget, "num_chunks": num_chunks}, {})
+    ours = {"memory_budget": memory_budget, "num_chunks": num_chunks, "accumulate": accumulate}
+    backend = make_backend(ours, {})
     found: list[Report] = []
 
     def record(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:

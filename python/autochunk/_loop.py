@@ -6,7 +6,8 @@ carries its whole program as a string, so a graph from Inductor's cache needs no
 
 import functools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,15 +25,22 @@ def _without_locations(graph: Json) -> Json:
     return {"nodes": nodes, "subgraphs": subgraphs}
 
 
-def describe(node: Json, program: Json) -> str:
-    """The op's first argument, from the core's loop node and its program."""
+def arguments(
+    node: Json, program: Json, values: Mapping[str, Any], types: Mapping[str, Json]
+) -> tuple[str, list[Any], list[Any]]:
+    """The op's, from the core's loop node, its program, and what stands for each node."""
+    names = _decode.names_read(node["args"][1])
+    tensors = [values[name] for name in names if "size" not in types[name]]
+    sizes = [values[name] for name in names if "size" in types[name]]
+    bounds = _decode.argument([node["kwargs"]["extent"], node["kwargs"]["chunk_size"]], values)
     description = {
         "program": _without_locations(program),
         "slices": node["kwargs"]["slices"],
-        "merges": node["kwargs"]["merges"],
+        # The results' types say in what a sum is kept.
+"merges": ["sum" if each == "native_sum" else each for each in node["kwargs"]["merges"]],
         "results": node["type"]["tuple"],
     }
-    return json.dumps(description, separators=(",", ":"))
+    return json.dumps(description, separators=(",", ":")), tensors, bounds + sizes
 
 
 def _merge_index(best: Sequence[Tensor], part: Sequence[Tensor], is_max: bool) -> None:

@@ -3,35 +3,17 @@
 import dataclasses
 import functools
 import hashlib
+import os
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torch import fx
 
-from . import _apply, _core, _encode, _torch
+from . import _apply, _core, _encode, _repro, _step, _torch
 from ._core import Json
 from ._report import ChunkingError, ChunkingWarning, Report, publish
-
-
-@dataclass(frozen=True)
-class Settings:
-    memory_budget: str | int | None = None
-    num_chunks: int | None = None
-    strict: bool = False
-
-    def __post_init__(self) -> None:
-        _core.check_flags(self.flags())
-
-    def flags(self) -> tuple[str, ...]:
-        given = {"--memory-budget": self.memory_budget, "--num-chunks": self.num_chunks}
-        return tuple(f"{flag}={value}" for flag, value in given.items() if value is not None)
-
-    def is_met_by(self, reports: Sequence[Report]) -> bool:
-        """Whether `strict` is content. A graph within its budget needs no chunking."""
-        return self.memory_budget is not None or any(report.regions for report in reports)
+from ._settings import Settings
 
 
 def to_report(answer: Json, with_curve: bool = False) -> Report:
@@ -57,18 +39,23 @@ def with_graph_break(report: Report, graph_break: tuple[str, Any] | None) -> Rep
     return dataclasses.replace(report, remarks=remarks, _text=f"{text}\nhelp: {help_}")
 
 
-def ask_core(graph: fx.Graph, settings: Settings) -> Json:
+def pose(graph: fx.Graph, settings: Settings) -> tuple[Json, list[str]]:
+    """The graph and the flags for the core."""
     _torch.fuse_plain_attention(graph)
     hints = [f"--size={name}={size}" for name, size in _encode.size_hints(graph).items()]
-    return _core.chunk(_encode.encode(graph), [*settings.flags(), *hints])
+    return _encode.encode(graph), [*settings.flags(), *hints]
+
+
+def _failure(cause: str) -> Report:
+    remark: Json = {"code": "failed", "severity": "warning", "message": cause, "value": None}
+    remark |= {"notes": [], "help": ""}
+    return Report(0, 0, [], [remark], [], f"the graph is compiled unchunked: {cause}")
 
 
 @functools.cache
 def _fingerprint() -> str:
     """Of this package and its core, since a build from git changes under one version."""
-    files = sorted(Path(__file__).parent.glob("*.py")) + sorted(
-        Path(__file__).parent.glob("_bin/*")
-    )
+    files = [*sorted(Path(__file__).parent.glob("*.py")), _core.binary()]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
@@ -83,35 +70,48 @@ class ChunkingPass(_torch.CustomGraphPass):
         *,
         memory_budget: str | int | None = None,
         num_chunks: int | None = None,
+        accumulate: str | None = None,
         strict: bool = False,
+        verify: bool = False,
+        repro_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._settings = Settings(memory_budget, num_chunks, strict)
+        self._settings = Settings(memory_budget, num_chunks, accumulate, strict, verify, repro_dir)
 
     def __call__(self, graph: fx.Graph) -> None:
+        if (backend := _step.backend()) in _step.OFF:
+            return
         try:
-            answer = ask_core(graph, self._settings)
-            if answer["graph"] is not None:
-                _apply.apply(graph, answer)
-        except Exception as error:
-            cause = str(error) if isinstance(error, ChunkingError) else repr(error)
+            report = self._amended(self._chunk(graph))
+        except ChunkingError as error:
             if self._settings.strict:
-                raise ChunkingError(f"autochunk failed: {cause}") from error
-            remark: Json = {
-                "code": "failed",
-                "severity": "warning",
-                "message": cause,
-                "value": None,
-            }
-            remark |= {"notes": [], "help": ""}
-            report = Report(0, 0, [], [remark], [], f"the graph is compiled unchunked: {cause}")
-        else:
-            report = self._amended(to_report(answer))
+                raise ChunkingError(f"autochunk failed: {error}") from error
+            backend, report = None, _failure(str(error))
+        # With parts of the pass off, that less is chunked is no news.
+        if backend is not None:
+            return
         publish(report)
         has_warning = any(remark["severity"] == "warning" for remark in report.remarks)
         if self._settings.strict and (has_warning or not self._is_content(report)):
             raise ChunkingError(f"autochunk, with strict=True: {report}")
         if has_warning:
             warnings.warn(f"autochunk: {report}", ChunkingWarning, stacklevel=2)
+
+    def _chunk(self, graph: fx.Graph) -> Report:
+        """Raises nothing but ChunkingError."""
+        encoded, directory = None, self._settings.repro_directory()
+        try:
+            encoded, flags = pose(graph, self._settings)
+            extra = [*_step.flags(), *(["--verify"] if self._settings.verify else [])]
+            answer = _core.chunk(encoded, [*flags, *extra])
+            _step.count(answer["used"])
+            if answer["graph"] is not None:
+                _apply.apply(graph, answer, {"directory": directory, "flags": flags})
+        except Exception as error:
+            cause = str(error) if isinstance(error, ChunkingError) else repr(error)
+            if encoded is not None:
+                cause += f"\n{_repro.write(directory, encoded, flags)}"
+            raise ChunkingError(cause) from error
+        return to_report(answer)
 
     def uuid(self) -> Any:
         _torch.bypass_autograd_cache()

@@ -71,7 +71,7 @@ class Program:
                 values[name] = graph.call_function(product, args, kwargs)
             elif target == "autochunk.fused":
                 segment = graph.call_method("__getitem__", (segments, len(self._segments)))
-                self._segments.append(Segment(args[0], kwargs["writes"]))
+                self._segments.append(Segment(args[0], kwargs["writes"], kwargs["compiled"]))
                 values[name] = graph.call_function(_fused, (segment, scratch, args[1]))
             else:
                 values[name] = graph.call_function(_decode.target(target), args, kwargs)

@@ -59,15 +59,14 @@ class _Kernel:
 class Segment:
     """Its first results are written into the inputs at `writes`; the rest are returned."""
 
-    def __init__(self, encoded: Json, writes: list[int]) -> None:
+    def __init__(self, encoded: Json, writes: list[int], is_compiled: bool) -> None:
         self._encoded = encoded
         self._writes = writes
+        self._is_compiled = is_compiled
         self._parameters = _decode.inputs(encoded)
         # The chunk's offset comes first. It is left out of account unless it is used.
-        self._uses_offset = any(
-            self._parameters[0]["name"] in _decode.names_read([n.get("args"), n.get("kwargs")])
-            for n in encoded["nodes"]
-        )
+        offset = self._parameters[0]["name"]
+        self._uses_offset = any(offset in _decode.inputs_of(node) for node in encoded["nodes"])
         self._kernels: list[_Kernel] = []
         self._remembered: dict[tuple[Any, ...], tuple[_Kernel, list[int]]] = {}
 
@@ -126,13 +125,16 @@ class Segment:
         largest = max((value.numel() for value in inputs if isinstance(value, Tensor)), default=0)
         inlines = _inlined_ops(self._encoded) <= _MAX_INLINED_OPS
         module = fx.GraphModule(torch.nn.Module(), graph)
+        uncompiled = _Kernel(roles, lambda _: True, module.forward)
+        if not self._is_compiled:
+            return uncompiled
         try:
             run, accepts = compiler.compile(module, fakes, largest // 8 if inlines else None)
         except Exception as error:
             # The graph around it is compiled by now, and eager mode gives the same results.
             message = f"autochunk: part of a loop runs uncompiled, in more memory: {error!r}"
             warnings.warn(message, ChunkingWarning, stacklevel=2)
-            return _Kernel(roles, lambda _: True, module.forward)
+            return uncompiled
         return _Kernel(roles, accepts, run)
 
     def _add_body(self, graph: fx.Graph, values: dict[str, Any]) -> None:

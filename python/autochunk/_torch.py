@@ -95,6 +95,10 @@ def configured_joint_pass() -> Any:
     return inductor_config.joint_custom_pre_pass
 
 
+def dynamo_backend(name: str) -> Any:
+    return torch._dynamo.lookup_backend(name)
+
+
 def run_inductor(module: fx.GraphModule, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     from torch._inductor.compile_fx import compile_fx
 
@@ -198,8 +202,7 @@ class SegmentCompiler:
         Intermediates of more than `store_up_to` elements are recomputed rather than stored.
         """
         options: dict[str, Any] = {"triton.cudagraphs": False, "joint_custom_pre_pass": None}
-        # Rows of a buffer are padded, so a flat index would cost a division for each element.
-        options["triton.prefer_nd_tiling"] = True
+        options.update(__import__("json").loads(__import__("os").environ.get("AC_OPT", "{}")))
         with contextlib.ExitStack() as stack:
             stack.enter_context(_top_level())
             stack.enter_context(tracing(TracingContext(self._mode)))

@@ -108,7 +108,7 @@ def crashing_core(tmp_path, monkeypatch):
     script = tmp_path / "autochunk"
     script.write_text("#!/bin/sh\nkill -SEGV $$\n")
     script.chmod(0o755)
-    monkeypatch.setattr(_core, "_BINARY", script)
+    monkeypatch.setenv("AUTOCHUNK_BINARY", str(script))
 
 
 def test_a_crash_in_the_core_costs_one_warning(crashing_core):

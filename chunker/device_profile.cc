@@ -1,0 +1,35 @@
+// Only the ratios matter, and they differ little within a kind of device.
+// docs/benchmarks.md compares the estimates with measured times.
+
+#include "chunker/device_profile.h"
+
+namespace autochunk {
+namespace {
+
+// Two x86-64 cores with AVX2.
+constexpr DeviceProfile kCpu{.flops = 100e9,
+                             .half_flops = 50e9,
+                             .bandwidth = 20e9,
+                             .element_ops = 8e9,
+                             .launch = 15e-6,
+                             .row_alignment = 1,
+                             .widens_products = false,
+                             .has_slow_functions = true};
+
+// An H200.
+constexpr DeviceProfile kGpu{.flops = 50e12,
+                             .half_flops = 650e12,
+                             .bandwidth = 4e12,
+                             .element_ops = 20e12,
+                             .launch = 10e-6,
+                             .row_alignment = 128,
+                             .widens_products = true,
+                             .has_slow_functions = false};
+
+}  // namespace
+
+const DeviceProfile& ProfileFor(absl::string_view device) {
+  return device.empty() || device == "cpu" ? kCpu : kGpu;
+}
+
+}  // namespace autochunk
