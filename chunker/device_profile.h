@@ -22,6 +22,9 @@ struct DeviceProfile {
   bool widens_products;
   // Whether a tanh or the like costs more than a pass over memory.
   bool has_slow_functions;
+  // Whether Inductor can be trusted to overwrite several buffers in one kernel.
+  // On the CPU, PyTorch 2.11 gives wrong results for that.
+  bool fuses_writes;
 };
 
 // For "cpu", "cuda:0" and the like. An unknown accelerator counts as a GPU.

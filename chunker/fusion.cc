@@ -16,21 +16,62 @@ namespace {
 const Subsystem kBufferReuse(Backend::kCompiledLoops, "buffer_reuse", Subsystem::Kind::kSwitch, "writes a chunk's large values over each other");
 const Subsystem kDirectProducts(Backend::kCompiledLoops, "direct_products", Subsystem::Kind::kSwitch, "computes products straight into their result or accumulator");
 
-// Time goes in rounds: a segment that only reads, calls, segments that each
-// write one buffer, and calls again. With anything else beside a write,
-// Inductor may go through a second buffer, and PyTorch 2.11 on the CPU gives
-// wrong results.
+// Time goes in rounds: a segment that only reads, calls, segments that only
+// write buffers, and calls again. With a reduction beside a write, Inductor may
+// go through a second buffer, and PyTorch 2.11 on the CPU gives wrong results.
 constexpr int kRound = 4;
 constexpr int kWriteStep = 2;
 
-bool IsAlias(const Node& node) { return ViewBase(&node) != &node; }
+// The gradient of an embedding. Inductor adds each element where it computes it.
+bool ScattersOnTheFly(const Node& node) {
+  return node.Is("aten._unsafe_masked_index_put_accumulate");
+}
+
+// For each node, the one whose storage it shares. A reshape that would have to
+// copy a computed value has its own, so that the copy is a write like any other.
+NodeMap<const Node*> FindBases(const Graph& body, const Sizes& sizes) {
+  NodeMap<const Node*> bases(body);
+  NodeMap<std::optional<Layout>> layouts(body);
+  for (const Node* node : body.nodes()) {
+    bases[node] = node;
+    if (ViewBase(node) != node) {
+      const Node* source = node->inputs()[0];
+      if (layouts[source]) layouts[node] = ViewLayout(*node, *layouts[source], sizes);
+      const bool copies = IsReshape(*node) && layouts[source] && !layouts[node];
+      if (!copies) bases[node] = bases[source];
+    }
+    if (bases[node] == node && node->op() == Op::kCallFunction && node->type().tensor() != nullptr)
+      layouts[node] = Layout::Contiguous(Evaluate(node->shape(), sizes).value());
+  }
+  return bases;
+}
 
 // Whether the node makes a small value from a large one: a reduction or a
 // lookup.
 bool Summarises(const Node& node, const Sizes& sizes) {
-  if (HasKind(node, OpKind::kReduction)) return true;
+  if (HasKind(node, OpKind::kReduction) || ScattersOnTheFly(node)) return true;
   return HasKind(node, OpKind::kIndexing) && !node.inputs().empty() &&
          node.type().Numel(sizes) < node.inputs()[0]->type().Numel(sizes);
+}
+
+bool MayHavePaddedRows(const TensorType& type) {
+  const int64_t alignment = ProfileFor(type.device).row_alignment;
+  return type.rank() > 1 &&
+         !(type.shape.back() * ItemSize(type.dtype)).ExactDiv(alignment);
+}
+
+// Such as exp or log.
+bool IsSlowFunction(const Node& node) {
+  return HasKind(node, OpKind::kPointwise) &&
+         node.schema()->result_type == ResultType::kFloat && !node.Is("aten.div");
+}
+
+// Whether a kernel would repeat a slow function for each element of a row.
+bool IsSlowAndBroadcast(const Node& node, const Sizes& sizes) {
+  return IsSlowFunction(node) &&
+         std::ranges::any_of(node.users(), [&](const Node* user) {
+           return user->type().Numel(sizes) > node.type().Numel(sizes);
+         });
 }
 
 class FusionPlanner {
@@ -40,6 +81,7 @@ class FusionPlanner {
         sizes_(context.sizes),
  reuses_buffers_(context.Allows(kBufferReuse)),
         nodes_(body_.nodes()),
+ base_(FindBases(body_, sizes_)),
         ready_(body_, -1),
         last_read_(body_, -1) {
     plan_.time = NodeMap<std::optional<int>>(body_);
@@ -61,6 +103,8 @@ class FusionPlanner {
   }
 
  private:
+  bool IsAlias(const Node& node) const { return base_[&node] != &node; }
+
   // Everything runs as soon as it can, which makes the fewest segments.
   void ScheduleCalls() {
     for (const Node* node : nodes_) {
@@ -74,7 +118,7 @@ class FusionPlanner {
           plan_.time[node] = ready;
       } else if (IsLibraryCall(*node)) {
         for (const Node* input : node->inputs())
-          ready = std::max(ready, Store(ViewBase(input)));
+          ready = std::max(ready, Store(base_[input]));
         plan_.time[node] = ready = std::max(ready, 0) | 1;
       } else {
         ready = (ready + kRound - 1) / kRound * kRound;
@@ -86,10 +130,7 @@ class FusionPlanner {
   // Each reduction is a pass that computes its operand anew. A slow function of
   // a product, such as a soft cap, is better written over that product once.
   bool IsWorthKeeping(const Node& node) const {
-    const bool is_slow = HasKind(node, OpKind::kPointwise) &&
-                         node.schema()->result_type == ResultType::kFloat &&
-                         !node.Is("aten.div");
-    if (!is_slow || !ProfileFor(node.tensor().device).has_slow_functions)
+    if (!IsSlowFunction(node) || !ProfileFor(node.tensor().device).has_slow_functions)
       return false;
     const Node* source = &node;
     while (!HasKind(*source, OpKind::kMatmul)) {
@@ -121,14 +162,14 @@ class FusionPlanner {
   void ScheduleSegments() {
     NodeMap<bool> is_result(body_);
     for (const Node* result : body_.output()->inputs())
-      is_result[ViewBase(result)] = true;
+      is_result[base_[result]] = true;
     for (const Node* node : nodes_) {
       // A summary is kept, since its operand may be overwritten.
       const bool is_summary = Summarises(*node, sizes_)
                                   ? node->type().tensor() != nullptr
                                   : IsTupleElement(*node) && !IsAlias(*node);
       if (ready_[node] >= 0 && !plan_.time[node] &&
-          (is_summary || is_result[node])) {
+          (is_summary || is_result[node] || IsSlowAndBroadcast(*node, sizes_))) {
         plan_.time[node] =
             ready_[node] + (ReadsStoredValue(*node) ? kWriteStep + 1 : 0);
       }
@@ -140,18 +181,28 @@ class FusionPlanner {
   bool ReadsStoredValue(const Node& node) const {
     return HasKind(node, OpKind::kReduction) && node.users().size() == 1 &&
            node.users()[0] == body_.output() &&
-           plan_.time[ViewBase(node.inputs()[0])] == ready_[&node] + kWriteStep;
+           plan_.time[base_[node.inputs()[0]]] == ready_[&node] + kWriteStep;
   }
 
-  // Renumbers the times so that each write is a segment by itself. The last
-  // goes first, since it tends to read the most and so frees a buffer for the
-  // others.
+  // The first write that may share a kernel with the node's.
+  auto FirstOfKernel(const Node* node) const {
+    const auto own = std::ranges::find(stored_, node);
+    if (own == stored_.end() || !ProfileFor(node->tensor().device).fuses_writes)
+      return own;
+    return std::ranges::find_if(stored_, [&](const Node* other) {
+      return plan_.time[other] == plan_.time[node] && other->shape() == node->shape();
+    });
+  }
+
+  // Renumbers the times so that each kernel of writes is a segment by itself.
+  // The last goes first, since it tends to read the most and so frees a buffer
+  // for the others.
   void SeparateWrites() {
     std::map<std::pair<int, ptrdiff_t>, std::vector<const Node*>> steps;
     for (const Node* node : nodes_) {
       if (plan_.time[node])
         steps[{*plan_.time[node],
-               stored_.end() - std::ranges::find(stored_, node)}]
+               stored_.end() - FirstOfKernel(node)}]
             .push_back(node);
     }
     for (const auto& [step, nodes] : steps) {
@@ -172,7 +223,7 @@ class FusionPlanner {
       }
     }
     for (const Node* result : body_.output()->inputs())
-      last_read_[ViewBase(result)] = plan_.end_time;
+      last_read_[base_[result]] = plan_.end_time;
   }
 
   void AssignBuffers() {
@@ -208,7 +259,9 @@ class FusionPlanner {
     }
     return last_read_[&held] < time ||
            (last_read_[&held] == time && time % 2 == 0 &&
-            IsElementwise(held, node, time));
+ std::ranges::all_of(stored_, [&](const Node* written) {
+   return plan_.time[written] != time || IsElementwise(held, *written, time);
+ }));
   }
 
   // Whether each element of `node` reads `held` only at its own position, apart
@@ -243,6 +296,7 @@ class FusionPlanner {
   const Sizes& sizes_;
   bool reuses_buffers_;
   std::vector<Node*> nodes_;
+  NodeMap<const Node*> base_;
   NodeMap<int>
       ready_;  // The earliest time; -1 for inputs, sizes and their views.
   NodeMap<int> last_read_;
@@ -263,7 +317,7 @@ bool IsFusible(const Node& node) {
 }
 
 bool IsLibraryCall(const Node& node) {
-  if (node.op() != Op::kCallFunction || IsFusible(node)) return false;
+  if (node.op() != Op::kCallFunction || IsFusible(node) || ScattersOnTheFly(node)) return false;
   return node.schema() == nullptr || node.schema()->kind >= OpKind::kMatmul;
 }
 
@@ -295,17 +349,23 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
   };
   double total = 0;
   for (const Node* buffer : plan.buffers) total += bytes(buffer);
-  double widened = 0;
+  double copied = 0;  // The most that one library call copies of its operands.
   for (const Node* node : loop.body->nodes()) {
     if (const std::optional<size_t> result = plan.direct[node]) {
       const TensorType& type = node->tensor();
       if (loop.results[*result].merge == Merge::kSum && !loop.results[*result].is_native &&
           ItemSize(type.dtype) == 2 &&
           !ProfileFor(type.device).widens_products) {
-        widened = std::max(widened, 2 * (bytes(node->args()[0].node()) +
+        copied = std::max(copied, 2 * (bytes(node->args()[0].node()) +
                                          bytes(node->args()[1].node())));
       }
       continue;
+    }
+    if (IsLibraryCall(*node) && !HasKind(*node, OpKind::kMatmul)) {
+      for (const Node* input : node->inputs()) {
+        if (plan.buffer[ViewBase(input)] && MayHavePaddedRows(ViewBase(input)->tensor()))
+          copied = std::max(copied, bytes(input));
+      }
     }
     // A chunk of an inner factor is copied when its dims are merged again.
     const bool gathers_input =
@@ -314,7 +374,7 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
         (plan.time[node] && !plan.buffer[node] && !IsTupleElement(*node)))
       total += bytes(node);
   }
-  return total + widened;
+  return total + copied;
 }
 
 }  // namespace autochunk

@@ -125,7 +125,9 @@ class Lowerer {
                        {"beta", scalar("beta")},
                        {"alpha", scalar("alpha")}};
       } else if (result && loop_.results[*result].merge == Merge::kSum) {
-        call.kwargs = {{"bias", call.args[0]}};
+        // With a beta of 0, the first chunk ignores what the accumulator holds.
+        const SymInt& offset = *body_.inputs()[0]->type().size();
+        call.kwargs = {{"bias", call.args[0]}, {"beta", builder_.Size(SymInt::Call("Min", {offset, 1}))}};
       }
     }
     values_[&node] = program_.Add(std::move(call));
@@ -228,7 +230,7 @@ class Lowerer {
       results.emplace_back(result);
     }
     segment.AddOutput(std::move(results));
-    if (getenv("AC_NO_PAD_READS") == nullptr) padder.PadReductions();
+    padder.PadReductions();
     segment.EliminateDeadCode();
   }
 

@@ -95,11 +95,11 @@ class Walk {
             std::ranges::count(WrittenInputs(*node), node->inputs()[0]) > 0;
         allocates_[node] =
             !in_place && !(IsFused() && IsFusible(*node) && !stored[node]);
-      } else if (!IsFused() && IsUnderstood(*node) && ViewBase(node) != node &&
+      } else if (IsUnderstood(*node) && ViewBase(node) != node &&
                  (IsTupleElement(*node) || !node->Is("operator.getitem"))) {
         const std::optional<Layout> base = LayoutOf(node->inputs()[0]);
         if (base) layouts_[node] = ViewLayout(*node, *base, context_.sizes);
-        allocates_[node] = base && !layouts_[node] && IsReshape(*node);
+        allocates_[node] = base && !layouts_[node] && IsReshape(*node) && (!IsFused() || stored[node]);
       }
     }
     for (const Node* node : free_) allocates_[node] = false;

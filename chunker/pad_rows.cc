@@ -88,9 +88,15 @@ Node* RowPadder::PadReduction(Node& node, int dim, const SymInt& length) {
                       {positions, builder_.Size(type.shape[dim])}),
         operand, builder_.Full(type.With(Shape()), Identity(node).value()));
   }
+  if (reduced[dim] && std::ranges::count(reduced, true) > 1) {
+    // Row by row first, since a kernel over all elements divides to find each.
+    operand = builder_.Call(
+        node.Is("aten.sum") ? "aten.sum.dim_IntList" : node.target(),
+        {builder_.Convert(operand, AccumulatorType(type.dtype)), Argument::List({dim}), true});
+  }
   NodeSpec call = node.MapSlots([&](const Argument&) { return operand; });
   call.type = Type();
-  Node* result = builder_.Add(std::move(call));
+  Node* result = builder_.Convert(builder_.Add(std::move(call)), node.tensor().dtype);
   if (reduced[dim]) return result;
   const bool keeps_dims = node.tensor().rank() == type.rank();
   const auto gone = std::count(reduced.begin(), reduced.begin() + dim, true);

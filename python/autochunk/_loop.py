@@ -89,9 +89,6 @@ class _Loop:
     def run(self, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:
         extent, chunk_size = sizes[:2]
         outputs = self.allocate(sizes)
-        for index in self._direct:
-            if self._merges[index] == "sum":
-                outputs[index].zero_()
         offsets = range(0, extent, chunk_size)
 
         def chunks(value: object, dim: int | str | None) -> Sequence[object]:

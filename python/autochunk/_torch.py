@@ -202,6 +202,8 @@ class SegmentCompiler:
         Intermediates of more than `store_up_to` elements are recomputed rather than stored.
         """
         options: dict[str, Any] = {"triton.cudagraphs": False, "joint_custom_pre_pass": None}
+        # A chunk's row is still in cache for a second pass, which has half the exps to compute.
+        options["online_softmax"] = False
         options.update(__import__("json").loads(__import__("os").environ.get("AC_OPT", "{}")))
         with contextlib.ExitStack() as stack:
             stack.enter_context(_top_level())

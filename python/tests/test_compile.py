@@ -120,7 +120,7 @@ def test_a_crash_in_the_core_costs_one_warning(crashing_core):
 
 
 def test_a_failure_while_editing_leaves_the_graph_as_it_was(monkeypatch):
-    monkeypatch.setattr("autochunk._loop.describe", lambda *_: "not json")
+    monkeypatch.setattr("autochunk._loop.arguments", lambda *_: ("not json", [], []))
     with pytest.warns(autochunk.ChunkingWarning, match="compiled unchunked"):
         assert error_of(autochunk.compile(linear_ce, num_chunks=4), linear_ce, head()) < 1e-5
 
