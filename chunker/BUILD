@@ -19,7 +19,7 @@ cc_library(
 
 cc_test(
     name = "chunker_test",
-    srcs = ["chunker_test.cc"],
+    srcs = glob(["*_test.cc"]),
     deps = [
         ":chunker",
         "//tests:support",

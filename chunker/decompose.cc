@@ -1,5 +1,7 @@
-// Writes reductions that cannot merge across chunks in terms of those that can.
+// Writes reductions that cannot merge across chunks, and normalisations that
+// hide one, in terms of those that can.
 
+#include <array>
 #include <vector>
 
 #include "chunker/canonicalize.h"
@@ -75,6 +77,79 @@ Node* LogSumExp(Builder& builder, const Node& node) {
   return Finish(builder, builder.Call("aten.add.Tensor", {log, shift}), node);
 }
 
+Node* AlongDim(Builder& builder, const char* op, Node* x, const Node& like) {
+  return builder.Call(
+      op, {x, Argument::List({DimOf(like, x->tensor().rank())}), true});
+}
+
+// exp(s) / sum(exp(s)) or its logarithm, where s = x - max(x).
+Node* Softmax(Builder& builder, const Node& node) {
+  Node* x = Widened(builder, node);
+  Node* shifted = builder.Call(
+      "aten.sub.Tensor", {x, AlongDim(builder, "aten.amax.default", x, node)});
+  Node* powers = builder.Call("aten.exp.default", {shifted});
+  Node* sum = AlongDim(builder, "aten.sum.dim_IntList", powers, node);
+  if (node.Is("aten._softmax"))
+    return Finish(builder, builder.Call("aten.div.Tensor", {powers, sum}),
+                  node);
+  Node* log = builder.Call("aten.log.default", {sum});
+  return Finish(builder, builder.Call("aten.sub.Tensor", {shifted, log}), node);
+}
+
+// g*y - y*sum(g*y) for y = softmax(x); g - exp(y)*sum(g) for its logarithm.
+Node* SoftmaxBackward(Builder& builder, const Node& node) {
+  if (node.arg("output").tensor()->shape != node.shape()) return nullptr;
+  const DType wide = AccumulatorType(Self(node).dtype);
+  Node* gradient = builder.Convert(node.arg("grad_output").node(), wide);
+  Node* softmax = builder.Convert(node.arg("output").node(), wide);
+  if (node.Is("aten._softmax_backward_data")) {
+    gradient = builder.Call("aten.mul.Tensor", {gradient, softmax});
+  } else {
+    softmax = builder.Call("aten.exp.default", {softmax});
+  }
+  Node* share = builder.Call(
+      "aten.mul.Tensor",
+      {softmax, AlongDim(builder, "aten.sum.dim_IntList", gradient, node)});
+  return Finish(builder, builder.Call("aten.sub.Tensor", {gradient, share}),
+                node);
+}
+
+// One of (x - mean) * rstd * weight + bias, mean and rstd.
+Node* LayerNorm(Builder& builder, const Node& element, int64_t index) {
+  const Arguments& args = element.inputs()[0]->args();
+  if (args.size() != 5 || args[0].tensor() == nullptr ||
+      !args[1].is_sequence() || !args[4].is_number())
+    return nullptr;
+  const TensorType& self = *args[0].tensor();
+  const int kept = self.rank() - static_cast<int>(args[1].items().size());
+  if (kept < 0 || kept == self.rank() || !IsArithmetic(self.dtype))
+    return nullptr;
+  const Shape normalised(self.shape.begin() + kept, self.shape.end());
+  for (const Argument& affine : {args[2], args[3]}) {
+    if (!affine.is_none() &&
+        (affine.tensor() == nullptr || affine.tensor()->shape != normalised))
+      return nullptr;
+  }
+  Arguments dims;
+  for (int dim = kept; dim < self.rank(); ++dim) dims.emplace_back(dim);
+  auto mean = [&](Node* x) {
+    return builder.Call("aten.mean.dim", {x, Argument::List(dims), true});
+  };
+  Node* x = builder.Convert(args[0].node(), AccumulatorType(self.dtype));
+  Node* centre = mean(x);
+  Node* centred = builder.Call("aten.sub.Tensor", {x, centre});
+  Node* variance = mean(builder.Call("aten.mul.Tensor", {centred, centred}));
+  Node* rstd =
+      builder.Call("aten.rsqrt.default",
+                   {builder.Call("aten.add.Tensor", {variance, args[4]})});
+  Node* y = builder.Call("aten.mul.Tensor", {centred, rstd});
+  if (!args[2].is_none()) y = builder.Call("aten.mul.Tensor", {y, args[2]});
+  if (!args[3].is_none()) y = builder.Call("aten.add.Tensor", {y, args[3]});
+  Node* value = std::array{y, centre, rstd}[index];
+  return value->shape() == element.shape() ? Finish(builder, value, element)
+                                           : nullptr;
+}
+
 Node* Element(Builder& builder, const Node& pair, bool is_first) {
   if (pair.Is("aten.var_mean.correction")) {
     return is_first ? Variance(builder, pair)
@@ -95,11 +170,22 @@ Node* Element(Builder& builder, const Node& pair, bool is_first) {
 }  // namespace
 
 Node* DecomposeReduction(Builder& builder, Node& node) {
-  if (IsTupleElement(node))
-    return Element(builder, *node.inputs()[0],
-                   node.arg("index").integer() % 2 == 0);
+  if (node.type().tensor() == nullptr) return nullptr;
+  if (IsTupleElement(node)) {
+    const Node& tuple = *node.inputs()[0];
+    const int64_t index = node.arg("index").integer();
+    if (WithoutOverload(tuple.target()) == "aten.native_layer_norm")
+      return LayerNorm(builder, node, (index % 3 + 3) % 3);
+    return Element(builder, tuple, index % 2 == 0);
+  }
   if (node.Is("aten.var.correction") || node.Is("aten.var.dim"))
     return Variance(builder, node);
+  if (!IsFloat(node.tensor().dtype)) return nullptr;
+  if (node.Is("aten._softmax") || node.Is("aten._log_softmax"))
+    return Softmax(builder, node);
+  if (node.Is("aten._softmax_backward_data") ||
+      node.Is("aten._log_softmax_backward_data"))
+    return SoftmaxBackward(builder, node);
   return node.Is("aten.logsumexp") && IsFloat(Self(node).dtype)
              ? LogSumExp(builder, node)
              : nullptr;

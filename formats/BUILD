@@ -17,7 +17,7 @@ cc_library(
 
 cc_test(
     name = "formats_test",
-    srcs = ["formats_test.cc"],
+    srcs = glob(["*_test.cc"]),
     data = ["//tests:frozen"],
     deps = [
         ":formats",

@@ -2,7 +2,7 @@ cc_library(
     name = "graph",
     srcs = glob(
         ["**/*.cc"],
-        exclude = ["*_test.cc"],
+        exclude = ["**/*_test.cc"],
     ),
     hdrs = glob(["**/*.h"]),
     linkstatic = True,
@@ -15,7 +15,7 @@ cc_library(
 
 cc_test(
     name = "graph_test",
-    srcs = ["graph_test.cc"],
+    srcs = glob(["**/*_test.cc"]),
     deps = [
         ":graph",
         "//tests:support",
