@@ -85,9 +85,7 @@ Node* Simplify(Builder& builder, Node& node, int64_t floor,
   if (std::ranges::any_of(op.inputs(), [&](const Node* input) {
         return context.Numel(input) > floor;
       })) {
-    Node* replacement = HasKind(op, OpKind::kReduction)
-                            ? DecomposeReduction(builder, node)
-                            : nullptr;
+    Node* replacement = DecomposeReduction(builder, node);
     if (replacement == nullptr)
       replacement = SimplifyOneHot(builder, node, context.rules);
     if (replacement != nullptr) return replacement;

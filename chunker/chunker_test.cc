@@ -335,10 +335,11 @@ TEST(LowerTest, TheGradientOverwritesTheProduct) {
             "");
   const Loop loop = Loop::Of(*graph.Find("r0_loop")).value();
   const Sizes sizes = loop.SizesOfChunk({}, 0, 8);
-  const FusionPlan plan = PlanFusion(loop, sizes);
+  const Context context{RuleRegistry::BuiltIn(), sizes, MemoryModel::kFused};
+  const FusionPlan plan = PlanFusion(loop, context);
   EXPECT_EQ(plan.buffer[loop.body->Find("g")],
             plan.buffer[loop.body->Find("z")].value());
-  const Graph program = LowerLoop(loop, sizes);
+  const Graph program = LowerLoop(loop, ProfileFor("cpu"), context);
   EXPECT_EQ(program.subgraphs().size(), 2);
   EXPECT_THAT(PrintText(program), HasSubstr("autochunk.product"));
 }

@@ -15,3 +15,13 @@ cc_library(
         "@abseil",
     ],
 )
+
+cc_test(
+    name = "diagnose_test",
+    srcs = glob(["*_test.cc"]),
+    deps = [
+        ":diagnose",
+        "//tests:support",
+        "//tests/faults",
+    ],
+)

@@ -64,10 +64,10 @@ std::vector<const Node*> StandIns(const Node* node) {
   return near;
 }
 
-std::set<int64_t, std::greater<>> InputSizes(const Graph& graph) {
+std::set<int64_t, std::greater<>> DimSizes(const Graph& graph) {
   std::set<int64_t, std::greater<>> sizes;
   for (const Node* node : graph.nodes()) {
-    if (node->op() != Op::kPlaceholder || node->type().tensor() == nullptr) continue;
+    if (node->type().tensor() == nullptr) continue;
     for (const SymInt& size : node->shape()) {
       if (size.is_constant() && size.value() > 2) sizes.insert(size.value());
     }
@@ -158,7 +158,7 @@ class Minifier {
 
   void ShrinkSizes() {
     for (bool shrunk = true; shrunk && !Stops();) {
-      shrunk = std::ranges::any_of(InputSizes(best_), [&](int64_t size) {
+      shrunk = std::ranges::any_of(DimSizes(best_), [&](int64_t size) {
         return Shrink(size, size / 16) || Shrink(size, size / 4) ||
                Shrink(size, (size + 1) / 2);
       });

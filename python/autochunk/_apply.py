@@ -44,8 +44,10 @@ class _Editor:
         except Exception:
             self._keep_only(set(self._old.values()))
             raise
+        results = _torch.flat_results(self._output)
         for node, args, kwargs in rewired:
             node.args, node.kwargs = args, kwargs
+        _torch.forget_gaps(self._output, results)
         for node in wanted:
             if node["op"] not in ("placeholder", "output"):
                 self._output.prepend(self._nodes[node["name"]])

@@ -69,7 +69,9 @@ class Backend:
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
         if (name := _step.backend(has_dynamo=True)) in ("eager", "aot_eager"):
             return _torch.dynamo_backend(name)(module, inputs)
-        return _torch.run_inductor(module, inputs, self.options | {HOOK: BackendPass(self, module)})
+        with _torch.dense_tangents(module):
+            options = self.options | {HOOK: BackendPass(self, module)}
+            return _torch.run_inductor(module, inputs, options)
 
 
 def backend(

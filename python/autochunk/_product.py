@@ -1,5 +1,6 @@
 """Matrix products into a given tensor."""
 
+import functools
 from typing import Any
 
 import torch
@@ -10,17 +11,65 @@ from torch import Tensor
 _NEEDED_BYTES = 16
 
 
-def _aligned_part(size: int, is_dense: bool, alignment: int, item_size: int) -> int:
-    """How much of a dim to give to the fast kernels: all, unless a tail is in their way."""
-    if not is_dense or size * item_size % _NEEDED_BYTES == 0 or size < 4 * alignment:
-        return size
-    return size - size % alignment
+_Split = tuple[str, tuple[int, int]]  # Of "m", "k" or "n", into an aligned part and a tail.
 
 
-def _part_of_bias(bias: Tensor | None, dim: int, start: int, length: int) -> Tensor | None:
-    if bias is None or bias.dim() < -dim or bias.size(dim) == 1:
-        return bias
-    return bias.narrow(dim, start, length)
+@functools.lru_cache(maxsize=1024)
+def _splits(
+    sizes: tuple[int, ...], a: tuple[int, ...], b: tuple[int, ...], item_size: int, alignment: int
+) -> tuple[_Split, ...]:
+    """The dims that have a tail in the way of the fast kernels. `a` and `b` are strides."""
+    m, k, n = sizes[-3:]
+    dims = [("k", k, 1 in (a[-1], b[-2])), ("m", m, a[-2] == 1), ("n", n, True)]
+    return tuple(
+        (name, (size - size % alignment, size % alignment))
+        for name, size, is_dense in dims
+        if is_dense and size * item_size % _NEEDED_BYTES and size >= 4 * alignment
+    )
+
+
+def _multiply(
+    splits: tuple[_Split, ...],
+    out: Tensor,
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None,
+    beta: float,
+    alpha: float,
+) -> None:
+    if not splits:
+        _call_library(out, a, b, bias, beta, alpha)
+        return
+    (name, sizes), rest = splits[0], splits[1:]
+    if name == "k":
+        lefts, rights = a.split_with_sizes(sizes, -1), b.split_with_sizes(sizes, -2)
+        # The tail goes first, so that only a small partial sum is rounded twice.
+        _call_library(out, lefts[1], rights[1], bias, beta, alpha)
+        _multiply(rest, out, lefts[0], rights[0], out, 1, alpha)
+        return
+    dim = -2 if name == "m" else -1
+    parts = out.split_with_sizes(sizes, dim)
+    lefts = a.split_with_sizes(sizes, dim) if name == "m" else (a, a)
+    rights = b.split_with_sizes(sizes, dim) if name == "n" else (b, b)
+    biases: Any = parts if bias is out else (bias, bias)
+    if bias is not None and bias is not out:
+        biases = bias.expand(out.shape).split_with_sizes(sizes, dim)
+    for part, left, right, added in zip(parts, lefts, rights, biases, strict=True):
+        _multiply(rest, part, left, right, added, beta, alpha)
+
+
+def _call_library(
+    out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, beta: float, alpha: float
+) -> None:
+    add: Any = torch.addmm if a.dim() == 2 else torch.baddbmm
+    if bias is None:
+        (torch.mm if a.dim() == 2 else torch.bmm)(a, b, out=out)
+    elif a.dtype == out.dtype:
+        add(bias, a, b, beta=beta, alpha=alpha, out=out)
+    elif a.is_cuda:
+        add(bias, a, b, out_dtype=out.dtype, beta=beta, alpha=alpha, out=out)
+    else:
+        add(bias, a.to(out.dtype), b.to(out.dtype), beta=beta, alpha=alpha, out=out)
 
 
 def product(
@@ -37,29 +86,9 @@ def product(
     A dim such as a vocabulary of 50257 is split into an aligned part and a short tail, which is
     as fast as padding it and needs no padded copy of the weight.
     """
+    splits: tuple[_Split, ...] = ()
     if alignment > 1:
-        m, k, n, item = a.size(-2), a.size(-1), b.size(-1), a.element_size()
-        if (cut := _aligned_part(k, 1 in (a.stride(-1), b.stride(-2)), alignment, item)) < k:
-            # The tail goes first, so that only a small partial sum is rounded twice.
-            product(out, a[..., cut:], b[..., cut:, :], 1, bias, beta, alpha)
-            return product(out, a[..., :cut], b[..., :cut, :], alignment, out, 1, alpha)
-        for dim, size, is_dense in ((-2, m, a.stride(-2) == 1), (-1, n, True)):
-            if (cut := _aligned_part(size, is_dense, alignment, item)) == size:
-                continue
-            for start, length in ((0, cut), (cut, size - cut)):
-                part = out.narrow(dim, start, length)
-                left = a.narrow(dim, start, length) if dim == -2 else a
-                right = b.narrow(dim, start, length) if dim == -1 else b
-                added = part if bias is out else _part_of_bias(bias, dim, start, length)
-                product(part, left, right, alignment, added, beta, alpha)
-            return out
-    if bias is None:
-        return torch.mm(a, b, out=out) if a.dim() == 2 else torch.bmm(a, b, out=out)
-    add: Any = torch.addmm if a.dim() == 2 else torch.baddbmm
-    if a.dtype == out.dtype:
-        add(bias, a, b, beta=beta, alpha=alpha, out=out)
-    elif a.is_cuda:
-        add(bias, a, b, out_dtype=out.dtype, beta=beta, alpha=alpha, out=out)
-    else:
-        add(bias, a.to(out.dtype), b.to(out.dtype), beta=beta, alpha=alpha, out=out)
+        sizes = (*a.shape, b.size(-1))
+        splits = _splits(sizes, a.stride(), b.stride(), a.element_size(), alignment)
+    _multiply(splits, out, a, b, bias, beta, alpha)
     return out

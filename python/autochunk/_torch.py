@@ -105,6 +105,36 @@ def run_inductor(module: fx.GraphModule, inputs: Sequence[Any], options: dict[st
     return compile_fx(module, inputs, config_patches=options)
 
 
+def _has_gaps(value: object) -> bool:
+    """Whether it is a small view that spans much more storage, like a column of the logits."""
+    if not isinstance(value, Tensor) or value.layout != torch.strided or value.is_nested:
+        return False
+    if not all(isinstance(each, int) for each in (*value.shape, *value.stride())):
+        return False
+    return sum((n - 1) * step for n, step in zip(value.shape, value.stride(), strict=True)) > 2 * value.numel()
+
+
+def dense_tangents(module: fx.GraphModule) -> Any:
+    """Within this context, the tangent of an output with gaps does not get the same gaps."""
+    outputs = module.graph.output_node().all_input_nodes
+    if not any(_has_gaps(node.meta.get("example_value")) for node in outputs):
+        return contextlib.nullcontext()
+    return torch._functorch.config.patch(guess_tangent_strides_as_outputs=False)
+
+
+def forget_gaps(output: fx.Node, before: Sequence[Any]) -> None:
+    """Keeps Inductor from spreading a new result out as the view that it replaces was."""
+    strides = output.meta.get("original_output_strides")
+    for index, (old, new) in enumerate(zip(before, flat_results(output), strict=True)):
+        if strides and old is not new and _has_gaps(old.meta["val"]):
+            strides[index] = new.meta["val"].stride()
+
+
+def flat_results(output: fx.Node) -> list[Any]:
+    results = output.args[0]
+    return list(results) if isinstance(results, list | tuple) else [results]
+
+
 def bypass_autograd_cache() -> None:
     """Raises, as that cache expects, if it is the one that is asking for a key.
 
@@ -204,7 +234,8 @@ class SegmentCompiler:
         options: dict[str, Any] = {"triton.cudagraphs": False, "joint_custom_pre_pass": None}
         # A chunk's row is still in cache for a second pass, which has half the exps to compute.
         options["online_softmax"] = False
-        options.update(__import__("json").loads(__import__("os").environ.get("AC_OPT", "{}")))
+        # In PyTorch 2.11, this returns a column's sum without the dim that it should keep.
+        options["triton.mix_order_reduction"] = False
         with contextlib.ExitStack() as stack:
             stack.enter_context(_top_level())
             stack.enter_context(tracing(TracingContext(self._mode)))
@@ -212,7 +243,7 @@ class SegmentCompiler:
                 stack.enter_context(self._storing_only_up_to(store_up_to))
                 for kind in ("opcount", "reads", "acc_reads"):
                     options[f"realize_{kind}_threshold"] = 1 << 20
-            kernel = run_inductor(module, [*self.variables, *tensors], options)
+            kernel = _compile_bare(module, [*self.variables, *tensors], options)
         guards = self._shapes.produce_guards_expression(self.variables)
         shapes = self._shapes
         return (
@@ -232,6 +263,27 @@ class SegmentCompiler:
             return not is_large and original(box, *args, **kwargs)
 
         return mock.patch.object(StorageBox, "should_realize_on_reuse", should_realize)
+
+
+def _compile_bare(module: fx.GraphModule, inputs: list[Any], options: dict[str, Any]) -> Any:
+    """Without AOTAutograd's wrappers, which cost a chunk more than launching its kernels does."""
+    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+
+    def arity(graph: fx.Graph) -> tuple[int, int]:
+        return len(graph.find_nodes(op="placeholder")), len(flat_results(graph.output_node()))
+
+    wanted, bare = arity(module.graph), []
+
+    def inner(traced: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        is_same = arity(traced.graph) == wanted
+        compiled = compile_fx_inner(traced, *args, **kwargs)
+        if is_same:
+            bare.append(compiled)
+        return compiled
+
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        wrapped = compile_fx(module, inputs, inner_compile=inner, config_patches=options)
+    return (lambda *args: bare[0](list(args))) if len(bare) == 1 else wrapped
 
 
 @contextlib.contextmanager

@@ -9,14 +9,15 @@ from case import Size
 from measure import WIDER, fresh, step, worst_error
 
 import autochunk
+from autochunk import _core
 
 ROOT = Path(__file__).parents[2]
-BINARY = Path(autochunk.__file__).with_name("_bin") / "autochunk"
+FAULTY = ROOT / "bazel-bin/tests/faults/autochunk"
 SMALL = Size(batch=4, seq=48, hidden=8, vocab=403, dtype=torch.float32, device="cpu")
 
 
 def cli(*arguments, stdin=None):
-    command = [BINARY, *map(str, arguments)]
+    command = [_core.binary(), *map(str, arguments)]
     return subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
 
 

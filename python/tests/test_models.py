@@ -1,0 +1,22 @@
+import models
+import peft
+import pytest
+import torch
+
+
+@pytest.mark.parametrize("family", models.FAMILIES)
+def test_family(family):
+    models.assert_same_in_less_memory(models.build(family), models.batch())
+
+
+@pytest.mark.parametrize("target", ["q_proj", "lm_head"])
+def test_lora(target):
+    config = peft.LoraConfig(r=4, target_modules=[target], init_lora_weights=False, task_type="CAUSAL_LM")
+    model = peft.get_peft_model(models.build("llama"), config)
+    models.assert_same_in_less_memory(model, models.batch())
+
+
+def test_logits_are_dropped_although_the_graph_breaks_in_a_layer():
+    model = models.build("llama")
+    model.model.layers[0].register_forward_pre_hook(torch.compiler.disable(lambda *_: None))
+    models.assert_same_in_less_memory(model, models.batch())
