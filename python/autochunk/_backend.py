@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import fx
 
-from . import _settings, _step, _torch
+from . import _ddp, _settings, _step, _torch
 from ._pass import ChunkingPass, with_graph_break
 from ._report import Report
 from ._settings import Settings
@@ -83,3 +83,6 @@ def backend(
 ) -> Any:
     """`torch.compile(model, backend="autochunk", options={"memory_budget": "2GiB"})`"""
     return Backend.of(mode, options, dynamic=None)(module, inputs)
+
+
+_torch.amend_ddp_splits(lambda b: b is backend or isinstance(b, Backend), _ddp.without_large_cuts)

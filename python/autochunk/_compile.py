@@ -10,7 +10,7 @@ import torch
 
 from . import _drop, _torch
 from ._backend import Backend
-from ._module import with_forward
+from ._module import with_forward, with_inner
 from ._report import ChunkingError, Report, collecting
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
@@ -97,6 +97,8 @@ def compile(
         return again
     if not callable(model):
         raise TypeError(f"autochunk.compile takes a function or a module, not {model!r}")
+    if isinstance(model, torch.nn.parallel.DistributedDataParallel):
+        return with_inner(model, again)
     if backend.settings.strict:
         backend = dataclasses.replace(backend, strict_owner=object())
     is_module = isinstance(model, torch.nn.Module)

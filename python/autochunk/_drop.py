@@ -1,12 +1,15 @@
 """Returns None in the place of chosen outputs, from within the compiled function."""
 
 import dataclasses
+import functools
 import itertools
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+
+from ._returns import returning_through
 
 Key = str | int
 
@@ -35,7 +38,7 @@ def _is_loss(key: Key, value: object) -> bool:
     return key == "loss" or (value.dim() == 0 and value.is_floating_point())
 
 
-def _without(output: Any, keys: tuple[Key, ...]) -> Any:
+def _without(output: Any, keys: tuple[Key, ...], insists: bool) -> Any:
     fields = _fields(output)
     names = list(fields)
     if isinstance(output, tuple | list):
@@ -46,6 +49,8 @@ def _without(output: Any, keys: tuple[Key, ...]) -> Any:
     if not any(_is_loss(name, fields[name]) for name in rest):
         return output
     found = [key for key in keys if key in fields]
+    if not found and not insists:
+        return output
     if not found:
         raise ValueError(f"drop={keys!r} names none of the outputs, which are {names}")
     if isinstance(output, tuple | list):
@@ -60,10 +65,24 @@ def _without(output: Any, keys: tuple[Key, ...]) -> Any:
     return output
 
 
+@functools.cache
+def _dropper(keys: tuple[Key, ...], in_eval: bool, insists: bool) -> Callable[[Any], Any]:
+    def drop(output: Any) -> Any:
+        applies = keys and (in_eval or torch.is_grad_enabled())
+        return _without(output, keys, insists) if applies else output
+
+    drop.__name__ = f"_autochunk_drop_{next(_SERIAL)}"
+    return drop
+
+
 def dropping(function: Callable[..., Any], keys: tuple[Key, ...], in_eval: bool) -> Any:
+    if keys:
+        # A decorator may yet give the result another form, in which the keys are to be found.
+        function = returning_through(function, _dropper(keys, in_eval, insists=False))
+    drop = _dropper(keys, in_eval, insists=True)
+
     def call(*args: Any, **kwargs: Any) -> Any:
-        output = function(*args, **kwargs)
-        return _without(output, keys) if keys and (in_eval or torch.is_grad_enabled()) else output
+        return drop(function(*args, **kwargs))
 
     # Dynamo limits recompiles, and remembers sizes, by code object and name.
     code = call.__code__.replace(co_name=f"autochunk_call_{next(_SERIAL)}")

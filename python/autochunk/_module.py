@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from . import _torch
+
 
 class _Forward:
     """Wins over a `forward` in the shared __dict__, and keeps assignments out of it."""
@@ -21,12 +23,8 @@ class _Forward:
         self._bound = value
 
 
-def with_forward(
-    module: torch.nn.Module,
-    forward: Callable[..., Any],
-    rebuild: Callable[[torch.nn.Module], Any],
-) -> Any:
-    """An instance of the module's class that shares all its state, and calls `forward`.
+def _twin(module: torch.nn.Module, rebuild: Callable[[torch.nn.Module], Any], **changed: Any) -> Any:
+    """An instance of the module's class that shares all its state, but for what is `changed`.
 
     So its state_dict keys, attributes, methods and signature are the module's own, and the
     module itself still runs as before. Copies and pickles are `rebuild` of the module's.
@@ -39,7 +37,20 @@ def with_forward(
         "__reduce_ex__": lambda self, protocol: (rebuild, (module,)),
     }
     twin_type: Any = types.new_class(base.__name__, (base,), {}, lambda body: body.update(members))
-    twin_type.forward = _Forward(base.forward, forward)
+    for name, value in changed.items():
+        setattr(twin_type, name, value)
     twin = object.__new__(twin_type)
     object.__setattr__(twin, "__dict__", module.__dict__)
+    _torch.share_fsdp_state(module, twin)
     return twin
+
+
+def with_forward(
+    module: torch.nn.Module, forward: Callable[..., Any], rebuild: Callable[[torch.nn.Module], Any]
+) -> Any:
+    return _twin(module, rebuild, forward=_Forward(type(module).forward, forward))
+
+
+def with_inner(wrapper: torch.nn.Module, rebuild: Callable[[torch.nn.Module], Any]) -> Any:
+    """For DistributedDataParallel, whose own forward is never part of a graph."""
+    return _twin(wrapper, rebuild, module=rebuild(wrapper.get_submodule("module")))

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sys
+import types
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -159,6 +160,68 @@ def graph_break(module: fx.GraphModule) -> tuple[str, Any] | None:
 def example_outputs(module: fx.GraphModule) -> list[Any]:
     outputs: Any = module.graph.output_node().args[0]
     return [node.meta["example_value"] for node in outputs]
+
+
+def example_numel(node: fx.Node) -> int:
+    """0 for what is not a tensor, or has a size that depends on data."""
+    value = node.meta.get("example_value")
+    numel: Any = value.numel() if isinstance(value, Tensor) else 0
+    return (numel if isinstance(numel, int) else hint(numel)) or 0
+
+
+def call_before_returning(code: types.CodeType, name: str) -> types.CodeType:
+    """Turns each `return x` into `return name(x)`, where `name` is a global."""
+    from torch._dynamo import bytecode_transformation as bytecode
+
+    def edit(instructions: list[Any], _: object) -> None:
+        edited = []
+        for old in instructions:
+            if old.opname != "RETURN_VALUE":
+                edited.append(old)
+                continue
+            call = [bytecode.create_instruction("LOAD_GLOBAL", argval=name)]
+            call += [*bytecode.create_rot_n(2), *bytecode.create_call_function(1, True)]
+            call.append(bytecode.create_instruction("RETURN_VALUE"))
+            edited += bytecode.overwrite_instruction(old, call)
+        instructions[:] = edited
+
+    return bytecode.transform_code_object(code, edit)[0]
+
+
+def amend_ddp_splits(
+    is_ours: Callable[[object], bool],
+    amend: Callable[[fx.Graph, Callable[[fx.Node], int]], dict[fx.Node, int]],
+) -> None:
+    """From now on, `amend` has the last word on where DDP splits the graphs of our backend."""
+    from torch._dynamo.backends.distributed import DDPOptimizer
+    from torch.fx.passes import split_module as splitting
+
+    original = DDPOptimizer.compile_fn
+
+    def compile_fn(optimizer: Any, module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        backend = optimizer.backend_compile_fn
+        for link in ("_torchdynamo_orig_backend", "compiler_fn"):
+            backend = getattr(backend, link, backend)
+        if not is_ours(backend):
+            return original(optimizer, module, *args, **kwargs)
+        plain_split = splitting.split_module
+
+        def split(graph: Any, root: Any, part_of: Any, *rest: Any, **options: Any) -> Any:
+            if graph is module:
+                part_of = amend(module.graph, part_of).__getitem__
+            return plain_split(graph, root, part_of, *rest, **options)
+
+        with mock.patch.object(splitting, "split_module", split):
+            return original(optimizer, module, *args, **kwargs)
+
+    DDPOptimizer.compile_fn = compile_fn  # type: ignore[method-assign, assignment]
+
+
+def share_fsdp_state(module: torch.nn.Module, twin: torch.nn.Module) -> None:
+    """fully_shard keeps a module's state in a table beside it."""
+    states = sys.modules.get("torch.distributed._composable_state")
+    if states is not None and (state := states._get_module_state(module)) not in (None, module):
+        states._insert_module_state(twin, state)
 
 
 def backend_failure(error: BaseException) -> BaseException | None:

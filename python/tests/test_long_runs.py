@@ -22,10 +22,12 @@ def test_changing_lengths_cause_neither_growth_nor_steady_recompiling(monkeypatc
     )
     fast, lengths = autochunk.compile(linear_ce, num_chunks=8), random.Random(0)
 
+    def check(inputs):
+        assert worst_error(step(fast, inputs), step(linear_ce, inputs)) < 1e-4
+
     def run(steps):
         for _ in range(steps):
-            inputs = head(tokens=lengths.randint(40, 600))
-            assert worst_error(step(fast, inputs), step(linear_ce, inputs)) < 1e-4
+            check(head(tokens=lengths.randint(40, 600)))
         return len(autochunk.reports()), len(compiled), *live_bytes()
 
     early, late = run(250), run(250)

@@ -1,0 +1,104 @@
+"""What test_distributed.py runs on each of two ranks."""
+
+import copy
+import sys
+
+import models
+import peft
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from measure import peak_bytes, worst_error
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.nn.parallel import DistributedDataParallel
+
+import autochunk
+
+LOGITS_BYTES = 4 * 40 * models.VOCAB * 4
+
+
+def collectives(run):
+    with torch.profiler.profile(record_shapes=True) as profile:
+        run()
+    events = sorted(profile.events(), key=lambda event: event.time_range.start)
+    return [(event.name, event.input_shapes) for event in events if event.name.startswith("gloo:")]
+
+
+def whole(tensors):
+    return [t.full_tensor() if isinstance(t, DTensor) else t for t in tensors]
+
+
+def compare(plain, fast):
+    """The ranks have batches of different lengths."""
+    torch.manual_seed(dist.get_rank())
+    inputs = models.batch(length=40 + 9 * dist.get_rank())
+    fired = []
+    for index, parameter in enumerate(p for p in fast.parameters() if p.requires_grad):
+        parameter.register_post_accumulate_grad_hook(lambda _, i=index: fired.append(i))
+    # DDP lays its buckets out anew after the first step.
+    for _ in range(2):
+        fired.clear()
+        models.assert_same(whole(models.step(fast, inputs)), whole(models.step(plain, inputs)))
+        assert sorted(fired) == list(range(index + 1))
+    theirs = collectives(lambda: models.step(plain, inputs))
+    assert theirs and collectives(lambda: models.step(fast, inputs)) == theirs
+    assert peak_bytes(lambda: models.step(fast, inputs), "cpu") < LOGITS_BYTES, autochunk.reports()
+
+
+def chunked(model):
+    return autochunk.compile(model, drop=("logits",))
+
+
+def ddp():
+    # With adapters on the head and tiny buckets, DDP wants to split the graph within the head.
+    config = peft.LoraConfig(r=4, target_modules=["lm_head", "q_proj"], init_lora_weights=False)
+    model = peft.get_peft_model(models.build("llama"), config)
+
+    def wrapped(inner):
+        return DistributedDataParallel(inner, bucket_cap_mb=1e-4)
+
+    compare(wrapped(copy.deepcopy(model)), wrapped(chunked(copy.deepcopy(model))))
+    compare(wrapped(copy.deepcopy(model)), chunked(wrapped(model)))
+
+
+def fsdp():
+    model = models.build("llama")
+
+    def sharded(inner):
+        fully_shard(inner.model.layers[0])
+        return fully_shard(inner)
+
+    compare(sharded(copy.deepcopy(model)), sharded(chunked(copy.deepcopy(model))))
+    fast = chunked(sharded(copy.deepcopy(model)))
+    fast.set_requires_gradient_sync(True)
+    compare(sharded(model), fast)
+
+
+def sharded_head():
+    mesh = init_device_mesh("cpu", (2,))
+    h, y = torch.randn(512, 8, requires_grad=True), torch.randint(4000, (512,))
+    w = distribute_tensor(torch.randn(4000, 8), mesh, [Shard(0)]).requires_grad_()
+
+    def loss(h, w, y):
+        logits = F.linear(DTensor.from_local(h, mesh, [Replicate()]), w)
+        return F.cross_entropy(logits.full_tensor(), y)
+
+    def step(fn):
+        value = fn(h, w, y)
+        return whole([value.detach(), *torch.autograd.grad(value, [h, w])])
+
+    fast = autochunk.compile(loss)
+    assert worst_error(step(fast), step(loss)) < 1e-5
+    assert collectives(lambda: step(fast)) == collectives(lambda: step(loss))
+    assert "collective" in [remark["code"] for remark in autochunk.reports()[-1].remarks], autochunk.reports()[-1]
+
+
+if __name__ == "__main__":
+    dist.init_process_group("gloo")
+    for name in sys.argv[1:]:
+        torch.manual_seed(0)
+        torch.compiler.reset()
+        globals()[name]()
+        print(f"{name} passed on rank {dist.get_rank()}\n", end="", flush=True)
+    dist.destroy_process_group()
