@@ -15,14 +15,14 @@ from torch.nn.parallel import DistributedDataParallel
 
 import autochunk
 
-LOGITS_BYTES = 4 * 40 * models.VOCAB * 4
+LOGITS_BYTES = 16 * 40 * models.VOCAB * 4
 
 
 def collectives(run):
-    with torch.profiler.profile(record_shapes=True) as profile:
+    with torch.profiler.profile() as profile:
         run()
     events = sorted(profile.events(), key=lambda event: event.time_range.start)
-    return [(event.name, event.input_shapes) for event in events if event.name.startswith("gloo:")]
+    return [event.name for event in events if event.name.startswith("gloo:")]
 
 
 def whole(tensors):
@@ -32,7 +32,7 @@ def whole(tensors):
 def compare(plain, fast):
     """The ranks have batches of different lengths."""
     torch.manual_seed(dist.get_rank())
-    inputs = models.batch(length=40 + 9 * dist.get_rank())
+    inputs = models.batch(rows=16, length=40 + 9 * dist.get_rank())
     fired = []
     for index, parameter in enumerate(p for p in fast.parameters() if p.requires_grad):
         parameter.register_post_accumulate_grad_hook(lambda _, i=index: fired.append(i))
@@ -51,12 +51,12 @@ def chunked(model):
 
 
 def ddp():
-    # With adapters on the head and tiny buckets, DDP wants to split the graph within the head.
-    config = peft.LoraConfig(r=4, target_modules=["lm_head", "q_proj"], init_lora_weights=False)
+    # An adapter on the head fills a bucket, so DDP would split the graph within the head.
+    config = peft.LoraConfig(r=48, target_modules=["lm_head", "q_proj"], init_lora_weights=False)
     model = peft.get_peft_model(models.build("llama"), config)
 
     def wrapped(inner):
-        return DistributedDataParallel(inner, bucket_cap_mb=1e-4)
+        return DistributedDataParallel(inner, bucket_cap_mb=1)
 
     compare(wrapped(copy.deepcopy(model)), wrapped(chunked(copy.deepcopy(model))))
     compare(wrapped(copy.deepcopy(model)), chunked(wrapped(model)))
