@@ -1,10 +1,7 @@
 cc_library(
     name = "base",
-    srcs = ["bytes.cc"],
-    hdrs = [
-        "bytes.h",
-        "macros.h",
-    ],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     linkstatic = True,
     visibility = ["//:project"],
     deps = ["@abseil"],

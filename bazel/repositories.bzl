@@ -21,3 +21,4 @@ def autochunk_repositories():
     pkg_config_repository(name = "google_benchmark", modules = ["benchmark"])
     pkg_config_repository(name = "googletest", modules = ["gmock_main"])
     pkg_config_repository(name = "json", modules = ["nlohmann_json"])
+    pkg_config_repository(name = "minizip", modules = ["minizip", "zlib"])

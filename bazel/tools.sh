@@ -35,7 +35,7 @@ need_libraries() {
   has g++ || missing+=(g++)
   has pkg-config || missing+=(pkg-config)
   for pair in absl_statusor:libabsl-dev eigen3:libeigen3-dev gmock_main:libgmock-dev \
-    benchmark:libbenchmark-dev nlohmann_json:nlohmann-json3-dev; do
+    benchmark:libbenchmark-dev nlohmann_json:nlohmann-json3-dev minizip:libminizip-dev zlib:zlib1g-dev; do
     pkg-config --exists "${pair%:*}" 2>/dev/null || missing+=("${pair#*:}")
   done
   [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"

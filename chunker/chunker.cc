@@ -1,5 +1,6 @@
 #include "chunker/chunker.h"
 
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <utility>
@@ -11,6 +12,10 @@
 #include "chunker/pass.h"
 #include "chunker/prepare.h"
 #include "chunker/remarks.h"
+#include "chunker/timeline.h"
+#include "chunker/unroll.h"
+#include "chunker/working_copy.h"
+#include "graph/loop.h"
 #include "graph/verifier.h"
 
 namespace autochunk {
@@ -34,20 +39,25 @@ absl::Status CheckOptions(const Graph& graph, const Options& options) {
   return absl::OkStatus();
 }
 
-void Describe(const Pass& pass, const Outcome& outcome, std::optional<int64_t> budget, const Context& context,
+void Describe(const Pass& pass, const Outcome& outcome,
+              std::optional<int64_t> budget, const Context& context,
               Report& report) {
   report.peak_after = SaturatedBytes(outcome.memory.peak);
+  report.after = DescribeMemory(
+      outcome.graph ? *outcome.graph : pass.survey().graph, outcome.memory);
   for (int region = 0; region < std::ssize(pass.candidates()); ++region) {
     const Choice& choice = outcome.plan.choices[region];
     if (choice.way != 0)
       report.regions.push_back(DescribeRegion(
-          pass.survey(), region, pass.candidates()[region].ways[choice.way], choice,
-          context));
+          pass.survey(), region, pass.candidates()[region].ways[choice.way],
+          choice, context));
   }
   if (budget && report.peak_after > *budget)
     report.remarks.push_back(RemarkOnUnmetBudget(*budget, outcome.memory));
   if (std::optional<Remark> remark =
           RemarkOnUnknownSizes(pass.survey().graph, context))
+    report.remarks.push_back(*std::move(remark));
+  if (std::optional<Remark> remark = RemarkOnUnknownTypes(pass.survey().graph))
     report.remarks.push_back(*std::move(remark));
   for (Remark& remark :
        RemarksOnWholeValues(pass.survey(), pass.candidates(), outcome.plan,
@@ -56,50 +66,60 @@ void Describe(const Pass& pass, const Outcome& outcome, std::optional<int64_t> b
   }
   if (report.regions.empty() && report.remarks.empty()) {
     report.remarks.push_back(
-        {"nothing-large",
-         "no value is larger than those it is computed from"});
+        {"nothing-large", "no value is larger than those it is computed from"});
   }
   report.curve = pass.Curve();
 }
 
 }  // namespace
 
-absl::StatusOr<Report> internal::ChunkGraph(Graph& graph,
-                                            const Options& options,
-                                            std::vector<RegionPair>* pairs) {
-  AC_RETURN_IF_ERROR(Verify(graph));
+absl::StatusOr<Report> internal::ChunkVerifiedGraph(
+    Graph& graph, const Options& options, std::vector<RegionPair>* pairs) {
   AC_RETURN_IF_ERROR(CheckOptions(graph, options));
   const Context context = Context::For(options);
-  MemoryProfile memory = ProfileMemory(graph, context);
-  Report report{.peak_before = SaturatedBytes(memory.peak)};
+  WorkingCopy copy(graph, context);
+  MemoryProfile memory = ProfileMemory(copy.graph(), context);
+  Report report{.peak_before = SaturatedBytes(memory.peak),
+                .before = DescribeMemory(copy.graph(), memory)};
   std::optional<int64_t> budget;
   if (options.memory_budget)
     budget = options.memory_budget->Resolve(report.peak_before);
 
   const bool drops = !options.drop_outputs.empty();
-  std::optional<Graph> prepared;
-  if (drops || HasSizeQueries(graph)) {
-    prepared = graph.Clone();
-    if (drops) {
-      AC_RETURN_IF_ERROR(DropOutputs(*prepared, options.drop_outputs));
-    }
-    ResolveSizeQueries(*prepared);
-    memory = ProfileMemory(*prepared, context);
+  if (drops) {
+    AC_RETURN_IF_ERROR(DropOutputs(copy.Editable(), options.drop_outputs));
+    memory = ProfileMemory(copy.graph(), context);
   }
 
-  const Pass pass(prepared ? *prepared : graph, options, context,
-                  std::move(memory));
-  AC_ASSIGN_OR_RETURN(Outcome outcome, pass.Decide(budget));
-  Describe(pass, outcome, budget, context, report);
-  if (pairs != nullptr) {
-    AC_RETURN_IF_ERROR(pass.AddPairs(outcome, *pairs));
+  std::optional<Graph> result;
+  {
+    const Pass pass(copy.graph(), options, context, std::move(memory));
+    AC_ASSIGN_OR_RETURN(Outcome outcome, pass.Decide(budget));
+    Describe(pass, outcome, budget, context, report);
+    if (pairs != nullptr) {
+      AC_RETURN_IF_ERROR(pass.AddPairs(outcome, *pairs));
+    }
+    result = std::move(outcome.graph);
   }
-  if (outcome.graph) {
-    graph = *std::move(outcome.graph);
-  } else if (drops && prepared) {
-    graph = *std::move(prepared);
+  copy.UseOriginalNames(report);
+  if (result || drops) {
+    graph =
+        copy.Restore(result ? *std::move(result) : std::move(copy.Editable()));
+  }
+  // Loops that the graph came with.
+  if (options.unroll &&
+      std::ranges::any_of(graph.nodes(),
+                          [](const Node* node) { return IsLoop(*node); })) {
+    AC_ASSIGN_OR_RETURN(graph, Unroll(graph, context));
   }
   return report;
+}
+
+absl::StatusOr<Report> internal::ChunkGraph(Graph& graph,
+                                            const Options& options,
+                                            std::vector<RegionPair>* pairs) {
+  AC_RETURN_IF_ERROR(Verify(graph));
+  return ChunkVerifiedGraph(graph, options, pairs);
 }
 
 absl::StatusOr<Report> ChunkGraph(Graph& graph, const Options& options) {

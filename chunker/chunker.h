@@ -15,9 +15,9 @@
 namespace autochunk {
 
 // Fails only for an invalid graph or options; what cannot be chunked is a
-// remark in the report. Unless something is chunked or dropped, `graph` is
-// untouched. Otherwise it is replaced, which invalidates pointers to its nodes;
-// nodes outside the chunked regions keep their names.
+// remark in the report. Unless something is chunked, dropped or unrolled,
+// `graph` is untouched. Otherwise it is replaced, which invalidates pointers to
+// its nodes; nodes outside the chunked regions keep their names.
 absl::StatusOr<Report> ChunkGraph(Graph& graph, const Options& options);
 
 namespace internal {
@@ -33,6 +33,10 @@ struct RegionPair {
 // ChunkGraph, which also fills `pairs` unless that is null.
 absl::StatusOr<Report> ChunkGraph(Graph& graph, const Options& options,
                                   std::vector<RegionPair>* pairs);
+
+// The same for a graph that has been verified, as one from a reader has.
+absl::StatusOr<Report> ChunkVerifiedGraph(Graph& graph, const Options& options,
+                                          std::vector<RegionPair>* pairs);
 
 }  // namespace internal
 

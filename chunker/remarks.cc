@@ -5,10 +5,12 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/bytes.h"
 #include "graph/schema.h"
+#include "graph/views.h"
 
 namespace autochunk {
 namespace {
@@ -183,6 +185,53 @@ std::optional<Remark> RemarkOnUnknownSizes(const Graph& graph,
     remark.help = absl::StrCat("give typical sizes: --size ",
                                absl::StrJoin(symbols, "=N --size "), "=N");
   return remark;
+}
+
+std::optional<Remark> RemarkOnUnknownTypes(const Graph& graph) {
+  const Node* first = nullptr;
+  int64_t count = 0;
+  bool has_aten = false;
+  for (const Node* node : graph.nodes()) {
+    has_aten |= absl::StartsWith(node->target(), "aten.");
+    const bool is_subgraph = node->op() == Op::kGetAttr &&
+                             graph.FindSubgraph(node->target()) != nullptr;
+    const bool is_untyped =
+        node->type().is_unknown() && !is_subgraph &&
+        std::ranges::any_of(node->users(), [](const Node* user) {
+          return user->schema() != nullptr && !IsTupleElement(*user) &&
+                 !HasKind(*user, OpKind::kScalar);
+        });
+    if (is_untyped && count++ == 0) first = node;
+  }
+  constexpr absl::string_view kHelp =
+      "use a graph of ATen ops with annotations, such as "
+      "TORCH_LOGS=aot_joint_graph or aot_graphs prints, or a .pt2 archive";
+  const bool has_calls =
+      std::ranges::any_of(graph.nodes(), [](const Node* node) {
+        return node->op() == Op::kCallMethod || node->op() == Op::kCallModule ||
+               (node->op() == Op::kCallFunction &&
+                absl::StartsWith(node->target(), "torch.") &&
+                node->schema() == nullptr);
+      });
+  if (!has_aten && has_calls) {
+    return Remark{.code = "not-aten",
+                  .message =
+                      "the graph calls PyTorch's Python functions, as "
+                      "Dynamo's graphs do, and only ATen ops have rules",
+                  .help = std::string(kHelp)};
+  }
+  if (first == nullptr) return std::nullopt;
+  return Remark{
+      .code = "unknown-type",
+      .message = absl::StrCat(count,
+                              " values have no type, and were neither "
+                              "counted nor chunked"),
+      .notes = {{first->location(),
+                 absl::StrCat("the first is `", first->name(), "`, ",
+                              first->op() == Op::kPlaceholder
+                                  ? "an input"
+                                  : absl::StrCat("from ", first->target()))}},
+      .help = std::string(kHelp)};
 }
 
 Remark RemarkOnUnmetBudget(int64_t budget, const MemoryProfile& smallest) {

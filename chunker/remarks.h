@@ -28,6 +28,9 @@ std::vector<Remark> RemarksOnWholeValues(
 std::optional<Remark> RemarkOnUnknownSizes(const Graph& graph,
                                            const Context& context);
 
+// If an op that we know reads a value whose type the graph does not give.
+std::optional<Remark> RemarkOnUnknownTypes(const Graph& graph);
+
 Remark RemarkOnUnmetBudget(int64_t budget, const MemoryProfile& smallest);
 
 }  // namespace autochunk

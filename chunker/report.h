@@ -57,6 +57,25 @@ struct CurvePoint {
   double relative_time = 1;  // An estimate; the unchunked graph's is 1.
 };
 
+// Live memory over the nodes of a graph.
+struct Timeline {
+  // The fullest moment in a run of nodes. A short graph has one for each node.
+  struct Sample {
+    int64_t position = 0;  // Where the run begins. Inputs are not counted.
+    int64_t bytes = 0;
+    std::string node;
+    Location location;
+  };
+
+  int64_t nodes = 0;
+  // The position of the first node that needs a tangent; `nodes` if none does.
+  int64_t backward = 0;
+  std::vector<Sample> samples;
+  // The largest of what is live at the peak, and the bytes of all the rest.
+  std::vector<ValueReport> at_peak;
+  int64_t others_at_peak = 0;
+};
+
 struct Report {
   // Predicted bytes that one step allocates beyond its inputs, results
   // included.
@@ -65,12 +84,19 @@ struct Report {
   std::vector<RegionReport> regions;
   std::vector<Remark> remarks;
   std::vector<CurvePoint> curve;  // From the largest peak to the smallest.
+  Timeline before;
+  Timeline after;
 
   bool has_warning() const;
 
-  // For a terminal; with the curve if asked.
-  std::string ToText(bool with_curve = false) const;
+  // At most 80 columns wide. The details are what fills the peak, the timelines
+  // and the curve.
+  std::string ToText(bool with_details = false, bool in_colour = false) const;
   std::string ToJson() const;
+  // A page that needs no other file and runs no script.
+  std::string ToHtml(const std::string& title) const;
+  // The same as one element, whose styles touch nothing around it.
+  std::string ToHtmlElement(const std::string& title) const;
 };
 
 }  // namespace autochunk

@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "base/macros.h"
 #include "chunker/emit_chunk.h"
+#include "chunker/sequence.h"
 #include "graph/builder.h"
 #include "graph/loop.h"
 #include "graph/views.h"
@@ -21,14 +22,22 @@ constexpr int64_t kMaxUnrolledNodes = 10'000'000;
 class LoopExpander {
  public:
   LoopExpander(const Loop& loop, const Graph& source,
-               const NodeMap<Node*>& outer, Builder& builder)
+               const NodeMap<Node*>& outer, const Sizes& sizes,
+               Builder& builder, Sequencer& sequencer)
       : loop_(loop),
         source_(source),
         outer_(outer),
         builder_(builder),
+        sequencer_(sequencer),
+        gates_(
+            FindGates(*loop.body,
+                      loop.SizesOfChunk(
+                          sizes, 0, loop.chunk_size.Evaluate(sizes).value()))),
         parts_(loop.results.size()) {}
 
-  void AddChunk(const Range& range, const std::string& prefix) {
+  void AddChunk(const Range& range, const std::string& prefix,
+                bool is_followed) {
+    builder_.graph().set_name_prefix(prefix + "_");
     const std::vector<Node*> parameters = loop_.body->inputs();
     const Bindings bindings = {
         {*parameters[0]->type().size()->AsSymbol(), range.offset},
@@ -45,8 +54,11 @@ class LoopExpander {
         if (!node->users().empty())
           values[node] = builder_.Size(node->type().size()->Replace(bindings));
       } else if (node->op() == Op::kCallFunction) {
-        NodeSpec spec = node->MapSlots(
-            [&](const Argument& slot) { return values[slot.node()]; });
+        NodeSpec spec = node->MapSlots([&](const Argument& slot) -> Argument {
+          const Argument& value = values[slot.node()];
+          return slot.node() == gates_[node] ? sequencer_.After(value.node())
+                                             : value;
+        });
         spec.type = spec.type.Replace(bindings);
         spec.name = absl::StrCat(prefix, "_", spec.name);
         while (source_.Find(spec.name) != nullptr) spec.name += "_";
@@ -59,6 +71,11 @@ class LoopExpander {
       Node* previous = i == 0 ? nullptr : values[results[i - 1].node()].node();
       MergeChunk(i, values[results[i].node()].node(), previous);
     }
+    if (!is_followed) return;
+    std::vector<Node*> pinned;
+    for (std::vector<Node*>& parts : parts_)
+      pinned.push_back(parts.back() = sequencer_.Pin(parts.back()));
+    sequencer_.Finish(pinned);
   }
 
   std::vector<Node*> Finish() {
@@ -109,6 +126,8 @@ class LoopExpander {
   const Graph& source_;
   const NodeMap<Node*>& outer_;
   Builder& builder_;
+  Sequencer& sequencer_;
+  NodeMap<const Node*> gates_;
   std::vector<std::vector<Node*>>
       parts_;  // By result: its chunks, or what they merge to so far.
 };
@@ -139,10 +158,13 @@ absl::StatusOr<std::vector<Range>> ChunksOf(const Loop& loop,
 
 absl::StatusOr<Graph> Unroll(const Graph& graph, const Context& context) {
   Graph unrolled;
+  unrolled.ReserveNamesOf(graph);
   Builder builder(unrolled);
+  Sequencer sequencer(builder);
   NodeMap<Node*> copies(graph);
   NodeMap<std::vector<Node*>> elements(graph);
   auto is_loop = [](const Node* node) { return IsLoop(*node); };
+  auto loops_left = std::ranges::count_if(graph.nodes(), is_loop);
   absl::flat_hash_set<std::string> bodies;
   for (const Node* node : graph.nodes()) {
     if (IsLoop(*node)) {
@@ -156,10 +178,17 @@ absl::StatusOr<Graph> Unroll(const Graph& graph, const Context& context) {
       AC_ASSIGN_OR_RETURN(const std::vector<Range> ranges,
                           ChunksOf(loop, context.sizes));
       builder.set_location(node->location());
-      LoopExpander expander(loop, graph, copies, builder);
-      for (size_t i = 0; i < ranges.size(); ++i)
-        expander.AddChunk(ranges[i], absl::StrCat(node->name(), "_", i));
+      LoopExpander expander(loop, graph, copies, context.sizes, builder,
+                            sequencer);
+      --loops_left;
+      for (size_t i = 0; i < ranges.size(); ++i) {
+        expander.AddChunk(
+            ranges[i], absl::StrCat(node->name(), "_", i),
+            /*is_followed=*/loops_left > 0 || i + 1 < ranges.size());
+      }
+      unrolled.set_name_prefix(node->name() + "_");
       elements[node] = expander.Finish();
+      unrolled.set_name_prefix("");
     } else if (IsTupleElement(*node) && is_loop(node->inputs()[0])) {
       const std::vector<Node*>& all = elements[node->inputs()[0]];
       copies[node] = all[(node->arg("index").integer() + std::ssize(all)) %

@@ -8,7 +8,8 @@
 namespace autochunk {
 
 // Expands each loop into plain ATen. A loop of symbolic extent gets the number
-// of chunks that it has at the context's sizes, for any size.
+// of chunks that it has at the context's sizes, for any size. The chunks stay
+// apart under Inductor; see sequence.h.
 absl::StatusOr<Graph> Unroll(const Graph& graph, const Context& context);
 
 }  // namespace autochunk

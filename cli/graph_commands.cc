@@ -1,3 +1,7 @@
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <optional>
 #include <string>
@@ -9,6 +13,7 @@
 #include "base/macros.h"
 #include "chunker/chunker.h"
 #include "cli/commands.h"
+#include "cli/graph_input.h"
 #include "diagnose/compare.h"
 #include "diagnose/measure.h"
 #include "formats/files.h"
@@ -52,49 +57,107 @@ bool VerifyRegions(const std::vector<internal::RegionPair>& regions,
   return all_agree;
 }
 
+// As no-color.org has it.
+bool ShowsColour(int stream) {
+  auto setting = [](const char* name) {
+    return absl::NullSafeStringView(std::getenv(name));
+  };
+  return isatty(stream) == 1 && setting("NO_COLOR").empty() &&
+         setting("TERM") != "dumb";
+}
+
+bool IsPageName(const std::string& path) {
+  return absl::EndsWithIgnoreCase(path, ".html") ||
+         absl::EndsWithIgnoreCase(path, ".htm");
+}
+
+absl::Status CheckReportPath(const Flags& flags) {
+  const std::optional<std::string> path = flags.Value("--report");
+  if (!path) return absl::OkStatus();
+  if (!IsPageName(*path) && !absl::EndsWithIgnoreCase(*path, ".json"))
+    return Invalid(*path, ": the name of a report must end in .json or .html");
+  if (IsSameFile(*path, flags.file(0)) ||
+      IsSameFile(*path, flags.Value("--output").value_or("-")))
+    return Invalid("--report would overwrite a graph");
+  return absl::OkStatus();
+}
+
+absl::Status WriteReport(const Flags& flags, const Report& report) {
+  const std::optional<std::string> path = flags.Value("--report");
+  if (!path) return absl::OkStatus();
+  const std::string title =
+      flags.file(0) == "-"
+          ? ""
+          : std::filesystem::path(flags.file(0)).filename().string();
+  return WriteFileAtomically(
+      *path, IsPageName(*path) ? report.ToHtml(title) : report.ToJson());
+}
+
+// The graph of `opt` or `explain`, and what to do with it.
+struct Job {
+  GraphFile file;
+  Options options;
+};
+
+absl::StatusOr<Job> ReadJob(const Flags& flags) {
+  AC_RETURN_IF_ERROR(CheckReportPath(flags));
+  AC_ASSIGN_OR_RETURN(Options options, flags.PlanningOptions());
+  AC_ASSIGN_OR_RETURN(std::vector<GraphFile> files, OpenGraphs(flags));
+  options.sizes.insert(files[0].hints.begin(), files[0].hints.end());
+  return Job{std::move(files[0]), std::move(options)};
+}
+
 absl::StatusOr<Exit> Opt(const Flags& flags) {
   const std::optional<std::string> output = flags.Value("--output");
-  const std::optional<std::string> report_path = flags.Value("--report");
   if (!output) return Invalid("opt needs -o OUT; `explain` writes nothing");
-  AC_RETURN_IF_ERROR(CheckGraphExtension(*output));
-  if (report_path && !absl::EndsWithIgnoreCase(*report_path, ".json"))
-    return Invalid(*report_path, ": the name of a report must end in .json");
-  if (report_path == output || report_path == flags.file(0))
-    return Invalid("--report would overwrite a graph");
-  AC_ASSIGN_OR_RETURN(const Options options, flags.PlanningOptions());
+  AC_RETURN_IF_ERROR(CheckGraphExtension(*output, /*is_from_archive=*/true));
   AC_ASSIGN_OR_RETURN(const uint64_t seed, flags.Seed());
-  AC_ASSIGN_OR_RETURN(Graph graph, ReadGraph(flags.file(0)));
+  AC_ASSIGN_OR_RETURN(Job job, ReadJob(flags));
+  AC_RETURN_IF_ERROR(
+      CheckGraphExtension(*output, job.file.archive.has_value()));
+  job.options.unroll |= IsArchiveName(*output);
   std::vector<internal::RegionPair> regions;
   AC_ASSIGN_OR_RETURN(
       const Report report,
-      internal::ChunkGraph(graph, options,
-                           flags.Has("--verify") ? &regions : nullptr));
-  std::ostream& out = *output == "-" ? std::cerr : std::cout;
-  out << report.ToText() << std::flush;
-  if (report_path) {
-    AC_RETURN_IF_ERROR(WriteFileAtomically(*report_path, report.ToJson()));
-  }
+      internal::ChunkVerifiedGraph(job.file.graph, job.options,
+                                   flags.Has("--verify") ? &regions : nullptr));
+  const bool is_piped = *output == "-";
+  std::ostream& out = is_piped ? std::cerr : std::cout;
+  out << report.ToText(/*with_details=*/false,
+                       ShowsColour(is_piped ? STDERR_FILENO : STDOUT_FILENO))
+      << std::flush;
+  AC_RETURN_IF_ERROR(WriteReport(flags, report));
   if (!PassesStrict(flags, report) ||
-      !VerifyRegions(regions, options.sizes, seed, out))
+      !VerifyRegions(regions, job.options.sizes, seed, out))
     return Exit::kCheckFailed;
-  AC_RETURN_IF_ERROR(WriteGraph(graph, *output));
+  AC_RETURN_IF_ERROR(SaveGraph(job.file, *output));
   return Exit::kDone;
 }
 
 absl::StatusOr<Exit> Explain(const Flags& flags) {
-  AC_ASSIGN_OR_RETURN(const Options options, flags.PlanningOptions());
-  AC_ASSIGN_OR_RETURN(Graph graph, ReadGraph(flags.file(0)));
-  AC_ASSIGN_OR_RETURN(const Report report, ChunkGraph(graph, options));
-  std::cout << (flags.Has("--json") ? report.ToJson()
-                                    : report.ToText(/*with_curve=*/true));
+  AC_ASSIGN_OR_RETURN(Job job, ReadJob(flags));
+  // An archive's plan is that of the archive which `opt` would write.
+  job.options.unroll |= job.file.archive.has_value();
+  AC_ASSIGN_OR_RETURN(
+      const Report report,
+      internal::ChunkVerifiedGraph(job.file.graph, job.options, nullptr));
+  std::cout << (flags.Has("--json")
+                    ? report.ToJson()
+                    : report.ToText(/*with_details=*/true,
+                                    ShowsColour(STDOUT_FILENO)));
+  AC_RETURN_IF_ERROR(WriteReport(flags, report));
   return PassesStrict(flags, report) ? Exit::kDone : Exit::kCheckFailed;
 }
 
 absl::StatusOr<Exit> RunGraph(const Flags& flags) {
-  AC_ASSIGN_OR_RETURN(const Sizes sizes, flags.GivenSizes());
   AC_ASSIGN_OR_RETURN(const uint64_t seed, flags.Seed());
-  AC_ASSIGN_OR_RETURN(const Graph graph, ReadGraph(flags.file(0)));
-  AC_ASSIGN_OR_RETURN(const Measurement run, Measure(graph, sizes, seed));
+  AC_ASSIGN_OR_RETURN(const std::vector<GraphFile> files, OpenGraphs(flags));
+  AC_ASSIGN_OR_RETURN(RunInputs inputs, InputsFor(files[0], flags));
+  AC_ASSIGN_OR_RETURN(GivenInputs weights, WeightsOf(files[0]));
+  inputs.from_flag.merge(weights);
+  AC_ASSIGN_OR_RETURN(
+      const Measurement run,
+      Measure(files[0].graph, inputs.sizes, seed, inputs.from_flag));
   if (flags.Has("--json")) {
     std::cout << absl::StrFormat("{\"peak_bytes\": %d, \"seconds\": %.6f}\n",
                                  run.peak_bytes, run.seconds);
@@ -105,40 +168,72 @@ absl::StatusOr<Exit> RunGraph(const Flags& flags) {
   return Exit::kDone;
 }
 
+// Two archives each run with their own weights. A graph that has none borrows
+// the other's.
 absl::StatusOr<Exit> VerifyGraphs(const Flags& flags) {
-  AC_ASSIGN_OR_RETURN(const Sizes sizes, flags.GivenSizes());
   AC_ASSIGN_OR_RETURN(const uint64_t seed, flags.Seed());
-  AC_ASSIGN_OR_RETURN(const Graph expected, ReadGraph(flags.file(0)));
-  AC_ASSIGN_OR_RETURN(const Graph actual, ReadGraph(flags.file(1)));
+  AC_ASSIGN_OR_RETURN(const std::vector<GraphFile> files, OpenGraphs(flags));
+  const GraphFile& lender =
+      files[files[0].archive || !files[1].archive ? 0 : 1];
+  AC_ASSIGN_OR_RETURN(RunInputs inputs, InputsFor(lender, flags));
+  inputs.sizes.insert(files[1].hints.begin(), files[1].hints.end());
+  AC_ASSIGN_OR_RETURN(GivenInputs shared, WeightsOf(lender));
+  AC_ASSIGN_OR_RETURN(GivenInputs own, WeightsOf(files[1]));
+  for (const auto& [name, tensor] : inputs.from_flag) {
+    shared[name] = tensor;
+    own.erase(name);
+  }
   AC_ASSIGN_OR_RETURN(const Comparison comparison,
-                      CompareGraphs(expected, actual, sizes, seed));
+                      CompareGraphs(files[0].graph, files[1].graph,
+                                    inputs.sizes, seed, shared, own));
   std::cout << comparison.summary << "\n";
   return comparison.agree ? Exit::kDone : Exit::kCheckFailed;
 }
 
 constexpr absl::string_view kGraphHelp = R"(
 flags:
+  --graph N            which graph to take from a file that holds several
+  --size s0=512        a value for a symbolic size; repeatable
   --unroll             write plain ATen, which PyTorch runs without autochunk
   --verify             compare each region before and after, on random inputs
-  --size s0=512        a value for a symbolic size; repeatable
+  --report FILE        for opt and explain: a report in .html or .json
+  --inputs FILE        for run and verify: real inputs, in safetensors
   --seed N             for the random inputs of run, verify and --verify
 
-IN is a graph as PyTorch prints it, or JSON. OUT ends in .fx, .py or .json, and
-is not written if a check fails. "-" is standard input or output.
+IN is a .pt2 archive, a graph or a log as PyTorch prints it, or JSON. OUT ends
+in .pt2, .fx, .py or .json, and is not written if a check fails. "-" is standard
+input or output.
 )";
 
 }  // namespace
 
 std::vector<Command> GraphCommands() {
   return {
-      {"opt", Opt, {.flags = "--output= --report= --verify --seed=", .plans = true},
-       "  autochunk opt IN -o OUT [planning] [--unroll] [--verify] [--report FILE]\n", kGraphHelp},
-      {"explain", Explain, {.flags = "--json", .plans = true},
-       "  autochunk explain IN [planning] [--json]    what would be chunked, and why not\n", kGraphHelp},
-      {"run", RunGraph, {.flags = "--json --seed= --size="},
-       "  autochunk run IN [--json]                   run it; print peak memory and time\n", kGraphHelp},
-      {"verify", VerifyGraphs, {.flags = "--seed= --size=", .files = 2},
-       "  autochunk verify A B                        same results on random inputs?\n", kGraphHelp},
+      {"opt",
+       Opt,
+       {.flags = "--output= --report= --verify --seed= --graph=",
+        .plans = true},
+       "  autochunk opt IN -o OUT [planning] [--unroll] [--verify] [--report "
+       "FILE]\n",
+       kGraphHelp},
+      {"explain",
+       Explain,
+       {.flags = "--json --report= --graph=", .plans = true},
+       "  autochunk explain IN [planning] [--json]    what would be chunked, "
+       "and why not\n",
+       kGraphHelp},
+      {"run",
+       RunGraph,
+       {.flags = "--json --seed= --size= --graph= --inputs="},
+       "  autochunk run IN [--inputs FILE] [--json]   run it; print peak "
+       "memory and time\n",
+       kGraphHelp},
+      {"verify",
+       VerifyGraphs,
+       {.flags = "--seed= --size= --graph= --inputs=", .files = 2},
+       "  autochunk verify A B [--inputs FILE]        same results on the same "
+       "inputs?\n",
+       kGraphHelp},
   };
 }
 

@@ -76,11 +76,20 @@ std::optional<std::string> Mismatch(const Arguments& a, const Arguments& b,
 // None if an output had nothing to compare.
 absl::StatusOr<std::optional<Comparison>> CompareOnce(
     const Graph& expected, const Graph& actual, const Sizes& sizes,
-    const InputOptions& options) {
+    const InputOptions& options, const GivenInputs& own) {
   Allocator allocator(AvailableMemory());
-  AC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+  AC_ASSIGN_OR_RETURN(std::vector<Tensor> inputs,
                       RandomInputs(expected, sizes, options, allocator));
   AC_ASSIGN_OR_RETURN(const Measurement want, Measure(expected, sizes, inputs));
+  auto tensor = inputs.begin();
+  for (const Node* input : actual.inputs()) {
+    const TensorType* type = input->type().tensor();
+    if (type == nullptr || !IsArithmetic(type->dtype)) continue;
+    if (const auto given = own.find(input->name()); given != own.end()) {
+      AC_ASSIGN_OR_RETURN(*tensor, given->second(allocator));
+    }
+    ++tensor;
+  }
   const absl::StatusOr<Measurement> got = Measure(actual, sizes, inputs);
   if (absl::IsInvalidArgument(got.status()))
     return Comparison{
@@ -112,9 +121,13 @@ absl::StatusOr<std::optional<Comparison>> CompareOnce(
 
 }  // namespace
 
-absl::StatusOr<Comparison> CompareGraphs(const Graph& expected,
-                                         const Graph& actual,
-                                         const Sizes& sizes, uint64_t seed) {
+absl::StatusOr<Comparison> CompareGraphs(const Graph& first,
+                                         const Graph& second,
+                                         const Sizes& sizes, uint64_t seed,
+                                         const GivenInputs& shared,
+                                         const GivenInputs& own) {
+  const Graph expected = Runnable(first);
+  const Graph actual = Runnable(second);
   std::optional<std::string> mismatch =
       Mismatch(Argument::ListOf(expected.inputs()).items(),
                Argument::ListOf(actual.inputs()).items(), "input", sizes);
@@ -124,13 +137,13 @@ absl::StatusOr<Comparison> CompareGraphs(const Graph& expected,
   AC_RETURN_IF_ERROR(CheckRunnable(expected, sizes));
   AC_RETURN_IF_ERROR(CheckRunnable(actual, sizes));
   for (const bool only_positive : {false, true}) {
-    AC_ASSIGN_OR_RETURN(
-        const std::optional<Comparison> comparison,
-        CompareOnce(expected, actual, sizes, {seed, only_positive}));
+    AC_ASSIGN_OR_RETURN(const std::optional<Comparison> comparison,
+                        CompareOnce(expected, actual, sizes,
+                                    {seed, only_positive, shared}, own));
     if (comparison) return *comparison;
   }
   return absl::FailedPreconditionError(
-      "on random inputs an output is all NaN or infinite, so agreeing would "
+      "on these inputs an output is all NaN or infinite, so agreeing would "
       "prove nothing");
 }
 

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "graph/graph.h"
+#include "runtime/inputs.h"
 
 namespace autochunk {
 
@@ -21,11 +22,16 @@ struct Comparison {
 
 // Runs both on the same random inputs. Integers must be equal; floats must be
 // finite in the same places, and close by a tolerance that follows from the
-// narrowest float type in `expected`. Fails if either cannot be run, or if an
+// narrowest float type in `first`. Fails if either cannot be run, or if an
 // output has no finite element to compare.
-absl::StatusOr<Comparison> CompareGraphs(const Graph& expected,
-                                         const Graph& actual,
-                                         const Sizes& sizes, uint64_t seed = 0);
+//
+// `shared` names inputs of `first` that are not to be random. `own` names
+// inputs of `second` for which it has other tensors, such as its own weights.
+absl::StatusOr<Comparison> CompareGraphs(const Graph& first,
+                                         const Graph& second,
+                                         const Sizes& sizes, uint64_t seed = 0,
+                                         const GivenInputs& shared = {},
+                                         const GivenInputs& own = {});
 
 }  // namespace autochunk
 

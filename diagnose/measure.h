@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "graph/graph.h"
+#include "runtime/inputs.h"
 #include "runtime/tensor.h"
 
 namespace autochunk {
@@ -16,6 +17,11 @@ struct Measurement {
   double seconds = 0;
 };
 
+// The graph as the executor takes it: composite ops are spelled out, and each
+// tensor attribute is an input, "self.NAME", after the others. The functions
+// below do this themselves.
+Graph Runnable(const Graph& graph);
+
 // Fails, with the figure, if the inputs and the predicted peak together are
 // more than the machine has free, or if the executor cannot run the graph.
 absl::Status CheckRunnable(const Graph& graph, const Sizes& sizes);
@@ -25,7 +31,8 @@ absl::StatusOr<Measurement> Measure(const Graph& graph, const Sizes& sizes,
 
 // On RandomInputs.
 absl::StatusOr<Measurement> Measure(const Graph& graph, const Sizes& sizes,
-                                    uint64_t seed);
+                                    uint64_t seed,
+                                    const GivenInputs& given = {});
 
 }  // namespace autochunk
 

@@ -12,6 +12,7 @@ cc_library(
         "//graph",
         "@abseil",
         "@json",
+        "@minizip",
     ],
 )
 

@@ -26,15 +26,27 @@ std::string FromUtf16(absl::string_view bytes, bool big_endian) {
   return text;
 }
 
-void BlankFences(std::string& text) {
-  for (size_t at = text.find("```"); at != std::string::npos;
-       at = text.find("```", at + 1)) {
-    const size_t before =
-        at == 0 ? std::string::npos : text.find_last_not_of(" \t", at - 1);
-    if (before == std::string::npos || text[before] == '\n') {
-      text.erase(at, std::min(text.find('\n', at), text.size()) - at);
+// Removes colour codes and the lines of Markdown fences, in one pass.
+void StripDecoration(std::string& text) {
+  if (!absl::StrContains(text, '\x1b') && !absl::StrContains(text, "```") &&
+      !absl::StrContains(text, "~~~"))
+    return;
+  size_t kept = 0;
+  bool is_indentation = true;
+  for (size_t at = 0; at < text.size();) {
+    const absl::string_view rest = absl::string_view(text).substr(at);
+    if (absl::StartsWith(rest, "\x1b[")) {
+      at += std::min(rest.find_first_not_of("0123456789;", 2), rest.size() - 1);
+      at += text[at] == '\n' ? 0 : 1;
+    } else if (is_indentation && (absl::StartsWith(rest, "```") ||
+                                  absl::StartsWith(rest, "~~~"))) {
+      at += std::min(rest.find('\n'), rest.size());
+    } else {
+      const char c = text[kept++] = text[at++];
+      is_indentation = c == '\n' || (is_indentation && (c == ' ' || c == '\t'));
     }
   }
+  text.resize(kept);
 }
 
 }  // namespace
@@ -57,9 +69,21 @@ std::string PlainText(std::string bytes) {
     bytes = FromUtf16(bytes, big_endian);
   }
   if (absl::StartsWith(bytes, "\xEF\xBB\xBF")) bytes.erase(0, 3);
-  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}},
+  // A Windows pipe may double the "\r".
+  absl::StrReplaceAll({{"\r\r\n", "\n"},
+                       {"\r\n", "\n"},
+                       {"\r", "\n"},
+                       {"\u00A0", " "},
+                       {"\u200B", ""},
+                       {"\n\uFEFF", "\n"},
+                       {"\x1A", ""}},
                       &bytes);
-  BlankFences(bytes);
+  // Curly quotes are an editor's doing if they stand around an annotation.
+  if (absl::StrContains(bytes, ": \u201C") && !absl::StrContains(bytes, ": \""))
+    absl::StrReplaceAll(
+        {{"\u201C", "\""}, {"\u201D", "\""}, {"\u2018", "'"}, {"\u2019", "'"}},
+        &bytes);
+  StripDecoration(bytes);
   return bytes;
 }
 

@@ -9,8 +9,8 @@
 namespace autochunk {
 
 // UTF-8 with "\n" line ends, from UTF-8 or UTF-16 with any line ends, without
-// byte-order mark, no-break spaces or Markdown fences. Lines keep their
-// numbers.
+// byte-order mark, no-break spaces, colour codes or Markdown fences. Lines keep
+// their numbers.
 std::string PlainText(std::string bytes);
 
 void AppendUtf8(uint32_t code, std::string& out);

@@ -3,28 +3,44 @@
 #ifndef AUTOCHUNK_FORMATS_FILES_H_
 #define AUTOCHUNK_FORMATS_FILES_H_
 
+#include <cstdint>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include "formats/archive.h"
+#include "formats/io.h"
+#include "formats/text.h"
 #include "graph/graph.h"
 
 namespace autochunk {
 
-// Recognises the format by content. An error begins "path:line:column: ".
+// A graph, and what else its file holds.
+struct GraphFile {
+  Graph graph;
+  Sizes hints;  // Values for the graph's symbols, as it was traced.
+  Attributes attributes;
+  std::optional<Archive> archive;
+  int64_t graphs = 1;  // How many there were to choose from.
+};
+
+// Recognises the format by content. Where a file holds several graphs, `choice`
+// picks one, counted from 1, and without it the error lists them. An error
+// begins "path:line:column: ", or "path: ".
+absl::StatusOr<GraphFile> OpenGraph(
+    const std::string& path, std::optional<int64_t> choice = std::nullopt);
 absl::StatusOr<Graph> ReadGraph(const std::string& path);
 
-// Chooses the format by extension: .fx or .py for text, or .json.
+// Chooses the format by extension: .fx or .py for text, .json, or .pt2 for a
+// graph without loops that came from an archive.
+absl::Status SaveGraph(const GraphFile& file, const std::string& path);
 absl::Status WriteGraph(const Graph& graph, const std::string& path);
 
-// Fails unless WriteGraph knows the extension.
-absl::Status CheckGraphExtension(const std::string& path);
+bool IsArchiveName(const std::string& path);
 
-absl::StatusOr<std::string> ReadFile(const std::string& path);
-
-// Whatever happens, the file has either its old content or all of the new.
-absl::Status WriteFileAtomically(const std::string& path,
-                                 absl::string_view content);
+// Fails unless the extension names a format, and one that suits the graph.
+absl::Status CheckGraphExtension(const std::string& path,
+                                 bool is_from_archive = false);
 
 }  // namespace autochunk
 

@@ -1,15 +1,19 @@
 #include <algorithm>
-#include <iterator>
 #include <limits>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "base/macros.h"
+#include "base/text.h"
 #include "formats/expression_parser.h"
 #include "formats/json.h"
 #include "formats/json_names.h"
+#include "formats/json_text.h"
+#include "formats/limits.h"
 #include "formats/python_syntax.h"
 #include "formats/scanner.h"
 #include "formats/type_text.h"
@@ -20,36 +24,6 @@ namespace autochunk {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-// The offset of each `{` outside a string, in order, since the library's values
-// do not know where they came from. Also guards all that recurses.
-absl::StatusOr<std::vector<size_t>> ObjectOffsets(absl::string_view text) {
-  std::vector<size_t> offsets;
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') in_string = !in_string;
-    if (in_string) continue;
-    if (c == '{') offsets.push_back(i);
-    if (c == '}' || c == ']') --depth;
-    if ((c == '{' || c == '[') && ++depth > 4 * kMaxNesting)
-      return ErrorAt(text, i, "values nest too deeply");
-  }
-  return offsets;
-}
-
-// Counts the objects that begin before `target`; false if it is not within.
-bool CountObjectsBefore(const Json& json, const Json* target, size_t& count) {
-  if (&json == target) return true;
-  if (json.is_object()) ++count;
-  if (!json.is_structured()) return false;
-  for (const Json& child : json) {
-    if (CountObjectsBefore(child, target, count)) return true;
-  }
-  return false;
-}
 
 // A member, or null. A value that is no object has none.
 const Json& Member(const Json& object, const char* key) {
@@ -135,7 +109,7 @@ absl::StatusOr<Type> ReadType(const Json& json) {
 absl::StatusOr<Argument> ReadConstant(const std::string& source,
                                       Argument::Kind kind) {
   Scanner in(source);
-  const Graph no_nodes;
+  const Scope no_nodes;
   absl::StatusOr<Argument> value = ExpressionParser(in, no_nodes).Value();
   if (value.ok() && value->kind() == kind && in.AtEnd()) return value;
   return Invalid(Json(source).dump(), " is not a constant");
@@ -234,7 +208,13 @@ absl::StatusOr<NodeSpec> ReadNode(const Json& json, const Graph& graph) {
   spec.target = op;
   if (spec.op != Op::kPlaceholder && spec.op != Op::kOutput) {
     AC_ASSIGN_OR_RETURN(spec.target, Text(json, "target"));
-    if (!IsDottedName(spec.target))
+    // An attribute may have any name, such as the "0" of a Sequential.
+    const bool is_attribute =
+        spec.op == Op::kGetAttr || spec.op == Op::kCallModule;
+    if (is_attribute
+            ? spec.target.empty()
+            : !IsDottedName(spec.target) ||
+                  (spec.op == Op::kCallMethod && !IsIdentifier(spec.target)))
       return Invalid(Json(spec.target).dump(), " is not a valid target");
     if (spec.op == Op::kCallFunction) spec.target = TargetFor(spec.target);
   }
@@ -246,84 +226,131 @@ absl::StatusOr<NodeSpec> ReadNode(const Json& json, const Graph& graph) {
   return spec;
 }
 
+// Parses a document a node at a time, since all of it as a tree would take
+// several times the memory of the graph.
 class GraphReader {
  public:
   explicit GraphReader(bool trusted) : trusted_(trusted) {}
 
   // The object that the last error is about.
-  const Json* culprit() const { return culprit_; }
+  absl::string_view culprit() const { return culprit_; }
 
-  absl::StatusOr<Graph> Document(const Json& json) {
-    culprit_ = &json;
-    if (Member(json, "format") != std::string(kJsonFormat))
+  absl::StatusOr<Graph> Document(absl::string_view text) {
+    AC_ASSIGN_OR_RETURN(Members members, Split(text));
+    if (Parsed(members["format"]) != std::string(kJsonFormat))
       return Invalid("this is not a graph: \"format\" is not \"", kJsonFormat,
                      "\"");
-    if (Member(json, "version") != kJsonVersion) {
-      return Invalid("the format version is ", Member(json, "version").dump(),
+    if (const Json version = Parsed(members["version"]);
+        version != kJsonVersion) {
+      return Invalid("the format version is ", version.dump(),
                      "; this autochunk reads version ", kJsonVersion);
     }
-    return Read(json);
+    return Read(text, std::move(members), /*depth=*/0);
   }
 
  private:
-  void Enter(const Json& json) {
-    if (json.is_object()) culprit_ = &json;
+  using Members = std::map<std::string, absl::string_view>;
+
+  // Null for no text, and discarded for text that is no JSON.
+  static Json Parsed(absl::string_view text) {
+    if (text.empty()) return nullptr;
+    return Json::parse(text.begin(), text.end(), nullptr,
+                       /*allow_exceptions=*/false);
   }
 
-  absl::StatusOr<Graph> Read(const Json& json) {
-    Enter(json);
-    AC_RETURN_IF_ERROR(
-        ExpectKeys(json, {"format", "version", "nodes", "subgraphs"}));
-    const Json& subgraphs = Member(json, "subgraphs");
-    if (!subgraphs.is_null() && !subgraphs.is_object())
-      return Invalid("\"subgraphs\" must be an object");
-    if (!Member(json, "nodes").is_array())
+  absl::StatusOr<Members> Split(absl::string_view text) {
+    culprit_ = text;
+    const auto parts = JsonParts(text);
+    if (!parts || text[0] != '{') return Invalid("expected an object");
+    Members members;
+    for (size_t i = 0; i < parts->size(); i += 2) {
+      const Json key = Parsed((*parts)[i]);
+      if (!key.is_string() ||
+          !members.emplace(key.get<std::string>(), (*parts)[i + 1]).second)
+        return Invalid("a key is given twice");
+    }
+    return members;
+  }
+
+  absl::Status ReadSubgraphs(absl::string_view text, int depth, Graph& graph) {
+    if (text.empty() || text == "null") return absl::OkStatus();
+    if (depth == kMaxNesting)
+      return Invalid("subgraphs nest more than ", kMaxNesting, " deep");
+    AC_ASSIGN_OR_RETURN(const Members subgraphs, Split(text));
+    for (const auto& [name, content] : subgraphs) {
+      if (!IsIdentifier(name) || IsReservedName(name))
+        return Invalid(Json(name).dump(), " is not a valid name");
+      AC_ASSIGN_OR_RETURN(Members members, Split(content));
+      AC_ASSIGN_OR_RETURN(Graph subgraph,
+                          Read(content, std::move(members), depth + 1));
+      graph.AddSubgraph(name, std::make_shared<Graph>(std::move(subgraph)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Graph> Read(absl::string_view text, Members members,
+                             int depth) {
+    for (const auto& [key, value] : members) {
+      if (key != "format" && key != "version" && key != "nodes" &&
+          key != "subgraphs")
+        return Invalid("unknown key ", Json(key).dump());
+    }
+    const auto nodes = JsonParts(members["nodes"]);
+    if (!nodes || members["nodes"][0] != '[')
       return Invalid("\"nodes\" must be an array");
     Graph graph;
-    for (auto member = subgraphs.begin(); member != subgraphs.end(); ++member) {
-      if (!IsIdentifier(member.key()))
-        return Invalid(Json(member.key()).dump(), " is not a valid name");
-      AC_ASSIGN_OR_RETURN(Graph subgraph, Read(*member));
-      graph.AddSubgraph(member.key(),
-                        std::make_shared<Graph>(std::move(subgraph)));
-    }
-    for (const Json& item : Member(json, "nodes")) {
-      Enter(item);
-      AC_ASSIGN_OR_RETURN(NodeSpec spec, ReadNode(item, graph));
+    AC_RETURN_IF_ERROR(ReadSubgraphs(members["subgraphs"], depth, graph));
+    Location last;
+    for (const absl::string_view item : *nodes) {
+      culprit_ = item;
+      AC_ASSIGN_OR_RETURN(NodeSpec spec, ReadNode(Parsed(item), graph));
+      // Runs of nodes come from one line.
+      if (last != nullptr && spec.location != nullptr &&
+          *last == *spec.location)
+        spec.location = last;
+      last = spec.location;
       Node* node = graph.Add(std::move(spec));
       absl::Status status = InferAndCheck(*node);
       if (status.ok()) continue;
       if (!trusted_) return status;
       node->MakeOpaque();
     }
-    Enter(json);
+    culprit_ = text;
     if (graph.output() == nullptr)
       return Invalid("the graph does not end in an output");
     return graph;
   }
 
   bool trusted_;
-  const Json* culprit_ = nullptr;
+  absl::string_view culprit_;
 };
 
-absl::StatusOr<Graph> Parse(absl::string_view text, bool trusted) {
-  AC_ASSIGN_OR_RETURN(const std::vector<size_t> offsets, ObjectOffsets(text));
-  Json json;
+absl::Status CheckSyntax(absl::string_view text) {
   try {
-    json = Json::parse(text.begin(), text.end());
+    // Keeps nothing.
+    const Json discarded =
+        Json::parse(text.begin(), text.end(),
+                    [](int, Json::parse_event_t, Json&) { return false; });
   } catch (const Json::exception& error) {
     // The cause follows the library's own label and position.
     const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
     const absl::string_view what = error.what();
-    return ErrorAt(text, syntax == nullptr ? 0 : syntax->byte - 1,
-                   what.substr(what.find(syntax == nullptr ? "] " : ": ") + 2));
+    return ErrorAt(
+        text, syntax == nullptr ? 0 : syntax->byte - 1,
+        Shortened(what.substr(what.find(syntax == nullptr ? "] " : ": ") + 2),
+                  300));
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Graph> Parse(absl::string_view text, bool trusted) {
+  AC_RETURN_IF_ERROR(CheckJsonNesting(text));
   GraphReader reader(trusted);
-  absl::StatusOr<Graph> graph = reader.Document(json);
+  absl::StatusOr<Graph> graph =
+      reader.Document(absl::StripAsciiWhitespace(text));
   if (graph.ok()) return graph;
-  size_t index = 0;
-  CountObjectsBefore(json, reader.culprit(), index);
-  return ErrorAt(text, index < offsets.size() ? offsets[index] : 0,
+  AC_RETURN_IF_ERROR(CheckSyntax(text));
+  return ErrorAt(text, reader.culprit().data() - text.data(),
                  graph.status().message());
 }
 

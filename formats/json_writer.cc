@@ -117,7 +117,7 @@ void PrintMembers(const Graph& graph, const std::string& indent,
   separator = "\n";
   for (const auto& [name, subgraph] : graph.subgraphs()) {
     absl::StrAppend(&out, std::exchange(separator, ",\n"), indent, "  ",
-                    Json(name).dump(), ": {");
+                    Dump(name), ": {");
     PrintMembers(*subgraph, indent + "  ", out);
     out += "}";
   }

@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "formats/scanner.h"
 
 namespace autochunk {
 namespace {
@@ -38,6 +39,13 @@ std::string CalleeFor(absl::string_view target) {
 std::string TargetFor(absl::string_view callee) {
   absl::ConsumePrefix(&callee, kOps);
   if (absl::StartsWith(callee, "_operator.")) callee.remove_prefix(1);
+  // FX joins the path of a function outside torch with `_`.
+  if (const absl::string_view name = absl::StripPrefix(callee, "_operator_");
+      name != callee && IsIdentifier(name))
+    return absl::StrCat("operator.", name);
+  if (callee == "math_ceil" || callee == "math_floor" ||
+      callee == "math_sqrt" || callee == "math_trunc")
+    return absl::StrCat("math", ".", callee.substr(5));
   return std::string(callee);
 }
 
@@ -66,11 +74,14 @@ std::string LocationComment(const Location& location) {
 }
 
 void ReadLocationComment(absl::string_view comment, Location& location) {
-  comment = absl::StripLeadingAsciiWhitespace(comment.substr(1));
-  if (absl::StartsWith(comment, "No stacktrace")) location = nullptr;
+  // An annotation or a recompute tag may come first.
+  const size_t file = comment.find("File: ");
+  const absl::string_view front = comment.substr(0, file);
+  if (absl::StrContains(front, "No stacktrace")) location = nullptr;
+  if (file == absl::string_view::npos) return;
   SourceLocation read;
-  read.backward = absl::ConsumePrefix(&comment, kBackward);
-  if (!absl::ConsumePrefix(&comment, "File: ")) return;
+  read.backward = absl::EndsWith(front, kBackward);
+  comment.remove_prefix(file + 6);
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(comment, absl::MaxSplits(", code:", 1));
   read.code = std::string(absl::StripPrefix(parts.second, " "));
@@ -85,6 +96,26 @@ void ReadLocationComment(absl::string_view comment, Location& location) {
     return;
   read.file = std::string(place.substr(0, colon));
   location = std::make_shared<SourceLocation>(std::move(read));
+}
+
+Location InnermostFrame(absl::string_view traceback) {
+  const std::vector<absl::string_view> lines = absl::StrSplit(traceback, '\n');
+  for (size_t i = lines.size(); i-- > 0;) {
+    // File "model.py", line 12, in forward
+    absl::string_view frame = absl::StripAsciiWhitespace(lines[i]);
+    if (!absl::ConsumePrefix(&frame, "File \"")) continue;
+    const std::vector<absl::string_view> parts =
+        absl::StrSplit(frame, "\", line ");
+    const std::pair<absl::string_view, absl::string_view> rest =
+        absl::StrSplit(parts.back(), ", in ");
+    SourceLocation location{std::string(parts[0]), 0, std::string(rest.second)};
+    if (parts.size() != 2 || !absl::SimpleAtoi(rest.first, &location.line))
+      continue;
+    if (i + 1 < lines.size())
+      location.code = std::string(absl::StripAsciiWhitespace(lines[i + 1]));
+    return std::make_shared<SourceLocation>(std::move(location));
+  }
+  return nullptr;
 }
 
 std::string TagsText(const Tags& tags) {

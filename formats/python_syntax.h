@@ -17,13 +17,13 @@ inline constexpr absl::string_view kVersionComment =
     "# autochunk graph text, version ";
 inline constexpr absl::string_view kTextVersion = "1";
 
-struct InfixOperator {
+struct PythonOperator {
   absl::string_view symbol;
   absl::string_view target;
 };
 
 // A symbol comes before any that is a prefix of it.
-inline constexpr std::array<InfixOperator, 19> kInfixOperators = {{
+inline constexpr std::array<PythonOperator, 19> kInfixOperators = {{
     {"**", "operator.pow"},    {"//", "operator.floordiv"},
     {"<<", "operator.lshift"}, {">>", "operator.rshift"},
     {"==", "operator.eq"},     {"!=", "operator.ne"},
@@ -36,6 +36,12 @@ inline constexpr std::array<InfixOperator, 19> kInfixOperators = {{
     {"^", "operator.xor"},
 }};
 
+inline constexpr std::array<PythonOperator, 4> kPrefixOperators = {
+    {{"-", "operator.neg"},
+     {"+", "operator.pos"},
+     {"~", "operator.invert"},
+     {"not ", "operator.not_"}}};
+
 // The Python expression for a call_function target, and back.
 std::string CalleeFor(absl::string_view target);
 std::string TargetFor(absl::string_view callee);
@@ -47,6 +53,9 @@ bool IsReservedName(absl::string_view name);
 std::string LocationComment(const Location& location);
 // Sets `location` if the comment is about one, and leaves it otherwise.
 void ReadLocationComment(absl::string_view comment, Location& location);
+
+// The last frame of a Python traceback; null if it has none.
+Location InnermostFrame(absl::string_view traceback);
 
 // "pointwise, mutates", and back. Unknown words are ignored.
 std::string TagsText(const Tags& tags);

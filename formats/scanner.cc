@@ -9,12 +9,17 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/macros.h"
+#include "base/text.h"
 #include "formats/encoding.h"
+#include "formats/limits.h"
 
 namespace autochunk {
 namespace {
 
-bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
+// Beyond ASCII, Python allows letters; we do not look closer.
+bool IsNameCharacter(char c) {
+  return absl::ascii_isalnum(c) || c == '_' || !absl::ascii_isascii(c);
+}
 
 }  // namespace
 
@@ -38,6 +43,15 @@ bool IsDottedName(absl::string_view text) {
   return true;
 }
 
+size_t IndentationOf(absl::string_view line) {
+  size_t column = 0;
+  for (const char c : line) {
+    if (c != ' ' && c != '\t') break;
+    column += c == ' ' ? 1 : 8 - column % 8;
+  }
+  return column;
+}
+
 size_t Scanner::offset() {
   while (offset_ < text_.size()) {
     const char c = text_[offset_];
@@ -46,6 +60,8 @@ size_t Scanner::offset() {
     } else if (c == ' ' || c == '\t' || c == '\r' ||
                (c == '\n' && depth_ > 0)) {
       ++offset_;
+    } else if (c == '\\' && text_.substr(offset_ + 1, 1) == "\n") {
+      offset_ += 2;
     } else {
       break;
     }
@@ -179,6 +195,44 @@ absl::StatusOr<std::string> Scanner::String() {
   return Error(start, "this string does not end");
 }
 
+absl::StatusOr<std::string> Scanner::ObjectRepr() {
+  const size_t start = offset();
+  for (int depth = 0; offset_ < text_.size() && text_[offset_] != '\n';) {
+    const char c = text_[offset_++];
+    depth += (c == '<' ? 1 : 0) - (c == '>' ? 1 : 0);
+    if (depth == 0) return Printable(Since(start));
+  }
+  return Error(start, "expected a value, found `<`");
+}
+
+absl::string_view Scanner::Balanced(absl::string_view stops) {
+  const size_t start = offset();
+  for (int64_t depth = 0; offset_ < text_.size(); ++offset_) {
+    const char c = text_[offset_];
+    const bool closes = c == ')' || c == ']' || c == '}';
+    if (depth == 0 && (closes || absl::StrContains(stops, c))) break;
+    depth += (c == '(' || c == '[' || c == '{' ? 1 : 0) - (closes ? 1 : 0);
+    if (c != '"' && c != '\'') continue;
+    const size_t end =
+        text_.find_first_of(c == '"' ? "\"\n" : "'\n", offset_ + 1);
+    if (end != absl::string_view::npos && text_[end] == c) offset_ = end;
+  }
+  return absl::StripTrailingAsciiWhitespace(Since(start));
+}
+
+bool Scanner::NextCode(absl::FunctionRef<void(absl::string_view)> note) {
+  constexpr absl::string_view kQuotes = R"(""")";
+  while (true) {
+    if (Consume(kQuotes)) {
+      offset_ = std::min(text_.find(kQuotes, offset_), text_.size() - 3) + 3;
+    } else if (Peek() == '#') {
+      note(RestOfLine());
+    } else if (!Consume("\n")) {
+      return !AtEnd();
+    }
+  }
+}
+
 absl::string_view Scanner::RestOfLine() {
   const size_t start = offset_;
   offset_ = std::min(text_.find('\n', offset_), text_.size() - 1) + 1;
@@ -187,7 +241,7 @@ absl::string_view Scanner::RestOfLine() {
 
 size_t Scanner::Indentation() {
   const size_t here = offset();
-  return here - (text_.substr(0, here).rfind('\n') + 1);
+  return IndentationOf(text_.substr(text_.substr(0, here).rfind('\n') + 1));
 }
 
 absl::Status Scanner::Expected(absl::string_view what) {

@@ -6,14 +6,12 @@
 #include <cstddef>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "graph/argument.h"
 
 namespace autochunk {
-
-// How deep brackets and classes may nest, in any format.
-inline constexpr int kMaxNesting = 100;
 
 // An error that begins "line:column: ", both counted from 1.
 absl::Status ErrorAt(absl::string_view text, size_t offset,
@@ -21,6 +19,9 @@ absl::Status ErrorAt(absl::string_view text, size_t offset,
 
 bool IsIdentifier(absl::string_view text);
 bool IsDottedName(absl::string_view text);
+
+// The column of a line's first character, with a tab stop every 8.
+size_t IndentationOf(absl::string_view line);
 
 // Each method but the raw ones first skips blanks, and within brackets also
 // line ends and comments.
@@ -50,9 +51,21 @@ class Scanner {
   bool AtString() { return Peek() == '\'' || Peek() == '"'; }
   absl::StatusOr<std::string> String();
 
+  // What Python prints for an object that has no literal: `<Foo at 0x7f>`.
+  absl::StatusOr<std::string> ObjectRepr();
+
+  // The text up to one of `stops`, or a closing bracket, that is outside any
+  // bracket or string in it.
+  absl::string_view Balanced(absl::string_view stops);
+
+  // Moves past empty lines, comments and docstrings, and gives each comment to
+  // `note`. Returns whether there is anything after them.
+  bool NextCode(absl::FunctionRef<void(absl::string_view)> note =
+                    [](absl::string_view) {});
+
   // Raw: returns what is left of the line, and moves to the next.
   absl::string_view RestOfLine();
-  // The column of the next character, from 0.
+  // Of the line that the next character is on.
   size_t Indentation();
 
   // "expected `what`, found ...".

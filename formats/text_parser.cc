@@ -1,333 +1,253 @@
+// The classes of graph text, and what stands between them.
+
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/strip.h"
 #include "base/macros.h"
-#include "formats/expression_parser.h"
+#include "base/text.h"
+#include "formats/function_parser.h"
+#include "formats/limits.h"
+#include "formats/missing_types.h"
 #include "formats/python_syntax.h"
 #include "formats/scanner.h"
+#include "formats/script_parser.h"
 #include "formats/text.h"
-#include "formats/type_text.h"
-#include "graph/loop.h"
-#include "graph/verifier.h"
-#include "graph/views.h"
 
 namespace autochunk {
 namespace {
 
-// A name on the left of `=`, or in a signature.
-struct Binding {
+// A class, or a bare forward.
+struct Module {
   std::string name;
   size_t offset = 0;
-  Type type;
+  std::optional<Function> forward;
+  Members members;
+  std::vector<Module> nested;
 };
 
-// PyTorch annotates the elements of an op's tuple, but not the tuple. Where no
-// schema gives its type, the elements that are taken do.
-Type TupleFromElements(const Node& node) {
-  constexpr int64_t kMaxElements = 64;
-  const bool is_op = node.op() == Op::kCallFunction &&
-                     CalleeFor(node.target()) != node.target();
-  if (!is_op || node.schema() != nullptr || IsLoop(node) ||
-      node.users().empty())
-    return {};
-  std::vector<Type> elements;
-  for (const Node* user : node.users()) {
-    if (!IsTupleElement(*user)) return {};
-    const int64_t index = user->arg("index").integer();
-    if (index < 0 || index >= kMaxElements) return {};
-    elements.resize(std::max<size_t>(elements.size(), index + 1));
-    elements[index] = user->type();
-  }
-  return Type::Tuple(std::move(elements));
+int DepthOf(const Graph& graph) {
+  int depth = 0;
+  for (const auto& [name, subgraph] : graph.subgraphs())
+    depth = std::max(depth, DepthOf(*subgraph));
+  return depth + 1;
 }
 
-// Parses one class, or one bare forward.
-class ModuleParser {
+class TextParser {
  public:
-  ModuleParser(Scanner& in, int depth) : in_(in), depth_(depth) {}
+  explicit TextParser(absl::string_view text) : in_(text) {}
 
-  absl::StatusOr<Graph> File() && {
-    while (in_.Peek() == '\n') in_.RestOfLine();
-    if (in_.Consume(kVersionComment)) {
-      const size_t start = in_.offset();
-      if (const absl::string_view version = in_.RestOfLine();
-          version != kTextVersion) {
-        return in_.Error(start, absl::StrCat("the format version is ", version,
-                                             "; this autochunk reads version ",
-                                             kTextVersion));
-      }
+  absl::StatusOr<Script> Parse() && {
+    absl::Status version;
+    while (in_.NextCode([&](absl::string_view comment) {
+      version.Update(CheckVersion(comment));
+    }) && version.ok()) {
+      AC_RETURN_IF_ERROR(TopLevel());
     }
-    while (NextLine() && (in_.ConsumeWord("import") || in_.ConsumeWord("from")))
-      in_.RestOfLine();
-    const size_t indentation = in_.Indentation();
-    if (in_.ConsumeWord("class")) {
-      AC_RETURN_IF_ERROR(ClassBody(indentation));
-    } else if (in_.ConsumeWord("def")) {
-      AC_RETURN_IF_ERROR(Forward(indentation));
-    } else {
-      return in_.Expected("`class` or `def forward`");
-    }
-    if (NextLine()) return in_.Expected("the end of the file");
-    return std::move(*this).Finish();
+    AC_RETURN_IF_ERROR(version);
+    if (!main_) return in_.Expected("`class` or `def forward`");
+    Script script{{}, std::move(hints_), std::move(main_->members.sources)};
+    AC_ASSIGN_OR_RETURN(script.graph,
+                        Finish(*std::move(main_), /*under_autocast=*/false));
+    for (const auto& [name, subgraph] : script.graph.subgraphs())
+      script.attributes.erase(name);
+    return script;
   }
 
  private:
-  // Moves to the next line that holds code, if there is one.
-  bool NextLine() {
-    while (in_.Peek() == '\n' || in_.Peek() == '#') {
-      const absl::string_view line = in_.RestOfLine();
-      if (!line.empty()) ReadLocationComment(line, location_);
-    }
-    return !in_.AtEnd();
+  // `comment` has just been read.
+  absl::Status CheckVersion(absl::string_view comment) {
+    if (!absl::ConsumePrefix(&comment, kVersionComment) ||
+        comment == kTextVersion)
+      return absl::OkStatus();
+    return in_.Error(
+        comment.data() - in_.Since(0).data(),
+        absl::StrCat("the format version is ", Shortened(comment, 40),
+                     "; this autochunk reads version ", kTextVersion));
   }
 
-  bool NextLineWithin(size_t indentation) {
-    return NextLine() && in_.Indentation() > indentation;
-  }
-
-  bool AtLineEnd() {
-    return in_.AtEnd() || in_.Peek() == '\n' || in_.Peek() == '#';
-  }
-
-  absl::Status ClassBody(size_t indentation) {
+  absl::Status TopLevel() {
     const size_t start = in_.offset();
-    if (depth_ > kMaxNesting)
-      return in_.Error(start, "classes nest too deeply");
+    const size_t indentation = in_.Indentation();
+    if (in_.ConsumeWord("import") || in_.ConsumeWord("from")) {
+      in_.RestOfLine();
+    } else if (in_.ConsumeWord("class")) {
+      // The classes in front of the last are those of its subgraphs.
+      if (main_) {
+        AC_RETURN_IF_ERROR(KeepAsHelper());
+      }
+      AC_ASSIGN_OR_RETURN(main_, Class(std::nullopt, /*depth=*/0));
+    } else if (!main_ && in_.Consume("def forward")) {
+      AC_ASSIGN_OR_RETURN(main_.emplace().forward,
+                          ParseFunction(in_, indentation));
+    } else if (main_ && in_.Consume("def load_args")) {
+      in_.RestOfLine();
+      return SetInputs(ParseLoadArgs(in_, indentation, hints_), start);
+    } else if (main_ && in_.Consume("args = ")) {
+      return SetInputs(ParseArgsList(in_), start);
+    } else if (!ConsumeHint()) {
+      in_.Rewind(start);
+      return in_.Expected(main_ ? "the end of the file"
+                                : "`class` or `def forward`");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status KeepAsHelper() {
+    const std::string name = main_->name;
+    AC_ASSIGN_OR_RETURN(Graph graph,
+                        Finish(*std::move(main_), /*under_autocast=*/false));
+    if (DepthOf(graph) > kMaxNesting) return TooDeep();
+    helpers_[name] = std::make_shared<Graph>(std::move(graph));
+    return absl::OkStatus();
+  }
+
+  absl::Status TooDeep() {
+    return in_.Error(in_.offset(), absl::StrCat("classes nest more than ",
+                                                kMaxNesting, " deep"));
+  }
+
+  // `s0 = 512`
+  bool ConsumeHint() {
+    const std::string name(in_.Identifier());
+    if (name.empty() || !in_.Consume("=") || !in_.AtNumber()) return false;
+    const Argument value = in_.Number().value_or(Argument());
+    if (value.is_int()) hints_[name] = value.integer();
+    return true;
+  }
+
+  absl::Status SetInputs(const absl::StatusOr<std::vector<Type>>& types,
+                         size_t offset) {
+    AC_RETURN_IF_ERROR(types.status());
+    const std::vector<Node*> inputs = main_->forward->graph.inputs();
+    if (types->size() != inputs.size()) {
+      return in_.Error(offset, absl::StrCat("the script makes ", types->size(),
+                                            " arguments, and forward takes ",
+                                            inputs.size()));
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i]->type().tensor() == nullptr)
+        inputs[i]->set_type((*types)[i]);
+    }
+    return absl::OkStatus();
+  }
+
+  // A log may have put other words in front of the outermost `class`, so its
+  // indentation is not given; its first member's counts instead.
+  absl::StatusOr<Module> Class(std::optional<size_t> indentation, int depth) {
+    if (depth > kMaxNesting) return TooDeep();
+    Module module{.offset = in_.offset()};
+    module.name = std::string(in_.Identifier());
     in_.RestOfLine();
-    while (NextLineWithin(indentation)) {
+    if (!indentation)
+      indentation =
+          in_.NextCode() ? std::max<size_t>(in_.Indentation(), 1) - 1 : 0;
+    while (in_.NextCode() && in_.Indentation() > *indentation) {
       const size_t inner = in_.Indentation();
       if (in_.ConsumeWord("class")) {
-        AC_RETURN_IF_ERROR(NestedClass(inner));
-      } else if (graph_.output() == nullptr && in_.ConsumeWord("def")) {
-        AC_RETURN_IF_ERROR(Forward(inner));
-      } else {
-        return in_.Expected(graph_.output() == nullptr ? "`def forward`"
-                                                       : "a nested class");
+        AC_ASSIGN_OR_RETURN(module.nested.emplace_back(),
+                            Class(inner, depth + 1));
+      } else if (in_.Consume("def __init__")) {
+        in_.RestOfLine();
+        module.members = ParseInit(in_, inner);
+      } else if (!module.forward && in_.Consume("def forward")) {
+        AC_ASSIGN_OR_RETURN(module.forward, ParseFunction(in_, inner));
+      } else if (module.nested.empty() ||
+                 !in_.Consume(absl::StrCat(module.nested.back().name, " = ",
+                                           module.nested.back().name, "()"))) {
+        return in_.Expected(module.forward ? "a nested class"
+                                           : "`def forward`");
       }
     }
-    if (graph_.output() == nullptr)
-      return in_.Error(start, "this class has no `def forward`");
-    return absl::OkStatus();
+    if (!module.forward)
+      return in_.Error(module.offset, "this class has no `def forward`");
+    return module;
   }
 
-  absl::Status NestedClass(size_t indentation) {
-    const size_t start = in_.offset();
-    const std::string name(in_.Identifier());
-    if (name.empty()) return in_.Expected("the name of the class");
-    if (graph_.FindSubgraph(name) != nullptr)
-      return in_.Error(start, absl::StrCat("`", name, "` is defined twice"));
-    ModuleParser nested(in_, depth_ + 1);
-    AC_RETURN_IF_ERROR(nested.ClassBody(indentation));
-    AC_ASSIGN_OR_RETURN(Graph subgraph, std::move(nested).Finish());
-    graph_.AddSubgraph(name, std::make_shared<Graph>(std::move(subgraph)));
-    return absl::OkStatus();
+  // PyTorch used to print a nested class under a name such as `<lambda>`, and
+  // not under that of its attribute. They come in the order of their first use.
+  static void NameNestedClasses(Module& module) {
+    std::set<std::string> classes;
+    for (const Module& nested : module.nested) classes.insert(nested.name);
+    std::set<std::string> used;
+    std::vector<std::string> attributes;
+    for (const Node* node : module.forward->graph.nodes()) {
+      const bool may_be_graph =
+          node->op() == Op::kCallModule ||
+          (node->op() == Op::kGetAttr && node->type().is_unknown());
+      if (may_be_graph && used.insert(node->target()).second &&
+          !classes.contains(node->target()) && IsIdentifier(node->target()))
+        attributes.push_back(node->target());
+    }
+    std::vector<Module*> nameless;
+    for (Module& nested : module.nested) {
+      if (!used.contains(nested.name)) nameless.push_back(&nested);
+    }
+    for (size_t i = 0; i < nameless.size(); ++i) {
+      std::string& name = nameless[i]->name;
+      if (nameless.size() == attributes.size()) name = attributes[i];
+      if (name.empty() || IsReservedName(name)) name = "subgraph";
+    }
   }
 
-  absl::Status Forward(size_t indentation) {
-    if (!in_.ConsumeWord("forward")) return in_.Expected("`forward`");
-    AC_RETURN_IF_ERROR(Signature());
-    while (graph_.output() == nullptr) {
-      if (!NextLineWithin(indentation)) return in_.Expected("`return`");
-      AC_RETURN_IF_ERROR(Line());
+  // Under autocast, ops do not return the dtypes that their schemas say.
+  absl::StatusOr<Graph> Finish(Module module, bool under_autocast) {
+    Graph& graph = module.forward->graph;
+    const std::vector<Node*> nodes = graph.nodes();
+    const bool has_autocast =
+        under_autocast ||
+        std::ranges::count(nodes, "higher_order.wrap_with_autocast",
+                           &Node::target) > 0;
+    NameNestedClasses(module);
+    for (Module& nested : module.nested) {
+      const std::string name = nested.name;
+      AC_ASSIGN_OR_RETURN(Graph subgraph,
+                          Finish(std::move(nested), has_autocast));
+      graph.AddSubgraph(name, std::make_shared<Graph>(std::move(subgraph)));
     }
-    return absl::OkStatus();
+    for (const auto& [attribute, name] : module.members.classes) {
+      const auto helper = helpers_.find(name);
+      if (helper == helpers_.end() || IsReservedName(attribute)) continue;
+      graph.AddSubgraph(attribute, helper->second);
+      // Shared at each level, nested graphs would double with every class.
+      if (!helper->second->subgraphs().empty()) helpers_.erase(helper);
+    }
+    FillInDevices(graph);
+    for (Node* node : nodes) {
+      if (node->op() == Op::kGetAttr && node->type().is_unknown())
+        node->set_type(module.members.types[node->target()]);
+      absl::Status status = FillInType(*node);
+      if (!status.ok() && under_autocast) {
+        node->MakeOpaque();
+        status = FillInType(*node);
+      }
+      if (!status.ok())
+        return in_.Error(module.forward->offsets[node->id()], status.message());
+    }
+    return std::move(graph);
   }
 
-  absl::Status Signature() {
-    AC_RETURN_IF_ERROR(in_.Open("("));
-    if (in_.ConsumeWord("self")) in_.Consume(",");
-    while (in_.Peek() != ')') {
-      AC_ASSIGN_OR_RETURN(parameters_.emplace_back(), ParseBinding());
-      if (!in_.Consume(",")) break;
-    }
-    AC_RETURN_IF_ERROR(in_.Close(")"));
-    location_ = nullptr;
-    return in_.Expect(":");
-  }
-
-  // The signature's parameters become the inputs at the first node, unless
-  // tree_flatten_spec has named others.
-  absl::Status DefineInputs() {
-    for (Binding& input : std::exchange(parameters_, {})) {
-      AC_RETURN_IF_ERROR(Define(std::move(input), {Op::kPlaceholder}));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Line() {
-    const size_t defined = nodes_.size();
-    do {
-      AC_RETURN_IF_ERROR(Statement());
-    } while (in_.Consume(";") && !AtLineEnd() && graph_.output() == nullptr);
-    if (!AtLineEnd()) return in_.Expected("the end of the line");
-    absl::string_view comment = in_.RestOfLine();
-    if (nodes_.size() > defined && absl::ConsumePrefix(&comment, "# tags:")) {
-      Node*& node = nodes_.back().first;
-      NodeSpec spec = node->spec();
-      spec.tags = TagsFromText(comment);
-      graph_.Erase(node);
-      node = graph_.Add(std::move(spec));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Statement() {
-    if (in_.ConsumeWord("return")) return Return();
-    AC_ASSIGN_OR_RETURN(Binding binding, ParseBinding());
-    if (in_.Peek() == ';' || AtLineEnd()) {
-      if (binding.type.is_unknown()) return in_.Expected("`=`");
-      declared_[binding.name] = binding.type;
-      return absl::OkStatus();
-    }
-    if (in_.Peek() == ',') return FlattenedInputs(std::move(binding));
-    AC_RETURN_IF_ERROR(in_.Expect("="));
-    if (ConsumeRelease()) return absl::OkStatus();
-    AC_RETURN_IF_ERROR(DefineInputs());
-    AC_ASSIGN_OR_RETURN(NodeSpec spec,
-                        ExpressionParser(in_, graph_).Operation());
-    spec.location = location_;
-    return Define(std::move(binding), std::move(spec));
-  }
-
-  // The rest of `a = b = None`, with which PyTorch frees values.
-  bool ConsumeRelease() {
-    const size_t start = in_.offset();
-    absl::string_view name = in_.Identifier();
-    while (!name.empty() && in_.Consume("=")) name = in_.Identifier();
-    if (name == "None" && (in_.Peek() == ';' || AtLineEnd())) return true;
-    in_.Rewind(start);
-    return false;
-  }
-
-  // `a, b, = fx_pytree.tree_flatten_spec(...)`
-  absl::Status FlattenedInputs(Binding first) {
-    const size_t start = first.offset;
-    std::vector<Binding> inputs = {std::move(first)};
-    while (in_.Consume(",") && in_.Peek() != '=') {
-      AC_ASSIGN_OR_RETURN(inputs.emplace_back(), ParseBinding());
-    }
-    AC_RETURN_IF_ERROR(in_.Expect("="));
-    if (!nodes_.empty() || in_.DottedName() != "fx_pytree.tree_flatten_spec") {
-      return in_.Error(
-          start,
-          "only the inputs may be unpacked, by fx_pytree.tree_flatten_spec");
-    }
-    Graph signature;
-    for (const Binding& parameter : parameters_)
-      signature.AddInput(parameter.name, {});
-    NodeSpec ignored;
-    AC_RETURN_IF_ERROR(ExpressionParser(in_, signature).CallArguments(ignored));
-    parameters_ = std::move(inputs);
-    return DefineInputs();
-  }
-
-  absl::Status Return() {
-    AC_RETURN_IF_ERROR(DefineInputs());
-    ExpressionParser expressions(in_, graph_);
-    const size_t start = in_.offset();
-    NodeSpec output{Op::kOutput, "output"};
-    if (in_.DottedName() == "pytree.tree_unflatten") {
-      NodeSpec call;
-      AC_RETURN_IF_ERROR(expressions.CallArguments(call));
-      if (call.args.empty() || !call.args[0].is_sequence())
-        return in_.Error(start, "expected a list of results");
-      graph_.AddOutput(call.args[0].items());
-      return absl::OkStatus();
-    }
-    in_.Rewind(start);
-    bool is_tuple = false;
-    while (!AtLineEnd()) {
-      AC_ASSIGN_OR_RETURN(output.args.emplace_back(), expressions.Value());
-      if (!in_.Consume(",")) break;
-      is_tuple = true;
-    }
-    if (is_tuple || output.args.empty()) {
-      graph_.AddOutput(std::move(output.args));
-    } else {
-      graph_.Add(std::move(output));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Binding> ParseBinding() {
-    Binding binding{.offset = in_.offset()};
-    binding.name = std::string(in_.Identifier());
-    if (binding.name.empty()) return in_.Expected("a name");
-    if (!in_.Consume(":")) return binding;
-    const size_t start = in_.offset();
-    std::string text;
-    if (in_.AtString()) {
-      AC_ASSIGN_OR_RETURN(text, in_.String());
-    } else {
-      AC_ASSIGN_OR_RETURN(text, UnquotedType());
-    }
-    const auto [known, is_new] = types_.try_emplace(text);
-    if (is_new) {
-      const absl::StatusOr<Type> type = ParseType(text);
-      if (!type.ok()) return in_.Error(start, type.status().message());
-      known->second = *type;
-    }
-    binding.type = known->second;
-    return binding;
-  }
-
-  // Reads up to the `=`, `,`, `;` or bracket that ends an annotation.
-  absl::StatusOr<std::string> UnquotedType() {
-    const size_t start = in_.offset();
-    if (in_.DottedName().empty()) return in_.Expected("a type");
-    for (int depth = 0; !AtLineEnd(); in_.Rewind(in_.offset() + 1)) {
-      const char c = in_.Peek();
-      if (depth == 0 &&
-          absl::string_view("=,;)").find(c) != absl::string_view::npos)
-        break;
-      depth += (c == '[' || c == '(' ? 1 : 0) - (c == ']' || c == ')' ? 1 : 0);
-    }
-    return std::string(absl::StripAsciiWhitespace(in_.Since(start)));
-  }
-
-  absl::Status Define(Binding binding, NodeSpec spec) {
-    if (graph_.Find(binding.name) != nullptr || IsReservedName(binding.name)) {
-      return in_.Error(binding.offset,
-                       absl::StrCat("`", binding.name, "` is already defined"));
-    }
-    const auto declared = declared_.find(binding.name);
-    spec.type = declared == declared_.end() ? binding.type : declared->second;
-    spec.name = std::move(binding.name);
-    nodes_.emplace_back(graph_.Add(std::move(spec)), binding.offset);
-    return absl::OkStatus();
-  }
-
-  // Types are checked last, because a loop's depends on a class that follows.
-  absl::StatusOr<Graph> Finish() && {
-    for (const auto& [node, offset] : nodes_) {
-      if (node->type().is_unknown()) node->set_type(TupleFromElements(*node));
-      const absl::Status status = InferAndCheck(*node);
-      if (!status.ok()) return in_.Error(offset, status.message());
-    }
-    return std::move(graph_);
-  }
-
-  Scanner& in_;
-  int depth_;
-  Graph graph_;
-  std::vector<std::pair<Node*, size_t>> nodes_;  // Each with its offset.
-  std::vector<Binding> parameters_;
-  absl::flat_hash_map<std::string, Type> declared_;  // By name.
-  absl::flat_hash_map<std::string, Type> types_;     // By text.
-  Location location_;
+  Scanner in_;
+  std::optional<Module> main_;
+  std::map<std::string, std::shared_ptr<const Graph>> helpers_;
+  Sizes hints_;
 };
 
 }  // namespace
 
+absl::StatusOr<Script> ParseScript(absl::string_view text) {
+  return TextParser(text).Parse();
+}
+
 absl::StatusOr<Graph> ParseText(absl::string_view text) {
-  Scanner in(text);
-  return ModuleParser(in, /*depth=*/0).File();
+  AC_ASSIGN_OR_RETURN(Script script, ParseScript(text));
+  return std::move(script.graph);
 }
 
 }  // namespace autochunk

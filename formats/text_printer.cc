@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "formats/python_syntax.h"
+#include "formats/scanner.h"
 #include "formats/text.h"
 #include "graph/loop.h"
 #include "graph/schema.h"
@@ -45,10 +48,24 @@ std::string Call(absl::string_view callee, const Node& node, size_t first = 0) {
   return text += ")";
 }
 
+// `self.a.b`, or `getattr(self.a, '0')` for a name that Python would not take.
+std::string Attribute(absl::string_view path) {
+  std::string text = "self";
+  for (const absl::string_view name : absl::StrSplit(path, '.')) {
+    if (IsIdentifier(name) && (name == "self" || !IsReservedName(name))) {
+      absl::StrAppend(&text, ".", name);
+    } else {
+      text = absl::StrCat("getattr(", text, ", ",
+                          Argument::String(std::string(name)).ToString(), ")");
+    }
+  }
+  return text;
+}
+
 std::string Operation(const Node& node) {
   const Arguments& args = node.args();
-  if (node.op() == Op::kGetAttr) return "self." + node.target();
-  if (node.op() == Op::kCallModule) return Call("self." + node.target(), node);
+  if (node.op() == Op::kGetAttr) return Attribute(node.target());
+  if (node.op() == Op::kCallModule) return Call(Attribute(node.target()), node);
   if (node.op() == Op::kCallMethod)
     return Call(absl::StrCat(args[0].ToString(), ".", node.target()), node, 1);
   if (absl::StartsWith(node.target(), "operator.") && args.size() == 2 &&
@@ -57,7 +74,7 @@ std::string Operation(const Node& node) {
     if (node.target() == "operator.getitem")
       return absl::StrCat(args[0].ToString(), "[", right, "]");
     const auto* infix = std::ranges::find(kInfixOperators, node.target(),
-                                          &InfixOperator::target);
+                                          &PythonOperator::target);
     if (infix != kInfixOperators.end())
       return absl::StrCat(args[0].ToString(), " ", infix->symbol, " ", right);
   }
@@ -101,25 +118,43 @@ void PrintStatements(const Graph& graph, const std::string& indent,
   }
 }
 
-void PrintClass(const Graph& graph, absl::string_view name,
-                const std::string& indent, std::string& out) {
-  absl::StrAppend(&out, indent, "class ", name, "(torch.nn.Module):\n", indent,
-                  "    def forward(self");
+void PrintClass(const Graph& graph, const Attributes& attributes,
+                absl::string_view name, const std::string& indent,
+                std::string& out) {
+  absl::StrAppend(&out, indent, "class ", name, "(torch.nn.Module):\n");
+  if (!attributes.empty()) {
+    absl::StrAppend(&out, indent, "    def __init__(self):\n", indent,
+                    "        super().__init__()\n");
+    for (const auto& [attribute, source] : attributes)
+      absl::StrAppend(&out, indent, "        self.", attribute, " = ", source,
+                      "\n");
+    out += "\n";
+  }
+  absl::StrAppend(&out, indent, "    def forward(self");
   for (const Node* input : graph.inputs())
     absl::StrAppend(&out, ", ", input->name(), Annotation(*input));
   out += "):\n";
   PrintStatements(graph, indent + "        ", out);
+  std::set<std::string> bodies;
+  for (const Node* node : graph.nodes()) {
+    if (IsLoop(*node) && !node->inputs().empty())
+      bodies.insert(node->inputs()[0]->target());
+  }
   for (const auto& [subgraph_name, subgraph] : graph.subgraphs()) {
     out += "\n";
-    PrintClass(*subgraph, subgraph_name, indent + "    ", out);
+    PrintClass(*subgraph, {}, subgraph_name, indent + "    ", out);
+    // PyTorch's higher-order ops call an instance.
+    if (!bodies.contains(subgraph_name))
+      absl::StrAppend(&out, "\n", indent, "    ", subgraph_name, " = ",
+                      subgraph_name, "()\n");
   }
 }
 
 }  // namespace
 
-std::string PrintText(const Graph& graph) {
+std::string PrintText(const Graph& graph, const Attributes& attributes) {
   std::string out = absl::StrCat(kVersionComment, kTextVersion, "\n", kImports);
-  PrintClass(graph, "GraphModule", "", out);
+  PrintClass(graph, attributes, "GraphModule", "", out);
   return out;
 }
 

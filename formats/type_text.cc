@@ -6,8 +6,11 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "base/macros.h"
+#include "base/text.h"
 #include "formats/scanner.h"
 
 namespace autochunk {
@@ -46,27 +49,23 @@ absl::StatusOr<SymInt> Primary(Scanner& in) {
   return name.empty() ? args[0] : SymInt::Call(name, std::move(args));
 }
 
-absl::StatusOr<SymInt> Power(Scanner& in) {
+absl::StatusOr<SymInt> Factor(Scanner& in) {
   AC_ASSIGN_OR_RETURN(SymInt base, Primary(in));
   if (!in.Consume("**")) return base;
   AC_ASSIGN_OR_RETURN(const SymInt exponent, Primary(in));
-  if (!exponent.is_constant() || exponent.value() < 0 ||
-      exponent.value() > kMaxExponent) {
-    return SymInt::Call("Pow", {base, exponent});
-  }
-  return Product(Shape(exponent.value(), base));
+  return Power(base, exponent);
 }
 
 absl::StatusOr<SymInt> Term(Scanner& in) {
   const size_t start = in.offset();
   const int64_t sign = in.Consume("-") ? -1 : 1;
-  AC_ASSIGN_OR_RETURN(SymInt value, Power(in));
+  AC_ASSIGN_OR_RETURN(SymInt value, Factor(in));
   value = value * sign;
   while (in.Since(start).size() < kMaxSizeLength) {
     const bool divides = in.Consume("//") || in.Consume("/");
     const bool wraps = !divides && in.Consume("%");
     if (!divides && !wraps && !in.Consume("*")) return value;
-    AC_ASSIGN_OR_RETURN(const SymInt right, Power(in));
+    AC_ASSIGN_OR_RETURN(const SymInt right, Factor(in));
     value = divides || wraps
                 ? SymInt::Call(divides ? "FloorDiv" : "Mod", {value, right})
                 : value * right;
@@ -120,24 +119,53 @@ absl::StatusOr<Type> AnyType(Scanner& in) {
   return Type::Tuple(std::move(elements));
 }
 
+// "Sym(...)" also annotates floats and truth values, which are no sizes.
+bool IsNoInteger(absl::string_view text) {
+  if (!absl::ConsumePrefix(&text, "Sym(")) return false;
+  const absl::string_view first = Scanner(text).Identifier();
+  if (first == "True" || first == "False" || absl::StartsWith(first, "zf") ||
+      absl::StartsWith(first, "zuf"))
+    return true;
+  return first != "floor" &&
+         absl::StrContains(absl::StrReplaceAll(text, {{"//", ""}}), '/');
+}
+
 }  // namespace
+
+SymInt Power(const SymInt& base, const SymInt& exponent) {
+  if (!exponent.is_constant() || exponent.value() < 0 ||
+      exponent.value() > kMaxExponent)
+    return SymInt::Call("Pow", {base, exponent});
+  return Product(Shape(exponent.value(), base));
+}
 
 absl::StatusOr<Type> ParseType(absl::string_view text) {
   Scanner in(text);
   absl::StatusOr<Type> type = AnyType(in);
-  if (type.ok() && in.AtEnd()) return type;
-  if (!DTypeFromShortName(Scanner(text).Identifier()))
+  if (type.ok() && in.AtEnd() && !IsNoInteger(text)) return type;
+  // A size may be any SymPy function, such as Piecewise.
+  Scanner whole(text);
+  const bool is_tensor = DTypeFromShortName(whole.Identifier()).has_value();
+  if (!is_tensor || (absl::StrContains(text, '(') && whole.Consume("[") &&
+                     !whole.Balanced("").empty() && whole.Consume("]")))
     return Type::Opaque(std::string(text));
-  return Invalid("`", absl::CHexEscape(text),
+  return Invalid("`", Shortened(text, 200),
                  "` is not a tensor type such as f32[8, 4][4, 1]cpu, with "
                  "sizes that fit in 64 bits");
+}
+
+absl::StatusOr<Shape> ParseSizeTuple(absl::string_view text) {
+  Scanner in(text);
+  absl::StatusOr<Shape> sizes = SizesWithin(in, "(", ")");
+  if (sizes.ok() && in.AtEnd()) return sizes;
+  return Invalid("`", Shortened(text, 200), "` is not a tuple of sizes");
 }
 
 absl::StatusOr<SymInt> ParseSize(absl::string_view text) {
   Scanner in(text);
   absl::StatusOr<SymInt> size = Sum(in);
   if (size.ok() && in.AtEnd()) return size;
-  return Invalid("`", absl::CHexEscape(text), "` is not a size");
+  return Invalid("`", Shortened(text, 200), "` is not a size");
 }
 
 bool IsDeviceName(absl::string_view text) {

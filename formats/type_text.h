@@ -15,6 +15,12 @@ absl::StatusOr<Type> ParseType(absl::string_view text);
 
 absl::StatusOr<SymInt> ParseSize(absl::string_view text);
 
+// "(s0, 2*s1)".
+absl::StatusOr<Shape> ParseSizeTuple(absl::string_view text);
+
+// Multiplied out, if the exponent is a small constant.
+SymInt Power(const SymInt& base, const SymInt& exponent);
+
 // "cpu", "cuda:0", or empty.
 bool IsDeviceName(absl::string_view text);
 

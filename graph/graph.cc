@@ -20,7 +20,6 @@ void Flatten(const Argument& argument, Arguments& leaves) {
 
 // "aten.mm.default" gives "mm".
 std::string NameFor(const NodeSpec& spec) {
-  if (!spec.name.empty()) return spec.name;
   const std::vector<absl::string_view> parts = absl::StrSplit(spec.target, '.');
   return std::string(parts[parts.size() > 1 ? 1 : 0]);
 }
@@ -33,6 +32,8 @@ Graph& Graph::operator=(Graph&& other) noexcept {
   last_ = std::exchange(other.last_, nullptr);
   by_name_ = std::move(other.by_name_);
   last_suffix_ = std::move(other.last_suffix_);
+  reserved_ = std::move(other.reserved_);
+  name_prefix_ = std::move(other.name_prefix_);
   subgraphs_ = std::move(other.subgraphs_);
   for (Node* node = first_; node != nullptr; node = node->next_)
     node->graph_ = this;
@@ -53,13 +54,27 @@ Graph Graph::Clone(const Sizes& sizes) const {
 }
 
 std::string Graph::UniqueName(const NodeSpec& spec) {
-  std::string stem = NameFor(spec);
-  if (!by_name_.contains(stem)) return stem;
+  const bool is_wish = !spec.name.empty();
+  std::string stem = is_wish ? spec.name : name_prefix_ + NameFor(spec);
+  if (!by_name_.contains(stem) && (is_wish || !reserved_.contains(stem)))
+    return stem;
   int& suffix = last_suffix_[stem];
   while (true) {
     std::string name = absl::StrCat(stem, "_", ++suffix);
-    if (!by_name_.contains(name)) return name;
+    if (!by_name_.contains(name) && !reserved_.contains(name)) return name;
   }
+}
+
+void Graph::ReserveNamesOf(const Graph& other) {
+  reserved_.reserve(other.size());
+  for (const auto& [name, node] : other.by_name_) reserved_.emplace(name);
+}
+
+void Graph::Rename(Node* node, std::string name) {
+  by_name_.erase(node->name());
+  node->spec_.name = std::move(name);
+  node->spec_.name = UniqueName(node->spec_);
+  by_name_.emplace(node->name(), node);
 }
 
 Node* Graph::Add(NodeSpec spec, Node* before) {
@@ -118,6 +133,14 @@ std::vector<Node*> Graph::inputs() const {
   std::vector<Node*> found = nodes();
   std::erase_if(
       found, [](const Node* node) { return node->op() != Op::kPlaceholder; });
+  return found;
+}
+
+std::vector<Node*> Graph::NodesSince(size_t id) const {
+  std::vector<Node*> found;
+  for (; id < nodes_.size(); ++id) {
+    if (nodes_[id] != nullptr) found.push_back(nodes_[id].get());
+  }
   return found;
 }
 

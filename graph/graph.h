@@ -8,9 +8,11 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/string_view.h"
 #include "graph/node.h"
 
@@ -35,6 +37,14 @@ class Graph {
   // Ends the graph by returning the tuple `results`.
   Node* AddOutput(Arguments results);
 
+  // For a graph that is built as an edited copy of `other`: from now on, only a
+  // node that asks for one of its names gets it.
+  void ReserveNamesOf(const Graph& other);
+  // The names that the graph makes up from now on begin with this.
+  void set_name_prefix(std::string prefix) { name_prefix_ = std::move(prefix); }
+  // `name` is a wish, as in a NodeSpec.
+  void Rename(Node* node, std::string name);
+
   // Requires that nothing uses `node`.
   void Erase(Node* node);
   // Erases what has neither users nor effects; returns whether there was any.
@@ -43,6 +53,8 @@ class Graph {
   // A snapshot, so a loop over it may add and erase nodes.
   std::vector<Node*> nodes() const;
   std::vector<Node*> inputs() const;
+  // The nodes that were added since id_limit() was `id`, oldest first.
+  std::vector<Node*> NodesSince(size_t id) const;
   // Null while the graph is incomplete.
   Node* output() const;
   // What the graph returns, with nested containers flattened.
@@ -68,6 +80,8 @@ class Graph {
   Node* last_ = nullptr;
   absl::flat_hash_map<absl::string_view, Node*> by_name_;
   absl::flat_hash_map<std::string, int> last_suffix_;
+  absl::flat_hash_set<std::string> reserved_;
+  std::string name_prefix_;
   Subgraphs subgraphs_;
 };
 

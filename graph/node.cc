@@ -54,7 +54,10 @@ const TensorType& Node::tensor() const {
 }
 
 bool Node::is_tangent() const {
-  return op() == Op::kPlaceholder && absl::StartsWith(name(), "tangents");
+  // The second is PyTorch 2.0's name.
+  return op() == Op::kPlaceholder &&
+         (absl::StartsWith(name(), "tangents") ||
+          absl::StartsWith(name(), "orig_tangents"));
 }
 
 void Node::SetArguments(Arguments args, Keywords kwargs) {

@@ -17,6 +17,8 @@ using AtomPtr = std::shared_ptr<const SymInt::Atom>;
 
 constexpr size_t kMaxTerms = 256;
 constexpr size_t kMaxDegree = 64;
+// A chain of calls can double the text with each link.
+constexpr size_t kMaxCallLength = 1 << 11;
 constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
 
 // No symbol can have this name.
@@ -92,6 +94,7 @@ SymInt SymInt::Call(const std::string& function, std::vector<SymInt> args) {
       return *folded;
   }
   std::string text = CallText(function, args);
+  if (text.size() > kMaxCallLength) return Overflow();
   return FromTerms({{1,
                      {std::make_shared<Atom>(
                          Atom{function, std::move(args), std::move(text)})}}});

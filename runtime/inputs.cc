@@ -150,6 +150,11 @@ absl::StatusOr<std::vector<Tensor>> RandomInputs(const Graph& graph,
   for (const Node* input : graph.inputs()) {
     const TensorType* type = input->type().tensor();
     if (type == nullptr || !IsArithmetic(type->dtype)) continue;
+    if (const auto given = options.given.find(input->name());
+        given != options.given.end()) {
+      AC_ASSIGN_OR_RETURN(tensors.emplace_back(), given->second(allocator));
+      continue;
+    }
     const std::optional<Layout> layout = Layout::Declared(*type, sizes);
     if (!layout || !input->type().Bytes(sizes))
       return Invalid("input `", input->name(), "` is ", input->type().Brief(),

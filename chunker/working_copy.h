@@ -1,0 +1,42 @@
+// The graph that the pass works on, and the way back from it to the user's.
+
+#ifndef AUTOCHUNK_CHUNKER_WORKING_COPY_H_
+#define AUTOCHUNK_CHUNKER_WORKING_COPY_H_
+
+#include <deque>
+#include <optional>
+
+#include "chunker/context.h"
+#include "chunker/report.h"
+#include "graph/composites/decompose.h"
+
+namespace autochunk {
+
+// Has sizes computed from the inputs, and composite ops spelled out. A graph
+// that needs neither is not copied.
+class WorkingCopy {
+ public:
+  // Keeps a reference to `original`.
+  WorkingCopy(const Graph& original, const Context& context);
+
+  const Graph& graph() const {
+    return editable_ == nullptr ? original_ : *editable_;
+  }
+  Graph& Editable();
+
+  // Puts the user's ops back into an edited graph(), wherever they fit.
+  Graph Restore(Graph edited) const;
+
+  // Calls each part of a composite op by the name that the user knows.
+  void UseOriginalNames(Report& report) const;
+
+ private:
+  const Graph& original_;
+  std::optional<Graph> clone_;
+  std::deque<Decomposition> steps_;  // Each refers to the one before it.
+  Graph* editable_ = nullptr;
+};
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_WORKING_COPY_H_

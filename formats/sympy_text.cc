@@ -1,0 +1,94 @@
+#include "formats/sympy_text.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "base/macros.h"
+#include "formats/scanner.h"
+#include "formats/type_text.h"
+
+namespace autochunk {
+namespace {
+
+// The rest of "Symbol('s0', positive=True)".
+absl::StatusOr<SymInt> Symbol(Scanner& in, size_t start,
+                              SymbolSpellings& spellings) {
+  if (!in.AtString()) return Invalid("no name");
+  AC_ASSIGN_OR_RETURN(const std::string name, in.String());
+  while (in.Consume(",")) {
+    if (in.Identifier().empty() || !in.Consume("=") || in.Identifier().empty())
+      return Invalid("no assumption");
+  }
+  AC_RETURN_IF_ERROR(in.Close(")"));
+  if (!IsIdentifier(name)) return Invalid("no name");
+  spellings.emplace(name, in.Since(start));
+  return SymInt::Symbol(name);
+}
+
+absl::StatusOr<SymInt> Expression(Scanner& in, SymbolSpellings& spellings) {
+  const size_t start = in.offset();
+  const bool is_negative = in.Consume("-");
+  if (in.AtNumber()) {
+    AC_ASSIGN_OR_RETURN(const Argument number, in.Number(is_negative));
+    if (number.is_int()) return number.integer();
+  }
+  const std::string function(in.Identifier());
+  if (is_negative || function.empty() || function == "Rational")
+    return Invalid("no integer");
+  AC_RETURN_IF_ERROR(in.Open("("));
+  if (function == "Symbol") return Symbol(in, start, spellings);
+  Shape args;
+  do {
+    AC_ASSIGN_OR_RETURN(args.emplace_back(), Expression(in, spellings));
+  } while (in.Consume(","));
+  AC_RETURN_IF_ERROR(in.Close(")"));
+  if (function == "Mul") return Product(args);
+  if (function == "Pow" && args.size() == 2) return Power(args[0], args[1]);
+  if (function != "Add" && function != "Integer")
+    return SymInt::Call(function == "CleanDiv" ? "FloorDiv" : function,
+                        std::move(args));
+  SymInt sum = 0;
+  for (const SymInt& term : args) sum = sum + term;
+  return sum;
+}
+
+std::string Applied(absl::string_view function,
+                    const std::vector<std::string>& args) {
+  return absl::StrCat(function, "(", absl::StrJoin(args, ", "), ")");
+}
+
+}  // namespace
+
+std::optional<SymInt> ParseSympy(absl::string_view text,
+                                 SymbolSpellings& spellings) {
+  Scanner in(text);
+  absl::StatusOr<SymInt> size = Expression(in, spellings);
+  if (!size.ok() || !in.AtEnd() || size->overflowed()) return std::nullopt;
+  return *std::move(size);
+}
+
+std::string PrintSympy(const SymInt& size, const SymbolSpellings& spellings) {
+  std::vector<std::string> terms;
+  for (const SymInt::Term& term : size.terms()) {
+    std::vector<std::string> factors;
+    if (term.coefficient != 1 || term.atoms.empty())
+      factors.push_back(absl::StrCat("Integer(", term.coefficient, ")"));
+    for (const auto& atom : term.atoms) {
+      std::vector<std::string> args;
+      for (const SymInt& arg : atom->args)
+        args.push_back(PrintSympy(arg, spellings));
+      const auto spelling = spellings.find(atom->name);
+      if (args.empty() && spelling != spellings.end()) {
+        factors.push_back(spelling->second);
+      } else {
+        factors.push_back(args.empty() ? atom->name
+                                       : Applied(atom->name, args));
+      }
+    }
+    terms.push_back(factors.size() == 1 ? factors[0] : Applied("Mul", factors));
+  }
+  return terms.size() == 1 ? terms[0] : Applied("Add", terms);
+}
+
+}  // namespace autochunk

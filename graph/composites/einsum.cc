@@ -1,0 +1,222 @@
+// einsum, as a batched matrix product for each pair of operands in turn.
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "graph/composites/table.h"
+
+namespace autochunk {
+namespace {
+
+// A tensor, and a character for each of its dims.
+struct Term {
+  Node* value;
+  std::string labels;
+
+  bool Has(char label) const { return absl::StrContains(labels, label); }
+};
+
+// The dims behind an ellipsis are counted from the right, in characters that
+// no equation has.
+constexpr int kMaxEllipsis = 31;
+std::string EllipsisLabels(int count) {
+  std::string labels;
+  for (; count > 0; --count) labels += static_cast<char>(count);
+  return labels;
+}
+
+class Contraction {
+ public:
+  explicit Contraction(Emitter& e) : e_(e) {}
+
+  Node* Run() {
+    ReadEquation();
+    std::vector<int64_t> path;
+    for (const SymInt& step : e_.Has("path") ? e_.Sizes("path") : Shape())
+      path.push_back(e_.Require(step.is_constant()) ? step.value() : 0);
+    for (size_t step = 0; terms_.size() > 1 && !e_.failed(); step += 2) {
+      const bool has_path = step + 1 < path.size();
+      const auto [first, second] = std::minmax<int64_t>(
+          {has_path ? path[step] : 0, has_path ? path[step + 1] : 1});
+      if (!e_.Require(first >= 0 && first < second &&
+                      second < std::ssize(terms_)))
+        break;
+      const Term right = Take(second);
+      Term product = Multiply(Take(first), right);
+      terms_.insert(has_path ? terms_.end() : terms_.begin(),
+                    std::move(product));
+    }
+    return e_.failed() ? e_.Fail() : Finish(SumUnneeded(Take(0), ""));
+  }
+
+ private:
+  void ReadEquation() {
+    const Argument& equation = e_.Get("equation");
+    if (!e_.Require(equation.kind() == Argument::Kind::kString)) return;
+    const std::vector<std::string> sides =
+        absl::StrSplit(absl::StrReplaceAll(equation.text(), {{" ", ""}}), "->");
+    const std::vector<std::string> inputs = absl::StrSplit(sides[0], ',');
+    const std::vector<Node*> operands = e_.Tensors("tensors");
+    if (!e_.Require(sides.size() <= 2 && inputs.size() == operands.size()))
+      return;
+    int ellipsis = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const int rest =
+          Emitter::Rank(operands[i]) + 3 - static_cast<int>(inputs[i].size());
+      if (absl::StrContains(inputs[i], "..."))
+        ellipsis = std::max(ellipsis, rest);
+      AddTerm({operands[i], Spelled(inputs[i], rest)});
+    }
+    if (sides.size() == 2) {
+      output_ = Spelled(sides[1], ellipsis);
+    } else if (!e_.failed()) {
+      output_ = EllipsisLabels(ellipsis);
+      for (const auto& [label, size] : sizes_) {
+        if (std::ranges::count(sides[0], label) == 1) output_ += label;
+      }
+    }
+    for (const char label : output_) e_.Require(sizes_.contains(label));
+  }
+
+  // With `count` labels for the ellipsis. A diagonal is beyond us.
+  std::string Spelled(const std::string& written, int count) {
+    const std::string letters = absl::StrReplaceAll(written, {{"...", ""}});
+    if (!e_.Require(std::ranges::all_of(letters, absl::ascii_isalpha) &&
+                    count <= kMaxEllipsis))
+      return "";
+    std::string labels =
+        absl::StrReplaceAll(written, {{"...", EllipsisLabels(count)}});
+    for (const char label : labels)
+      e_.Require(std::ranges::count(labels, label) == 1);
+    return labels;
+  }
+
+  // Without its dims of size 1, which may be broadcast.
+  void AddTerm(const Term& given) {
+    if (!e_.Require(std::ssize(given.labels) == Emitter::Rank(given.value)))
+      return;
+    std::string labels;
+    for (size_t dim = 0; dim < given.labels.size(); ++dim) {
+      const SymInt& size = given.value->shape()[dim];
+      SymInt& known = sizes_.emplace(given.labels[dim], size).first->second;
+      if (size == 1) continue;
+      e_.Require(known == 1 || known == size);
+      known = size;
+      labels += given.labels[dim];
+    }
+    terms_.push_back({e_.Reshape(given.value, ShapeOf(labels)), labels});
+  }
+
+  Term Take(int64_t index) {
+    Term term = terms_[index];
+    terms_.erase(terms_.begin() + index);
+    return term;
+  }
+
+  Shape ShapeOf(const std::string& labels) const {
+    Shape shape;
+    for (const char label : labels) shape.push_back(sizes_.at(label));
+    return shape;
+  }
+
+  bool IsNeededLater(char label) const {
+    return absl::StrContains(output_, label) ||
+           std::ranges::any_of(
+               terms_, [&](const Term& term) { return term.Has(label); });
+  }
+
+  Term SumUnneeded(const Term& term, const std::string& partner) {
+    Arguments dims;
+    std::string kept;
+    for (size_t dim = 0; dim < term.labels.size(); ++dim) {
+      const char label = term.labels[dim];
+      if (IsNeededLater(label) || absl::StrContains(partner, label)) {
+        kept += label;
+      } else {
+        dims.emplace_back(dim);
+      }
+    }
+    if (dims.empty()) return term;
+    return {e_.Call("sum.dim_IntList", {term.value, Argument::List(dims)}),
+            kept};
+  }
+
+  // With its dims in the order of `labels`, and size 1 for those that it lacks.
+  Node* Arranged(const Term& term, const std::string& labels) {
+    std::vector<int> order;
+    Shape shape;
+    for (const char label : labels) {
+      if (term.Has(label))
+        order.push_back(static_cast<int>(term.labels.find(label)));
+      shape.push_back(term.Has(label) ? sizes_.at(label) : 1);
+    }
+    return e_.Reshape(e_.Permute(term.value, order), shape);
+  }
+
+  Term Multiply(const Term& left, const Term& right) {
+    const Term a = SumUnneeded(left, right.labels);
+    const Term b = SumUnneeded(right, left.labels);
+    std::string batch;
+    std::string rows;
+    std::string columns;
+    std::string summed;
+    std::string all;
+    for (const char label : output_ + a.labels + b.labels) {
+      if (absl::StrContains(all, label) || (!a.Has(label) && !b.Has(label)))
+        continue;
+      all += label;
+      if (a.Has(label) && b.Has(label)) {
+        (IsNeededLater(label) ? batch : summed) += label;
+      } else {
+        (a.Has(label) ? rows : columns) += label;
+      }
+    }
+    if (summed.empty())
+      return {e_.Mul(Arranged(a, all), Arranged(b, all)), all};
+    auto matrices = [&](const Term& term, const std::string& down,
+                        const std::string& across) {
+      Shape shape = {Product(ShapeOf(down)), Product(ShapeOf(across))};
+      if (!batch.empty()) shape.insert(shape.begin(), Product(ShapeOf(batch)));
+      return e_.Reshape(Arranged(term, batch + down + across), shape);
+    };
+    Node* product =
+        e_.Call(batch.empty() ? "mm.default" : "bmm.default",
+                {matrices(a, rows, summed), matrices(b, summed, columns)});
+    const std::string labels = batch + rows + columns;
+    return {e_.Reshape(product, ShapeOf(labels)), labels};
+  }
+
+  // A later `view` may rely on the order in memory that PyTorch's has.
+  Node* Finish(const Term& term) {
+    const std::vector<int> order = e_.declared() == nullptr
+                                       ? std::vector<int>()
+                                       : DimsByStride(*e_.declared());
+    std::string wanted;
+    for (const int dim : order) {
+      if (dim < std::ssize(output_) && term.Has(output_[dim]))
+        wanted += output_[dim];
+    }
+    if (wanted.size() != term.labels.size() || wanted == term.labels ||
+        e_.Tensors("tensors").size() == 1)
+      return Arranged(term, output_);
+    return Arranged({e_.Contiguous(Arranged(term, wanted)), wanted}, output_);
+  }
+
+  Emitter& e_;
+  std::vector<Term> terms_;
+  std::map<char, SymInt> sizes_;
+  std::string output_;
+};
+
+}  // namespace
+
+Node* Einsum(Emitter& e) { return Contraction(e).Run(); }
+
+}  // namespace autochunk

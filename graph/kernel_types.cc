@@ -1,0 +1,302 @@
+#include "graph/kernel_types.h"
+
+#include <algorithm>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "graph/composites/decompose.h"
+#include "graph/composites/emitter.h"
+#include "graph/device.h"
+#include "graph/graph.h"
+#include "graph/ops/table.h"
+#include "graph/schema.h"
+#include "graph/verifier.h"
+
+namespace autochunk {
+namespace {
+
+// The emitter only reads the arguments.
+struct Typing {
+  std::vector<std::string> parameters;
+  std::function<Type(Emitter&)> infer;
+};
+
+// Unknown unless the argument is a tensor.
+Type Like(Emitter& e, absl::string_view name) {
+  const TensorType* tensor = e.Get(name).tensor();
+  return tensor == nullptr ? Type() : tensor->With(tensor->shape);
+}
+
+Type LikeSelf(Emitter& e) { return Like(e, "self"); }
+
+Type WithOptions(Emitter& e, TensorType type) {
+  type.dtype = e.DTypeOr("dtype", type.dtype);
+  if (e.Has("device")) type.device = DeviceName(e.Get("device"));
+  return type;
+}
+
+Type Resized(Emitter& e) {
+  return WithOptions(e, e.Tensor("self")->tensor().With(e.Sizes("size")));
+}
+
+// A list may have one item for all dims, or none.
+SymInt Item(Emitter& e, absl::string_view name, int index,
+            const SymInt& fallback) {
+  if (!e.Get(name).is_sequence()) return e.Size(name, fallback);
+  const Shape items = e.Sizes(name);
+  if (items.empty()) return fallback;
+  return items[std::min<size_t>(index, items.size() - 1)];
+}
+
+// How many places a sliding window has along one of its dims.
+SymInt Places(Emitter& e, const SymInt& size, const SymInt& window,
+              const SymInt& stride, int index) {
+  const SymInt padding = Item(e, "padding", index, 0);
+  const SymInt reach = Item(e, "dilation", index, 1) * (window - 1) + 1;
+  if (e.Bool("transposed")) {
+    return (size - 1) * stride - padding * 2 + reach +
+           Item(e, "output_padding", index, 0);
+  }
+  const SymInt slack = size + padding * 2 - reach;
+  if (!e.Bool("ceil_mode"))
+    return SymInt::Call("FloorDiv", {slack, stride}) + 1;
+  // The last window has to start in front of the trailing padding.
+  return SymInt::Call("Min",
+                      {SymInt::Call("CeilDiv", {slack, stride}) + 1,
+                       SymInt::Call("CeilDiv", {size + padding, stride})});
+}
+
+Type Convolution(Emitter& e) {
+  const Node* x = e.Tensor("input");
+  const Node* weight = e.Tensor("weight");
+  e.Require(Emitter::Rank(x) == Emitter::Rank(weight));
+  Shape shape = {e.SizeOf(x, 0), e.Bool("transposed")
+                                     ? e.SizeOf(weight, 1) * e.Size("groups", 1)
+                                     : e.SizeOf(weight, 0)};
+  for (int dim = 2; dim < Emitter::Rank(x); ++dim) {
+    shape.push_back(Places(e, e.SizeOf(x, dim), e.SizeOf(weight, dim),
+                           Item(e, "stride", dim - 2, 1), dim - 2));
+  }
+  return x->tensor().With(std::move(shape));
+}
+
+Type ConvolutionBackward(Emitter& e) {
+  const Node* weight = e.Tensor("weight");
+  const SymInt channels = e.SizeOf(e.Tensor("grad_output"), 1);
+  return Type::Tuple({Like(e, "input"), Like(e, "weight"),
+                      weight->tensor().With(Shape{channels})});
+}
+
+TensorType Pooled(Emitter& e) {
+  const Node* x = e.Tensor("self");
+  TensorType type = x->tensor().With(x->shape());
+  for (int i = 0; i < 2 && e.Require(type.rank() > 2); ++i) {
+    SymInt& size = type.shape[type.rank() - 2 + i];
+    const SymInt window = Item(e, "kernel_size", i, 1);
+    size = e.Has("output_size")
+               ? Item(e, "output_size", i, 1)
+               : Places(e, size, window, Item(e, "stride", i, window), i);
+  }
+  return type;
+}
+
+Type PooledWith(Emitter& e, DType indices) {
+  const TensorType values = Pooled(e);
+  return Type::Tuple({values, values.With(indices)});
+}
+
+// What else a fused attention returns differs between kernels and releases.
+Type Attention(Emitter& e) {
+  const Node* query = e.Tensor("query");
+  Shape shape = query->shape();
+  if (!e.Require(!shape.empty())) return {};
+  shape.back() = e.SizeOf(e.Tensor("value"), -1);
+  std::vector<Type> elements(9);
+  elements[0] = query->tensor().With(std::move(shape));
+  return Type::Tuple(std::move(elements));
+}
+
+Type AttentionBackward(Emitter& e) {
+  return Type::Tuple({Like(e, "query"), Like(e, "key"), Like(e, "value"), {}});
+}
+
+// Gathering multiplies the first dim by the size of the group, and scattering
+// divides it.
+Type Collective(Emitter& e, bool gathers) {
+  const Node* x = e.Tensor("self");
+  Shape shape = x->shape();
+  if (!e.Require(!shape.empty())) return {};
+  const SymInt group = e.Size("group_size", 1);
+  shape[0] =
+      gathers ? shape[0] * group : SymInt::Call("FloorDiv", {shape[0], group});
+  return x->tensor().With(std::move(shape));
+}
+
+Type Unfold(Emitter& e) {
+  const Node* x = e.Tensor("self");
+  const int dim = e.Dim("dimension", x);
+  if (e.failed()) return {};
+  Shape shape = x->shape();
+  shape[dim] =
+      SymInt::Call("FloorDiv", {shape[dim] - e.Size("size"), e.Size("step")}) +
+      1;
+  shape.push_back(e.Size("size"));
+  return x->tensor().With(std::move(shape));
+}
+
+using Typings = absl::flat_hash_map<std::string, Typing>;
+
+Typings BuildTypings() {
+  Typings typings;
+  // Arguments beyond the named ones do not bear on the type.
+  auto add = [&](absl::string_view ops, absl::string_view parameters,
+                 const std::function<Type(Emitter&)>& infer) {
+    for (const std::string& op : QualifiedOpNames(ops))
+      typings[op] = {absl::StrSplit(parameters, ' '), infer};
+  };
+  add("as_strided_scatter bernoulli roll _c10d_functional::all_reduce "
+      "_c10d_functional::all_reduce_ _c10d_functional::broadcast "
+      "_c10d_functional::wait_tensor c10d_functional::all_reduce "
+      "c10d_functional::wait_tensor prims::inductor_force_stride_order",
+      "self", LikeSelf);
+  add("_adaptive_avg_pool2d_backward avg_pool2d_backward "
+      "max_pool2d_with_indices_backward",
+      "grad_output self", LikeSelf);
+  add("empty_like rand_like randn_like", "self", [](Emitter& e) {
+    const Node* x = e.Tensor("self");
+    return WithOptions(e, x->tensor().With(x->shape()));
+  });
+  add("prims::device_put", "self device", [](Emitter& e) {
+    const Node* x = e.Tensor("self");
+    return WithOptions(e, x->tensor().With(x->shape()));
+  });
+  add("as_strided new_empty new_empty_strided new_ones new_zeros", "self size",
+      Resized);
+  add("empty empty_permuted empty_strided rand randn prims::inductor_random",
+      "size", [](Emitter& e) {
+        return WithOptions(e, {DType::kF32, e.Sizes("size")});
+      });
+  add("prims::inductor_seeds", "count device", [](Emitter& e) {
+    return WithOptions(e, {DType::kI64, {e.Size("count")}});
+  });
+  add("prims::inductor_lookup_seed", "self", [](Emitter& e) -> Type {
+    return e.Tensor("self")->tensor().With(Shape());
+  });
+  add("native_dropout", "self", [](Emitter& e) {
+    return Type::Tuple(
+        {LikeSelf(e), e.Tensor("self")->tensor().With(DType::kBool)});
+  });
+  add("unfold", "self dimension size step", Unfold);
+
+  add("convolution",
+      "input weight bias stride padding dilation transposed output_padding "
+      "groups",
+      Convolution);
+  add("conv1d conv2d conv3d",
+      "input weight bias stride padding dilation groups", Convolution);
+  add("convolution_backward", "grad_output input weight", ConvolutionBackward);
+  add("avg_pool2d", "self kernel_size stride padding ceil_mode", Pooled);
+  add("_adaptive_avg_pool2d", "self output_size", Pooled);
+  constexpr absl::string_view kWindow =
+      "self kernel_size stride padding dilation ceil_mode";
+  add("max_pool2d_with_indices", kWindow,
+      [](Emitter& e) { return PooledWith(e, DType::kI64); });
+  add("prims::_low_memory_max_pool2d_with_offsets "
+      "prims::_low_memory_max_pool_with_offsets",
+      kWindow, [](Emitter& e) { return PooledWith(e, DType::kI8); });
+  add("_native_batch_norm_legit _native_batch_norm_legit_functional "
+      "_native_batch_norm_legit_no_training native_batch_norm "
+      "native_group_norm",
+      "self",
+      [](Emitter& e) { return Type::Tuple({LikeSelf(e), {}, {}, {}, {}}); });
+  add("native_batch_norm_backward native_group_norm_backward "
+      "native_layer_norm_backward",
+      "grad_output self",
+      [](Emitter& e) { return Type::Tuple({LikeSelf(e), {}, {}}); });
+  for (const char* kernel :
+       {"cudnn_attention", "efficient_attention", "flash_attention",
+        "flash_attention_for_cpu", "fused_attention_overrideable"}) {
+    const std::string op = absl::StrCat("_scaled_dot_product_", kernel);
+    add(op, "query key value", Attention);
+    add(op + "_backward", "grad_output query key value", AttentionBackward);
+  }
+  add("_c10d_functional::all_gather_into_tensor", "self group_size",
+      [](Emitter& e) { return Collective(e, /*gathers=*/true); });
+  add("_c10d_functional::reduce_scatter_tensor", "self op group_size",
+      [](Emitter& e) { return Collective(e, /*gathers=*/false); });
+  return typings;
+}
+
+Type FromTable(const Node& node) {
+  static const auto* const kTypings = new Typings(BuildTypings());
+  const auto found = kTypings->find(WithoutOverload(node.target()));
+  if (found == kTypings->end()) return {};
+  const std::vector<std::string>& names = found->second.parameters;
+  Keywords arguments = node.kwargs();
+  for (size_t i = 0; i < std::min(names.size(), node.args().size()); ++i)
+    arguments.emplace_back(names[i], node.args()[i]);
+  Graph unused;
+  Builder builder(unused);
+  const std::set<std::string> no_symbols;
+  Emitter reader(builder, no_symbols, node, std::move(arguments));
+  Type type = found->second.infer(reader);
+  return reader.failed() ? Type() : type;
+}
+
+// What the first branch of a `cond` returns for its operands. A branch within a
+// branch stays unknown, which bounds the work.
+Type BranchType(const Node& node) {
+  const Arguments& args = node.args();
+  if (args.size() != 4 || args[1].node() == nullptr || !args[3].is_sequence())
+    return {};
+  const Graph* branch = node.graph().FindSubgraph(args[1].node()->target());
+  if (branch == nullptr || !branch->subgraphs().empty() ||
+      branch->inputs().size() != args[3].items().size())
+    return {};
+  const Graph typed = branch->Clone();
+  auto operand = args[3].items().begin();
+  for (Node* member : typed.nodes()) {
+    if (member->op() == Op::kPlaceholder) {
+      const Node* given = (operand++)->node();
+      if (given != nullptr) member->set_type(given->type());
+    } else if (!InferAndCheck(*member).ok()) {
+      return {};
+    } else if (member->type().is_unknown()) {
+      member->set_type(KernelType(*member));
+    }
+  }
+  if (!typed.output()->args()[0].is_sequence()) return {};
+  std::vector<Type> elements;
+  for (const Argument& result : typed.results())
+    elements.push_back(result.node() == nullptr ? Type()
+                                                : result.node()->type());
+  return Type::Tuple(std::move(elements));
+}
+
+}  // namespace
+
+Type KernelType(const Node& node) {
+  if (node.op() != Op::kCallFunction || node.tags().opaque) return {};
+  if (node.target() == "higher_order.cond") return BranchType(node);
+  if (Type type = FromTable(node); !type.is_unknown()) return type;
+  // An in-place op returns its first argument, though a few reshape it.
+  const absl::string_view op = WithoutOverload(node.target());
+  const bool keeps_type =
+      absl::StartsWith(op, "aten.") && absl::EndsWith(op, "_") &&
+      !absl::EndsWith(op, "__") &&
+      !absl::StrContains(
+          " aten.as_strided_ aten.resize_ aten.resize_as_ aten.set_ "
+          "aten.squeeze_ aten.swapaxes_ aten.swapdims_ aten.t_ "
+          "aten.transpose_ aten.unsqueeze_ ",
+          absl::StrCat(" ", op, " "));
+  if (keeps_type && !node.args().empty() && node.args()[0].tensor() != nullptr)
+    return node.args()[0].node()->type();
+  return CompositeType(node);
+}
+
+}  // namespace autochunk
