@@ -71,13 +71,14 @@ void Describe(const Pass& pass, const Outcome& outcome,
   report.curve = pass.Curve();
 }
 
-}  // namespace
-
-absl::StatusOr<Report> internal::ChunkVerifiedGraph(
-    Graph& graph, const Options& options, std::vector<RegionPair>* pairs) {
+absl::StatusOr<Report> Run(Graph& graph, const Options& options,
+                           bool decomposes,
+                           std::vector<internal::RegionPair>* pairs) {
   AC_RETURN_IF_ERROR(CheckOptions(graph, options));
   const Context context = Context::For(options);
-  WorkingCopy copy(graph, context);
+  const bool has_loops = std::ranges::any_of(
+      graph.nodes(), [](const Node* node) { return IsLoop(*node); });
+  WorkingCopy copy(graph, context, decomposes);
   MemoryProfile memory = ProfileMemory(copy.graph(), context);
   Report report{.peak_before = SaturatedBytes(memory.peak),
                 .before = DescribeMemory(copy.graph(), memory)};
@@ -106,20 +107,26 @@ absl::StatusOr<Report> internal::ChunkVerifiedGraph(
     graph =
         copy.Restore(result ? *std::move(result) : std::move(copy.Editable()));
   }
-  // Loops that the graph came with.
-  if (options.unroll &&
-      std::ranges::any_of(graph.nodes(),
-                          [](const Node* node) { return IsLoop(*node); })) {
+  if (options.unroll && has_loops) {
     AC_ASSIGN_OR_RETURN(graph, Unroll(graph, context));
   }
   return report;
+}
+
+}  // namespace
+
+absl::StatusOr<Report> internal::ChunkVerifiedGraph(
+    Graph& graph, const Options& options, std::vector<RegionPair>* pairs) {
+  return Run(graph, options, /*decomposes=*/true, pairs);
 }
 
 absl::StatusOr<Report> internal::ChunkGraph(Graph& graph,
                                             const Options& options,
                                             std::vector<RegionPair>* pairs) {
   AC_RETURN_IF_ERROR(Verify(graph));
-  return ChunkVerifiedGraph(graph, options, pairs);
+  // Inductor has decomposed its graph as far as it wants it.
+  return Run(graph, options,
+             /*decomposes=*/options.memory_model != MemoryModel::kFused, pairs);
 }
 
 absl::StatusOr<Report> ChunkGraph(Graph& graph, const Options& options) {

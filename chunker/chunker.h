@@ -34,7 +34,8 @@ struct RegionPair {
 absl::StatusOr<Report> ChunkGraph(Graph& graph, const Options& options,
                                   std::vector<RegionPair>* pairs);
 
-// The same for a graph that has been verified, as one from a reader has.
+// The same for a graph from a file: it is not verified again, and its composite
+// ops are spelled out under either memory model.
 absl::StatusOr<Report> ChunkVerifiedGraph(Graph& graph, const Options& options,
                                           std::vector<RegionPair>* pairs);
 

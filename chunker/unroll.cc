@@ -25,6 +25,7 @@ class LoopExpander {
                const NodeMap<Node*>& outer, const Sizes& sizes,
                Builder& builder, Sequencer& sequencer)
       : loop_(loop),
+        result_type_(loop.ResultType()),
         source_(source),
         outer_(outer),
         builder_(builder),
@@ -89,7 +90,7 @@ class LoopExpander {
       merged.push_back(
           builder_.Add({.target = "aten.cat.default",
                         .args = {Argument::ListOf(parts_[i]), result.dim},
-                        .type = (*loop_.ResultType().tuple())[i]}));
+                        .type = (*result_type_.tuple())[i]}));
     }
     return merged;
   }
@@ -99,7 +100,8 @@ class LoopExpander {
     const Merge merge = loop_.results[index].merge;
     std::vector<Node*>& parts = parts_[index];
     if (merge == Merge::kSum || merge == Merge::kProduct)
-      part = builder_.Convert(part, AccumulatorType(part->tensor().dtype));
+      part = builder_.Convert(part,
+                              (*result_type_.tuple())[index].tensor()->dtype);
     if (merge == Merge::kConcat || parts.empty()) {
       parts.push_back(part);
     } else if (merge == Merge::kIndexOfPrevious) {
@@ -123,6 +125,7 @@ class LoopExpander {
   }
 
   const Loop& loop_;
+  Type result_type_;
   const Graph& source_;
   const NodeMap<Node*>& outer_;
   Builder& builder_;

@@ -9,10 +9,9 @@
 
 namespace autochunk {
 
-WorkingCopy::WorkingCopy(const Graph& original, const Context& context)
+WorkingCopy::WorkingCopy(const Graph& original, const Context& context,
+                         bool decomposes)
     : original_(original) {
-  // Inductor has decomposed its graphs as far as it wants them.
-  const bool decomposes = context.model == MemoryModel::kEager;
   auto decompose = [&](Depth depth) {
     std::optional<Decomposition> step =
         Decompose(graph(), depth,

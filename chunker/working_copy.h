@@ -17,7 +17,7 @@ namespace autochunk {
 class WorkingCopy {
  public:
   // Keeps a reference to `original`.
-  WorkingCopy(const Graph& original, const Context& context);
+  WorkingCopy(const Graph& original, const Context& context, bool decomposes);
 
   const Graph& graph() const {
     return editable_ == nullptr ? original_ : *editable_;

@@ -10,6 +10,7 @@
 #include "base/macros.h"
 #include "formats/python_syntax.h"
 #include "formats/type_text.h"
+#include "graph/builder.h"
 #include "graph/device.h"
 #include "graph/kernel_types.h"
 #include "graph/loop.h"
@@ -95,7 +96,16 @@ void FillInDevices(Graph& graph) {
 }
 
 absl::Status FillInType(Node& node) {
-  AC_RETURN_IF_ERROR(InferAndCheck(node));
+  absl::Status status = InferAndCheck(node);
+  // Inference takes any size for an integer, which a quotient is not.
+  if (!status.ok() && std::ranges::any_of(node.inputs(), [](const Node* input) {
+        return input->type().size() != nullptr &&
+               !IsComputable(*input->type().size());
+      })) {
+    node.MakeOpaque();
+    status = InferAndCheck(node);
+  }
+  AC_RETURN_IF_ERROR(status);
   if (!node.type().is_unknown()) return absl::OkStatus();
   node.set_type(Guess(node));
   if (!node.type().is_unknown() && !InferAndCheck(node).ok()) node.set_type({});

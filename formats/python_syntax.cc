@@ -100,6 +100,7 @@ void ReadLocationComment(absl::string_view comment, Location& location) {
 
 Location InnermostFrame(absl::string_view traceback) {
   const std::vector<absl::string_view> lines = absl::StrSplit(traceback, '\n');
+  Location in_torch;
   for (size_t i = lines.size(); i-- > 0;) {
     // File "model.py", line 12, in forward
     absl::string_view frame = absl::StripAsciiWhitespace(lines[i]);
@@ -113,9 +114,11 @@ Location InnermostFrame(absl::string_view traceback) {
       continue;
     if (i + 1 < lines.size())
       location.code = std::string(absl::StripAsciiWhitespace(lines[i + 1]));
-    return std::make_shared<SourceLocation>(std::move(location));
+    Location found = std::make_shared<SourceLocation>(std::move(location));
+    if (!absl::StrContains(found->file, "/torch/nn/")) return found;
+    if (in_torch == nullptr) in_torch = std::move(found);
   }
-  return nullptr;
+  return in_torch;
 }
 
 std::string TagsText(const Tags& tags) {

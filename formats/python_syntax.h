@@ -54,7 +54,8 @@ std::string LocationComment(const Location& location);
 // Sets `location` if the comment is about one, and leaves it otherwise.
 void ReadLocationComment(absl::string_view comment, Location& location);
 
-// The last frame of a Python traceback; null if it has none.
+// The last frame of a Python traceback, if possible not one within torch.nn,
+// which says nothing about whose layer it is. Null if there is none.
 Location InnermostFrame(absl::string_view traceback);
 
 // "pointwise, mutates", and back. Unknown words are ignored.

@@ -191,6 +191,16 @@ Typings BuildTypings() {
     return Type::Tuple(
         {LikeSelf(e), e.Tensor("self")->tensor().With(DType::kBool)});
   });
+  add("operator::neg", "a",
+      [](Emitter& e) -> Type { return e.Size("a") * -1; });
+  add("operator::truediv", "a b", [](Emitter& e) -> Type {
+    return SymInt::Call("IntTrueDiv", {e.Size("a"), e.Size("b")});
+  });
+  add("torch::sym_sum", "terms", [](Emitter& e) -> Type {
+    SymInt sum = 0;
+    for (const SymInt& term : e.Sizes("terms")) sum = sum + term;
+    return sum;
+  });
   add("unfold", "self dimension size step", Unfold);
 
   add("convolution",

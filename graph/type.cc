@@ -59,9 +59,11 @@ std::string ToString(const Shape& shape) {
 }
 
 const TensorType* Type::leading_tensor() const {
-  const std::vector<Type>* elements = tuple();
-  return elements != nullptr && !elements->empty() ? elements->front().tensor()
-                                                   : tensor();
+  if (tuple() == nullptr) return tensor();
+  for (const Type& element : *tuple()) {
+    if (!element.is_unknown()) return element.tensor();
+  }
+  return nullptr;
 }
 
 Type Type::Replace(const Bindings& bindings) const {

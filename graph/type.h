@@ -71,7 +71,7 @@ class Type {
     return std::get_if<std::string>(rep_.get());
   }
 
-  // The tensor itself, or the first element of a tuple of tensors.
+  // The tensor itself, or the first element of a tuple that is not None.
   const TensorType* leading_tensor() const;
 
   Type Replace(const Bindings& bindings) const;

@@ -53,7 +53,7 @@ std::optional<int> IndexedDim(const Node& node, const Argument& slot) {
 Demand DemandOf(const Node& node, const Argument& slot, const Demand& on_result,
                 const Sizes& sizes) {
   if (const std::optional<int> dim = IndexedDim(node, slot)) {
-    return {Self(node).shape[*dim].Evaluate(sizes),
+    return {Self(node).rank() == 0 ? 1 : Self(node).shape[*dim].Evaluate(sizes),
             node.Is("aten._unsafe_masked_index_put_accumulate")};
   }
   if (node.Is("aten.ne") || node.Is("aten.eq")) {
