@@ -15,8 +15,7 @@ Node* EmitChunk(Builder& builder, const Rule& rule, const Node& node,
                                              : signature.CutFor(*dims, axis)));
   });
   const std::optional<Cut> cut = signature.CutFor(signature.result, axis);
-  call.type = cut ? ChunkType(node.type(), *cut, range.size)
-                  : Type(node.tensor().With(node.shape()));
+  call.type = signature.ResultChunk(node.type(), axis, range.size);
   if (!rule.emit) return builder.Add(std::move(call));
   return rule.emit(builder,
                    {node, std::move(call), !cut, range.offset * axis.inner,

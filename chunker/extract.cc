@@ -135,8 +135,7 @@ class Extractor {
       for (const Node* user : result->users()) {
         const bool reads_storage =
             WithoutOverload(user->target()) == "aten.as_strided";
-        if (reads_storage ||
-            (result->type().tensor() == nullptr && !IsTupleElement(*user))) {
+        if (reads_storage || result->type().tensor() == nullptr) {
           return Refusal{"no-rule", user,
                          absl::StrCat(user->target(), " needs `",
                                       result->name(), "` just as it is")};

@@ -25,6 +25,12 @@ constexpr size_t kBetweenPerNode = 4;
 
 using NodeSet = absl::flat_hash_set<const Node*>;
 
+// A gradient that the call was told not to compute.
+bool IsUnusedNone(const Node& node) {
+  return IsTupleElement(node) && node.type().is_unknown() &&
+         node.users().empty();
+}
+
 class Finder {
  public:
   Finder(const Graph& graph, const Context& context)
@@ -194,8 +200,14 @@ class Finder {
       const bool is_own = result_.owner[node] == index;
       for (const Node* input : node->inputs()) {
         const bool is_needed = is_large(input) || IsTupleElement(*node);
-        if (!IsFree(input) || !is_needed || NarrowsAnEffect(input)) continue;
-        if (!result_.is_mask[input]) {
+        if (!IsFree(input) || !is_needed) continue;
+        if (NarrowsAnEffect(input)) {
+          // It stays whole, but may be all that ties a backward to its forward.
+          for (const Node* user : input->users()) {
+            if (IsFree(user) && is_large(user) && !NarrowsAnEffect(user))
+              take(user);
+          }
+        } else if (!result_.is_mask[input]) {
           take(input);
         } else if (!std::exchange(borrowed_[input], true)) {
           stack.push_back(input);
@@ -208,6 +220,7 @@ class Finder {
             result_.is_mask[user] && HasKind(*user, OpKind::kReduction);
         if (IsFree(user) && !borrowed_[user] && (is_own || reduces_mask))
           take(user);
+        if (is_own && IsUnusedNone(*user)) Claim(user, index);
       }
     }
   }

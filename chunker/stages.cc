@@ -160,7 +160,7 @@ class Search {
       if (!cuts->InLoop(node)) continue;
       if (is_exit_[node] && !finished[node]) stage.exits.push_back(node);
       const std::optional<Cut>& cut = cuts->meta(node).value().chunk_dim;
-      if (cut && staging_.large[node] &&
+      if (cut && staging_.large[node] && node->type().tensor() != nullptr &&
           (stage.largest == nullptr ||
            context_.Numel(node) > context_.Numel(stage.largest))) {
         stage.largest = node;

@@ -28,8 +28,9 @@ absl::StatusOr<Indexing> IndexingOf(const Node& node) {
       result.sources.emplace_back(dim);
       continue;
     }
-    if (IsFloat(indices[dim].tensor()->dtype))
-      return Invalid("indices must be integers");
+    if (const DType dtype = indices[dim].tensor()->dtype;
+        dtype != DType::kI64 && dtype != DType::kI32)
+      return Invalid("indices must be i64 or i32, got ", ShortName(dtype));
     AC_ASSIGN_OR_RETURN(broadcast,
                         Broadcast(broadcast, indices[dim].tensor()->shape));
     indexed.push_back(dim);

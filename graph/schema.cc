@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "base/macros.h"
 #include "graph/ops/table.h"
+#include "graph/shapes.h"
 
 namespace autochunk {
 namespace {
@@ -12,9 +13,9 @@ namespace {
 const SchemaTable& Table() {
   static const SchemaTable* const kTable = [] {
     auto* table = new SchemaTable;
-    for (auto* add : {AddCreateSchemas, AddIndexSchemas, AddMatmulSchemas,
-                      AddPointwiseSchemas, AddReduceSchemas, AddScalarSchemas,
-                      AddViewSchemas}) {
+    for (auto* add : {AddBatchedSchemas, AddCreateSchemas, AddIndexSchemas,
+                      AddMatmulSchemas, AddPointwiseSchemas, AddReduceSchemas,
+                      AddScalarSchemas, AddViewSchemas}) {
       add(*table);
     }
     return table;
@@ -82,6 +83,12 @@ bool IsExotic(const Argument& argument, const Parameter& parameter) {
 }
 
 }  // namespace
+
+bool Contains(DTypes set, DType dtype) {
+  if (set == DTypes::kAll) return true;
+  if (dtype == DType::kBool) return set == DTypes::kBits;
+  return set == DTypes::kNumbers || IsFloat(dtype) == (set == DTypes::kFloats);
+}
 
 std::optional<size_t> OpSchema::Position(absl::string_view parameter) const {
   for (size_t i = 0; i < parameters.size(); ++i) {
@@ -153,6 +160,12 @@ absl::StatusOr<Type> InferType(const Node& node) {
       return Invalid(node.arg(i).ToString(), " is not a valid `",
                      parameters[i].name, "`");
     }
+  }
+  if (const DTypes dtypes = node.schema()->dtypes; dtypes != DTypes::kAll) {
+    const DType dtype = HasKind(node, OpKind::kPointwise) ? PromotedType(node)
+                                                          : Self(node).dtype;
+    if (!Contains(dtypes, dtype))
+      return Invalid("it is not defined for ", ShortName(dtype));
   }
   return node.schema()->infer(node);
 }

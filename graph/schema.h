@@ -56,6 +56,17 @@ enum class ResultType : uint8_t {
   kOfDTypeArgument
 };
 
+// The dtypes in which an op is defined.
+enum class DTypes : uint8_t {
+  kAll,
+  kNumbers,  // All but bool.
+  kFloats,
+  kIntegers,
+  kBits,  // Integers and bool.
+};
+
+bool Contains(DTypes set, DType dtype);
+
 struct OpSchema {
   // "aten.max.dim" for one overload; "aten.add" for all that have no schema of
   // their own.
@@ -65,6 +76,8 @@ struct OpSchema {
   // Called only once the arguments are known to be of the right kinds.
   absl::StatusOr<Type> (*infer)(const Node&) = nullptr;
   ResultType result_type = ResultType::kSame;
+  // For the promoted operands of a pointwise op, and else for the first tensor.
+  DTypes dtypes = DTypes::kAll;
 
   std::optional<size_t> Position(absl::string_view parameter) const;
   // The argument in `call` for a parameter, or null if it has none.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <limits>
 #include <optional>
 
@@ -84,6 +85,33 @@ absl::Status ExpectEqual(const SymInt& a, const SymInt& b,
                          absl::string_view what) {
   if (!ProvablyDiffer(a, b)) return absl::OkStatus();
   return Invalid(what, " differ: ", a.ToString(), " and ", b.ToString());
+}
+
+absl::Status ExpectShape(const Shape& actual, const Shape& expected,
+                         absl::string_view what) {
+  if (std::ranges::equal(actual, expected, std::not_fn(ProvablyDiffer)))
+    return absl::OkStatus();
+  return Invalid(what, " has shape ", ToString(actual), ", expected ",
+                 ToString(expected));
+}
+
+absl::Status ExpectOneDType(const Node& node,
+                            std::initializer_list<absl::string_view> names) {
+  const TensorType* first = nullptr;
+  for (const absl::string_view name : names) {
+    const TensorType* tensor = node.arg(name).tensor();
+    if (first == nullptr) first = tensor;
+    if (tensor != nullptr && tensor->dtype != first->dtype)
+      return Invalid("`", name, "` is ", ShortName(tensor->dtype),
+                     ", expected ", ShortName(first->dtype));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ExpectAtLeast(const SymInt& size, int64_t least,
+                           absl::string_view what) {
+  if (!size.is_constant() || size.value() >= least) return absl::OkStatus();
+  return Invalid(what, " must be at least ", least, ", got ", size.value());
 }
 
 absl::Status ExpectBroadcastsTo(const Shape& from, const Shape& to) {

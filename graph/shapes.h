@@ -4,6 +4,7 @@
 #define AUTOCHUNK_GRAPH_SHAPES_H_
 
 #include <cstdint>
+#include <initializer_list>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -29,6 +30,17 @@ absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b);
 // Fails if the two sizes cannot be equal.
 absl::Status ExpectEqual(const SymInt& a, const SymInt& b,
                          absl::string_view what);
+
+absl::Status ExpectShape(const Shape& actual, const Shape& expected,
+                         absl::string_view what);
+
+// Fails unless those of the arguments `names` that are tensors agree in dtype.
+absl::Status ExpectOneDType(const Node& node,
+                            std::initializer_list<absl::string_view> names);
+
+// Fails if the size is known to be below `least`.
+absl::Status ExpectAtLeast(const SymInt& size, int64_t least,
+                           absl::string_view what);
 
 // Fails unless `from` broadcasts to exactly `to`.
 absl::Status ExpectBroadcastsTo(const Shape& from, const Shape& to);

@@ -239,6 +239,8 @@ std::optional<std::vector<int64_t>> Evaluate(const Shape& shape,
 std::optional<Layout> ViewLayout(const Node& node, const Layout& base,
                                  const Sizes& sizes) {
   if (node.type().tuple() != nullptr) return base;
+  if (node.Is("aten.contiguous"))
+    return base.is_contiguous() ? std::optional(base) : std::nullopt;
   if (node.Is("aten.slice")) return SliceLayout(node, base, sizes);
   if (node.Is("aten.select")) return SelectLayout(node, base, sizes);
   if (IsTupleElement(node)) return PieceLayout(node, base, sizes);

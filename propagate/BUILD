@@ -6,7 +6,10 @@ cc_library(
     ),
     hdrs = glob(["*.h"]),
     linkstatic = True,
-    visibility = ["//chunker:__pkg__"],
+    visibility = [
+        "//chunker:__pkg__",
+        "//opcheck:__pkg__",
+    ],
     deps = [
         "//graph",
         "//rules",

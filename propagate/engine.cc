@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "graph/views.h"
 
 namespace autochunk {
 namespace {
@@ -140,16 +141,17 @@ Refusal Propagation::WhyNot(const Node* node) const {
     }
     node = operand;
   }
+  const Node* op = IsTupleElement(*node) ? node->inputs()[0] : node;
   if (!(*signatures_)[node])
-    return {"no-rule", node,
-            absl::StrCat("there is no rule for this call of ", node->target())};
+    return {"no-rule", op,
+            absl::StrCat("there is no rule for this call of ", op->target())};
   if (!rejected_[node])
     return {"conflicting-cuts", node,
             absl::StrCat("the cut does not reach `", node->name(), "`")};
   const auto& [cut, source] = *rejected_[node];
   return {
-      "needs-whole-axis", node,
-      absl::StrCat(node->target(), " needs all of dim ", cut.dim, " at once")};
+      "needs-whole-axis", op,
+      absl::StrCat(op->target(), " needs all of dim ", cut.dim, " at once")};
 }
 
 }  // namespace autochunk

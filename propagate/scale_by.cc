@@ -42,8 +42,9 @@ bool IsLinearIn(const Node& node, const RuleRegistry& rules,
       rule->linearity, [&](const std::vector<size_t>& positions) {
         size_t covered = 0;
         auto carries = [&](const Argument& operand) {
+          // None is a bias that was left out.
           if (operand.node() == nullptr || !is_scaled(operand))
-            return IsZero(operand);
+            return operand.is_none() || IsZero(operand);
           ++covered;
           return true;
         };

@@ -5,19 +5,44 @@
 
 #include "graph/ops/table.h"
 #include "graph/schema.h"
+#include "graph/views.h"
 #include "rules/families.h"
 
 namespace autochunk {
 namespace {
 
-// A tensor, or a tuple of tensors of one rank.
+// A tensor, or a tuple of tensors and Nones.
 bool HasDims(const Type& type) {
-  const TensorType* first = type.leading_tensor();
-  if (first == nullptr || type.tuple() == nullptr) return first != nullptr;
-  return std::ranges::all_of(*type.tuple(), [&](const Type& element) {
-    return element.tensor() != nullptr &&
-           element.tensor()->rank() == first->rank();
-  });
+  if (type.leading_tensor() == nullptr) return false;
+  return type.tuple() == nullptr ||
+         std::ranges::all_of(*type.tuple(), [](const Type& element) {
+           return element.tensor() != nullptr || element.is_unknown();
+         });
+}
+
+// See Signature::elements.
+std::optional<Signature> ForTuple(Signature signature,
+                                  const std::vector<Type>& types) {
+  if (signature.elements.empty())
+    signature.elements.assign(types.size(), signature.result);
+  if (signature.elements.size() != types.size()) return std::nullopt;
+  for (size_t i = 0; i < types.size(); ++i) {
+    const TensorType* type = types[i].tensor();
+    if (type != nullptr && type->shape.size() != signature.elements[i].size())
+      return std::nullopt;
+  }
+  signature.result.clear();
+  for (int axis = 0; axis < std::ssize(signature.axes); ++axis)
+    signature.result.push_back({axis});
+  return signature;
+}
+
+Signature ForElement(const Node& node, Signature tuple) {
+  const int64_t count = std::ssize(tuple.elements);
+  return {
+      std::move(tuple.axes),
+      {{&node.arg("self"), std::move(tuple.result)}},
+      std::move(tuple.elements[(node.arg("index").integer() + count) % count])};
 }
 
 bool IsFullyTyped(const Node& node) {
@@ -75,7 +100,15 @@ const Rule* RuleRegistry::Find(const Node& node) const {
 
 std::optional<Signature> RuleRegistry::SignatureOf(const Node& node) const {
   const Rule* rule = Find(node);
-  return rule == nullptr ? std::nullopt : rule->signature(node);
+  if (rule == nullptr) return std::nullopt;
+  if (IsTupleElement(node)) {
+    std::optional<Signature> tuple = SignatureOf(*node.inputs()[0]);
+    if (!tuple) return std::nullopt;
+    return ForElement(node, *std::move(tuple));
+  }
+  std::optional<Signature> signature = rule->signature(node);
+  if (!signature || node.type().tuple() == nullptr) return signature;
+  return ForTuple(*std::move(signature), *node.type().tuple());
 }
 
 std::map<std::string, const Rule*> RuleRegistry::All() const {

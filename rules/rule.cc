@@ -1,67 +1,34 @@
 #include "rules/rule.h"
 
-#include <map>
 #include <utility>
 
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "graph/schema.h"
 #include "graph/shapes.h"
 
 namespace autochunk {
 namespace {
 
-std::vector<const Argument*> TensorSlots(const Node& node) {
+using internal::TensorSlots;
+
+bool MayBeContiguous(const TensorType& type) {
+  if (!type.strides) return true;
+  SymInt expected = 1;
+  for (int dim = type.rank() - 1; dim >= 0; --dim) {
+    if (type.shape[dim] != 1 && (*type.strides)[dim] != expected) return false;
+    expected = expected * type.shape[dim];
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<const Argument*> internal::TensorSlots(const Node& node) {
   std::vector<const Argument*> slots;
   node.ForEachSlot([&](const Argument& slot) {
     if (slot.node()->type().leading_tensor() != nullptr) slots.push_back(&slot);
   });
   return slots;
 }
-
-std::optional<Signature> FromNotation(const Node& node,
-                                      const std::vector<std::string>& operands,
-                                      const std::string& result) {
-  const std::vector<const Argument*> slots = TensorSlots(node);
-  if (slots.size() != operands.size()) return std::nullopt;
-  Signature signature;
-  std::map<char, int> axes;
-  auto bind = [&](const std::string& letters,
-                  const Shape& shape) -> std::optional<DimMap> {
-    if (letters.size() != shape.size()) return std::nullopt;
-    DimMap dims(shape.size());
-    for (size_t dim = 0; dim < shape.size(); ++dim) {
-      const char letter = letters[dim];
-      if (letter == '_' || shape[dim] == 1) continue;
-      if (!axes.contains(letter)) {
-        const bool is_kept = result.find(letter) != std::string::npos;
-        axes[letter] = signature.AddAxis(
-            {shape[dim], is_kept ? Merge::kConcat : Merge::kSum});
-      }
-      Axis& axis = signature.axes[axes[letter]];
-      // A diagonal, or a size that does not fit the notation, cannot be cut.
-      if (letters.find(letter) != dim || ProvablyDiffer(axis.size, shape[dim]))
-        axis.merge.reset();
-      dims[dim] = {axes[letter]};
-    }
-    return dims;
-  };
-  for (size_t i = 0; i < slots.size(); ++i) {
-    std::optional<DimMap> dims = bind(operands[i], slots[i]->node()->shape());
-    if (!dims) return std::nullopt;
-    signature.operands.push_back({slots[i], *std::move(dims)});
-  }
-  const size_t shared = signature.axes.size();
-  std::optional<DimMap> dims = bind(result, node.shape());
-  if (!dims) return std::nullopt;
-  signature.result = *std::move(dims);
-  // No operand would tell the op how much of such a dim to make.
-  for (size_t i = shared; i < signature.axes.size(); ++i)
-    signature.axes[i].merge.reset();
-  return signature;
-}
-
-}  // namespace
 
 Argument& Chunk::arg(absl::string_view name) {
   const size_t position = whole.schema()->Position(name).value();
@@ -70,15 +37,6 @@ Argument& Chunk::arg(absl::string_view name) {
     if (key == name) return value;
   }
   return call.kwargs.emplace_back(name, whole.arg(name)).second;
-}
-
-SignatureRule Axes(absl::string_view notation) {
-  const std::pair<std::string, std::string> sides =
-      absl::StrSplit(absl::StrReplaceAll(notation, {{" ", ""}}), "->");
-  const std::vector<std::string> operands = absl::StrSplit(sides.first, ',');
-  return [operands, result = sides.second](const Node& node) {
-    return FromNotation(node, operands, result);
-  };
 }
 
 SignatureRule Pointwise() {
@@ -147,6 +105,21 @@ Node* internal::EmitWithSelfOnce(Builder& builder, Chunk chunk) {
         builder.Where(builder.Call("aten.eq.Scalar", {offset, 0}), self,
                       builder.Full(self->tensor().With(Shape()), 0));
   }
+  return builder.Add(std::move(chunk.call));
+}
+
+Node* internal::EmitOnContiguous(Builder& builder, Chunk chunk) {
+  const std::vector<const Argument*> originals = TensorSlots(chunk.whole);
+  size_t next = 0;
+  auto keep = [&](const Argument& slot) -> Argument {
+    if (slot.tensor() == nullptr ||
+        !MayBeContiguous(*originals[next++]->tensor()))
+      return slot;
+    return builder.Call("aten.contiguous.default", {slot});
+  };
+  for (Argument& argument : chunk.call.args) argument = argument.MapSlots(keep);
+  for (auto& [name, argument] : chunk.call.kwargs)
+    argument = argument.MapSlots(keep);
   return builder.Add(std::move(chunk.call));
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "graph/builder.h"
 #include "rules/signature.h"
@@ -54,14 +55,22 @@ struct Rule {
 };
 
 // A signature from einsum's notation: "mk,kn->mn", with one group for each
-// tensor argument. A letter that the result lacks is summed over; "_" is a dim
-// that is needed whole. A dim of size 1 is broadcast.
+// tensor argument and each result. A letter that a result lacks is summed over,
+// unless a suffix such as ", k: max" names another merge. "_" is a dim that is
+// needed whole, "..." any leading dims, and a dim of size 1 is broadcast. Of
+// several notations, separated by ";", the first that fits a call is used.
+absl::StatusOr<SignatureRule> ParseAxes(absl::string_view notation);
+
+// The same for a notation that is known to be valid.
 SignatureRule Axes(absl::string_view notation);
 
 // All tensor arguments broadcast to the result.
 SignatureRule Pointwise();
 
 namespace internal {
+
+// The arguments that are tensors or tuples, in order.
+std::vector<const Argument*> TensorSlots(const Node& node);
 
 // The signature of an op whose operands line up with its result, from the
 // right, on every dim but those marked in `whole`. A dim on which an operand
@@ -81,6 +90,9 @@ DimMap BroadcastDims(const Argument& operand, const DimMap& dims);
 // For an op that adds to `self`, which only the first partial sum may include:
 // c + [a1 a2] @ [b1; b2] = (c + a1 @ b1) + (0 + a2 @ b2).
 Node* EmitWithSelfOnce(Builder& builder, Chunk chunk);
+
+// For a kernel that may count on its operands being contiguous where they were.
+Node* EmitOnContiguous(Builder& builder, Chunk chunk);
 
 // For an op whose argument `size` is the shape of its result.
 Node* EmitWithChunkShape(Builder& builder, Chunk chunk);

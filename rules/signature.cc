@@ -67,13 +67,32 @@ std::optional<Cut> Signature::CutFor(const DimMap& dims,
   return std::nullopt;
 }
 
+Type Signature::ResultChunk(const Type& whole, const AxisCut& axis,
+                            const SymInt& size) const {
+  auto chunk = [&](const Type& type, const DimMap& dims) -> Type {
+    if (type.tensor() == nullptr) return type;
+    const std::optional<Cut> cut = CutFor(dims, axis);
+    return cut ? ChunkType(type, *cut, size)
+               : type.tensor()->With(type.tensor()->shape);
+  };
+  if (whole.tuple() == nullptr) return chunk(whole, result);
+  std::vector<Type> types;
+  for (size_t i = 0; i < elements.size(); ++i)
+    types.push_back(chunk((*whole.tuple())[i], elements[i]));
+  return Type::Tuple(std::move(types));
+}
+
 std::string Signature::ToString() const {
   std::string text;
   for (const Operand& operand : operands) {
     absl::StrAppend(&text, &operand == operands.data() ? "" : ",",
                     Letters(operand.dims));
   }
-  absl::StrAppend(&text, "->", Letters(result));
+  text += "->";
+  if (elements.empty()) text += Letters(result);
+  for (const DimMap& element : elements)
+    absl::StrAppend(&text, &element == elements.data() ? "" : ",",
+                    Letters(element));
   for (int i = 0; i < std::ssize(axes); ++i) {
     const std::optional<Merge> merge = axes[i].merge;
     if (merge == Merge::kConcat) continue;
@@ -84,11 +103,6 @@ std::string Signature::ToString() const {
 }
 
 Type ChunkType(const Type& whole, const Cut& cut, const SymInt& size) {
-  if (whole.tuple() != nullptr) {
-    std::vector<Type> elements = *whole.tuple();
-    for (Type& element : elements) element = ChunkType(element, cut, size);
-    return Type::Tuple(std::move(elements));
-  }
   Shape shape = whole.tensor()->shape;
   shape[cut.dim] = cut.outer * size * cut.inner;
   return whole.tensor()->With(std::move(shape));

@@ -33,7 +33,8 @@ using AxisCut = Cut;
 
 struct Axis {
   SymInt size;
-  // How the result follows from its chunks; none if the op needs all at once.
+  // How a result that lacks the axis follows from its chunks; none if the op
+  // needs all at once.
   std::optional<Merge> merge = Merge::kConcat;
   // The op sees positions along it, so a chunk must be one range of them.
   bool is_positional = false;
@@ -63,15 +64,24 @@ struct Signature {
   // The cut that `axis` makes in a tensor; none if the tensor lacks the axis.
   std::optional<Cut> CutFor(const DimMap& dims, const AxisCut& axis) const;
 
+  // The type of one chunk of `size` of the result, whose type is `whole`.
+  Type ResultChunk(const Type& whole, const AxisCut& axis,
+                   const SymInt& size) const;
+
   // "ab,bc->ac, b: sum"
   std::string ToString() const;
 
   std::vector<Axis> axes;
   std::vector<Operand> operands;
-  DimMap result;  // For a tuple, of each element.
+  // The elements of a tuple may each meet an axis in a different way, so the
+  // tuple itself counts as having one dim for each axis, and `t[i]` maps those
+  // to `elements[i]`. A rule sets `elements`, or `result` if they are all
+  // alike; RuleRegistry::SignatureOf fills in the other.
+  DimMap result;
+  std::vector<DimMap> elements;
 };
 
-// The type of a chunk of `size` along `cut`.
+// The type of a tensor's chunk of `size` along `cut`.
 Type ChunkType(const Type& whole, const Cut& cut, const SymInt& size);
 
 }  // namespace autochunk

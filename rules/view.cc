@@ -104,17 +104,11 @@ std::optional<Signature> Select(const Node& node) {
   return FromSources(node, sources);
 }
 
-std::optional<Signature> Element(const Node& node) {
-  if (!IsTupleElement(node)) return std::nullopt;
-  return internal::Aligned(node, std::vector<bool>(node.shape().size()),
-                           /*broadcasts=*/false);
-}
-
 }  // namespace
 
 void AddViewRules(RuleRegistry& rules) {
   const Linearity linear = {{0}};
-  AddAll(rules, "alias detach", {Pointwise(), linear});
+  AddAll(rules, "alias contiguous detach", {Pointwise(), linear});
   AddAll(rules, "_unsafe_view reshape view.default",
          {Reshape, linear, EmitReshape});
   AddAll(rules, "permute t transpose unsqueeze", {Rearrange, linear});
@@ -124,7 +118,9 @@ void AddViewRules(RuleRegistry& rules) {
   rules.Add("aten.squeeze", {Rearrange, linear, EmitReshape});
   rules.Add("aten.expand", {Pointwise(), linear, internal::EmitWithChunkShape});
   rules.Add("aten.select", {Select, linear});
-  rules.Add("operator.getitem", {Element, linear});
+  // An element of a tuple takes its signature from the op that made the tuple.
+  rules.Add("operator.getitem",
+            {[](const Node&) { return std::nullopt; }, linear});
 }
 
 }  // namespace autochunk

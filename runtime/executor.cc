@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <set>
 #include <string>
 #include <utility>
@@ -17,7 +18,8 @@
 namespace autochunk {
 namespace {
 
-absl::Status CheckNode(const Node& node, const Sizes& sizes) {
+absl::Status CheckNode(const Node& node, const Sizes& sizes,
+                       const KernelTable& kernels) {
   if (node.op() == Op::kOutput) return absl::OkStatus();
   if (node.op() == Op::kGetAttr) {
     if (node.graph().FindSubgraph(node.target()) != nullptr)
@@ -32,7 +34,7 @@ absl::Status CheckNode(const Node& node, const Sizes& sizes) {
   }
   if (IsLoop(node)) {
     AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(node));
-    return CheckExecutable(*loop.body, loop.SizesOfChunk(sizes, 0, 1));
+    return CheckExecutable(*loop.body, loop.SizesOfChunk(sizes, 0, 1), kernels);
   }
   const TensorType* tensor = node.type().leading_tensor();
   if (node.op() == Op::kPlaceholder) {
@@ -42,28 +44,34 @@ absl::Status CheckNode(const Node& node, const Sizes& sizes) {
     return absl::UnimplementedError(absl::StrCat(
         "the executor takes no input of type ", node.type().Brief()));
   }
-  const bool has_kernel = HasKind(node, OpKind::kView) ||
-                          KernelTable::BuiltIn().Find(node) != nullptr;
-  if (has_kernel && tensor != nullptr &&
-      !InferType(node).value_or(Type()).is_unknown())
-    return absl::OkStatus();
+  const bool is_none = IsTupleElement(node) && node.type().is_unknown() &&
+                       node.inputs()[0]->type().tuple() != nullptr;
+  const bool has_kernel =
+      HasKind(node, OpKind::kView) || kernels.Find(node) != nullptr;
+  // Without a schema, the declared type is all there is.
+  const bool is_typed = tensor != nullptr &&
+                        (node.schema() == nullptr
+                             ? IsArithmetic(tensor->dtype)
+                             : !InferType(node).value_or(Type()).is_unknown());
+  if (is_none || (has_kernel && is_typed)) return absl::OkStatus();
   return absl::UnimplementedError(
       absl::StrCat("the executor cannot run this call of ", node.target()));
 }
 
-// Where a product goes, in the place of a tensor of its own.
-struct Destination {
-  Tensor tensor;
-  bool adds;
+// What the frames of one run share.
+struct Machine {
+  Allocator& allocator;
+  const KernelTable& kernels;
+  uint64_t random_state = 0;
 };
 
 // One run of a graph, with numbers put for its symbols.
 class Frame {
  public:
-  Frame(const Graph& graph, const Sizes& sizes, Allocator& allocator)
+  Frame(const Graph& graph, const Sizes& sizes, Machine& machine)
       : graph_(graph.Clone(sizes)),
         sizes_(sizes),
-        allocator_(allocator),
+        machine_(machine),
         values_(graph_),
         destinations_(graph_) {}
 
@@ -90,9 +98,10 @@ class Frame {
     }
     std::vector<Tensor> outputs;
     for (const Argument& result : graph_.results()) {
-      if (result.node() != nullptr)
-        outputs.insert(outputs.end(), values_[result.node()].begin(),
-                       values_[result.node()].end());
+      if (result.node() == nullptr) continue;
+      std::ranges::copy_if(
+          values_[result.node()], std::back_inserter(outputs),
+          [](const Tensor& tensor) { return tensor.storage != nullptr; });
     }
     return outputs;
   }
@@ -119,8 +128,8 @@ class Frame {
     std::optional<std::vector<int64_t>> shape = Evaluate(type.shape, {});
     if (!shape)
       return Invalid("the shape ", ToString(type.shape), " has no value");
-    return allocator_.Allocate(type.dtype,
-                               Layout::Contiguous(*std::move(shape)));
+    return machine_.allocator.Allocate(type.dtype,
+                                       Layout::Contiguous(*std::move(shape)));
   }
 
   absl::Status Compute(const Node& node) {
@@ -136,11 +145,13 @@ class Frame {
     for (const Type& type : node.type().tuple() != nullptr
                                 ? *node.type().tuple()
                                 : std::vector{node.type()}) {
-      AC_ASSIGN_OR_RETURN(results.emplace_back(), Allocate(*type.tensor()));
+      Tensor& result = results.emplace_back();
+      if (type.tensor() == nullptr) continue;
+      AC_ASSIGN_OR_RETURN(result, Allocate(*type.tensor()));
     }
-    return IsLoop(node)
-               ? RunLoop(node)
-               : (*KernelTable::BuiltIn().Find(node))({node, values_, results});
+    if (IsLoop(node)) return RunLoop(node);
+    return (*machine_.kernels.Find(node))(
+        {node, values_, results, &machine_.random_state});
   }
 
   absl::Status View(const Node& node) {
@@ -173,8 +184,7 @@ class Frame {
         for (const Tensor& input : values_[loop.inputs[i]])
           inputs.push_back(dim ? chunk(input, *dim) : input);
       }
-      Frame body(*loop.body, loop.SizesOfChunk(sizes_, offset, size),
-                 allocator_);
+      Frame body(*loop.body, loop.SizesOfChunk(sizes_, offset, size), machine_);
       Value targets = values_[&node];
       const Arguments declared = body.graph_.results();
       for (size_t i = 0; i < targets.size(); ++i) {
@@ -226,14 +236,15 @@ class Frame {
 
   Graph graph_;
   Sizes sizes_;
-  Allocator& allocator_;
+  Machine& machine_;
   NodeMap<Value> values_;
   NodeMap<std::optional<Destination>> destinations_;
 };
 
 }  // namespace
 
-absl::Status CheckExecutable(const Graph& graph, const Sizes& sizes) {
+absl::Status CheckExecutable(const Graph& graph, const Sizes& sizes,
+                             const KernelTable& kernels) {
   std::set<std::string> symbols;
   for (const Node* node : graph.nodes()) node->type().CollectSymbols(symbols);
   std::erase_if(symbols,
@@ -242,8 +253,8 @@ absl::Status CheckExecutable(const Graph& graph, const Sizes& sizes) {
     return Invalid("running the graph needs a value for each size: ",
                    absl::StrJoin(symbols, ", "));
   for (const Node* node : graph.nodes()) {
-    AC_RETURN_IF_ERROR(
-        Within(absl::StrCat("`", node->name(), "`"), CheckNode(*node, sizes)));
+    AC_RETURN_IF_ERROR(Within(absl::StrCat("`", node->name(), "`"),
+                              CheckNode(*node, sizes, kernels)));
   }
   return absl::OkStatus();
 }
@@ -251,9 +262,47 @@ absl::Status CheckExecutable(const Graph& graph, const Sizes& sizes) {
 absl::StatusOr<std::vector<Tensor>> Execute(const Graph& graph,
                                             const Sizes& sizes,
                                             const std::vector<Tensor>& inputs,
-                                            Allocator& allocator) {
-  AC_RETURN_IF_ERROR(CheckExecutable(graph, sizes));
-  return Frame(graph, sizes, allocator).Run(inputs);
+                                            Allocator& allocator,
+                                            const KernelTable& kernels) {
+  AC_RETURN_IF_ERROR(CheckExecutable(graph, sizes, kernels));
+  Machine machine{allocator, kernels};
+  return Frame(graph, sizes, machine).Run(inputs);
+}
+
+absl::Status ExecuteInto(const Graph& graph, const Sizes& sizes,
+                         const std::vector<Tensor>& inputs,
+                         const std::vector<Destination>& destinations,
+                         Allocator& allocator, const KernelTable& kernels) {
+  AC_RETURN_IF_ERROR(CheckExecutable(graph, sizes, kernels));
+  Machine machine{allocator, kernels};
+  Frame frame(graph, sizes, machine);
+  auto fits = [](const Destination& destination, DType dtype,
+                 const auto& shape) {
+    return destination.tensor.dtype == dtype &&
+           destination.tensor.shape() == shape;
+  };
+  const Arguments declared = graph.results();
+  const Node* only = declared.size() == 1 ? declared[0].node() : nullptr;
+  if (only != nullptr && (only->Is("aten.mm") || only->Is("aten.bmm")) &&
+      only->users().size() == 1 && destinations.size() == 1 &&
+      fits(destinations[0], only->tensor().dtype,
+           Evaluate(only->shape(), sizes))) {
+    frame.SetDestination(*only, destinations[0]);
+    return frame.Run(inputs).status();
+  }
+  AC_ASSIGN_OR_RETURN(const std::vector<Tensor> results, frame.Run(inputs));
+  if (results.size() != destinations.size())
+    return Invalid("expected ", results.size(), " destinations");
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!fits(destinations[i], results[i].dtype, results[i].shape()))
+      return Invalid("result ", i, " does not fit its destination");
+    if (destinations[i].adds) {
+      MergeInto(destinations[i].tensor, results[i], Merge::kSum);
+    } else {
+      CopyInto(destinations[i].tensor, results[i]);
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace autochunk

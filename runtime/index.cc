@@ -1,11 +1,13 @@
 // Kernels that move elements: lookups, scatters, joins and padding.
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/strip.h"
 #include "base/macros.h"
 #include "graph/indexing.h"
 #include "graph/shapes.h"
@@ -60,9 +62,16 @@ struct Lookup {
   }
 };
 
-// As gather and scatter index.
-Lookup ByElement(const Call& call, const Tensor& self) {
-  const Tensor index = call.operand("index");
+Tensor AtLeastVector(const Tensor& tensor) {
+  return tensor.layout.rank() > 0
+             ? tensor
+             : tensor.View({{1}, {0}, tensor.layout.offset});
+}
+
+// As gather and scatter index. Requires an index that has elements.
+Lookup ByElement(const Call& call, Tensor self) {
+  self = AtLeastVector(self);
+  const Tensor index = AtLeastVector(call.operand("index"));
   const int dim = DimOf(call.node, self.layout.rank());
   Lookup lookup{self,
                 {index.shape(), self.layout.strides, self.layout.offset},
@@ -120,9 +129,12 @@ absl::Status Read(const Lookup& lookup, const Tensor& result) {
 }
 
 // The lookup is in the result, which starts as a copy of `self`.
-absl::Status Write(const Call& call, const Lookup& lookup, const Tensor& source,
-                   bool adds) {
+absl::Status Write(const Call& call, const Lookup& lookup, bool adds) {
   const Tensor& result = call.result();
+  // It may have leading dims of size 1 beyond those of its place.
+  Tensor source = call.operand("values");
+  while (source.layout.rank() > lookup.base.rank())
+    source.layout = source.layout.Without(0);
   CopyInto(result, call.operand("self"));
   return WithExactType(result.dtype, [&]<typename T>(T) {
     return lookup.ForEach(source.layout, [&](int64_t to, int64_t from) {
@@ -131,19 +143,63 @@ absl::Status Write(const Call& call, const Lookup& lookup, const Tensor& source,
   });
 }
 
-absl::Status Scatter(const Call& call) {
+// Starts the result as a copy of `self`, and calls `visit(to, element)` for
+// each element that is scattered to it.
+template <typename T>
+absl::Status ForEachScattered(const Call& call,
+                              absl::FunctionRef<void(int64_t, T)> visit) {
+  CopyInto(call.result(), call.operand("self"));
+  if (call.operand("index").layout.numel() == 0) return absl::OkStatus();
   const Lookup lookup = ByElement(call, call.result());
   Tensor source = call.operand("src");
   if (source.layout.rank() > 0) source.layout.shape = lookup.base.shape;
-  return Write(call, lookup, source, call.node.Is("aten.scatter_add"));
+  return lookup.ForEach(source.layout, [&](int64_t to, int64_t from) {
+    visit(to, source.At<T>(from));
+  });
+}
+
+absl::Status Scatter(const Call& call) {
+  const Tensor& result = call.result();
+  const bool adds = call.node.Is("aten.scatter_add");
+  return WithExactType(result.dtype, [&]<typename T>(T) {
+    return ForEachScattered<T>(call, [&](int64_t to, T value) {
+      result.Set(to, adds ? result.At<T>(to) + value : value);
+    });
+  });
+}
+
+template <typename T>
+absl::Status ScatterReduce(const Call& call) {
+  const Tensor& result = call.result();
+  const absl::string_view how =
+      absl::StripPrefix(call.node.arg("reduce").text(), "a");
+  auto combine = [&](T a, T b) {
+    if (how == "prod") return a * b;
+    if (how != "max" && how != "min") return a + b;
+    return std::isnan(a) || (how == "max" ? a > b : a < b) ? a : b;
+  };
+  std::vector<int64_t> counts(result.layout.numel(),
+                              call.node.arg("include_self").integer());
+  AC_RETURN_IF_ERROR(ForEachScattered<T>(call, [&](int64_t to, T value) {
+    result.Set(to,
+               counts[to]++ == 0 ? value : combine(result.At<T>(to), value));
+  }));
+  for (int64_t i = 0; how == "mean" && i < std::ssize(counts); ++i) {
+    const double mean = result.At<double>(i) /
+                        static_cast<double>(std::max<int64_t>(counts[i], 1));
+    result.Set(i, IsFloat(result.dtype) ? mean : std::floor(mean));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Cat(const Call& call) {
   const Tensor& result = call.result();
+  if (result.layout.numel() == 0) return absl::OkStatus();
   const int dim = DimOf(call.node, result.layout.rank());
   int64_t start = 0;
   for (const Argument& item : call.node.arg("tensors").items()) {
     const Tensor part = call.operand(item);
+    if (part.layout.numel() == 0) continue;
     CopyInto(result.View(result.layout.Narrowed(dim, start, part.shape()[dim])),
              part);
     start += part.shape()[dim];
@@ -207,6 +263,7 @@ absl::Status Repeat(const Call& call) {
 
 void AddIndexKernels(KernelTable& table) {
   table.Add("gather", [](const Call& call) {
+    if (call.result().layout.numel() == 0) return absl::OkStatus();
     return Read(ByElement(call, call.operand("self")), call.result());
   });
   table.Add("_unsafe_index index", [](const Call& call) {
@@ -218,21 +275,25 @@ void AddIndexKernels(KernelTable& table) {
                 call.result());
   });
   table.Add("index_select", [](const Call& call) {
-    const Tensor& result = call.result();
-    return Read(
-        ByRow(call.operand("self"), DimOf(call.node, result.layout.rank()),
-              call.operand("index"), result.shape()),
-        result);
+    const Tensor result = AtLeastVector(call.result());
+    return Read(ByRow(AtLeastVector(call.operand("self")),
+                      DimOf(call.node, result.layout.rank()),
+                      AtLeastVector(call.operand("index")), result.shape()),
+                result);
   });
   table.Add("scatter.src scatter.value scatter_add", Scatter);
+  table.Add("scatter_reduce", [](const Call& call) {
+    return WithExactType(call.result().dtype,
+                         [&]<typename T>(T) { return ScatterReduce<T>(call); });
+  });
   table.Add("_unsafe_index_put index_put", [](const Call& call) {
-    return Write(call, ByIndices(call, call.result()), call.operand("values"),
+    return Write(call, ByIndices(call, call.result()),
                  call.node.arg("accumulate").boolean());
   });
   table.Add("_unsafe_masked_index_put_accumulate", [](const Call& call) {
     Lookup lookup = ByIndices(call, call.result());
     lookup.mask = call.operand("mask");
-    return Write(call, lookup, call.operand("values"), /*adds=*/true);
+    return Write(call, lookup, /*adds=*/true);
   });
   table.Add("select_scatter slice_scatter", [](const Call& call) {
     CopyInto(call.result(), call.operand("self"));

@@ -1,6 +1,7 @@
 #include "runtime/iterate.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -31,7 +32,10 @@ void ParallelFor(int64_t count, int64_t cost,
       ThreadCount(),
       count / CeilDiv(kLeastCostPerThread, std::max<int64_t>(cost, 1)));
   if (parts < 2) return work(0, count);
+  static const pid_t kOwner = getpid();
   static auto* const kPool = new Eigen::ThreadPool(ThreadCount() - 1);
+  // A forked child has the pool, but not its threads.
+  if (getpid() != kOwner) return work(0, count);
   Eigen::Barrier done(parts - 1);
   for (int64_t part = 1; part < parts; ++part) {
     kPool->Schedule([&, part] {

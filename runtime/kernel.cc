@@ -23,8 +23,10 @@ Tensor Call::operand(const Argument& argument) const {
 const KernelTable& KernelTable::BuiltIn() {
   static const KernelTable* const kTable = [] {
     auto* table = new KernelTable;
-    for (auto* add : {AddCreateKernels, AddIndexKernels, AddMatmulKernels,
-                      AddPointwiseKernels, AddReduceKernels})
+    for (auto* add :
+         {AddConvolutionKernels, AddCreateKernels, AddIndexKernels,
+          AddMatmulKernels, AddNormalizeKernels, AddPointwiseKernels,
+          AddReduceKernels, AddResampleKernels, AddSpecialKernels})
       add(*table);
     return table;
   }();
@@ -37,9 +39,11 @@ void KernelTable::Add(absl::string_view names, const Kernel& kernel) {
 }
 
 const Kernel* KernelTable::Find(const Node& node) const {
-  const auto found = node.schema() == nullptr
-                         ? kernels_.end()
-                         : kernels_.find(node.schema()->name);
+  // A call that does not fit its op's schema is not one that the kernel knows.
+  if (node.schema() == nullptr && FindSchema(node.target()) != nullptr)
+    return nullptr;
+  const auto found = kernels_.find(
+      node.schema() == nullptr ? node.target() : node.schema()->name);
   return found == kernels_.end() ? nullptr : &found->second;
 }
 

@@ -22,7 +22,9 @@ using Value = std::vector<Tensor>;
 struct Call {
   const Node& node;
   const NodeMap<Value>& values;
-  const Value& results;  // Allocated and contiguous.
+  const Value& results;  // Allocated and contiguous; no storage for a None.
+  // Advances with each number that the run draws.
+  uint64_t* random_state = nullptr;
 
   // The tensor that an argument is, or a 0-d one with its number.
   Tensor operand(const Argument& argument) const;
@@ -40,17 +42,28 @@ class KernelTable {
 
   // Names are as for SchemaTable::Add.
   void Add(absl::string_view names, const Kernel& kernel);
+  // By its schema's name or, for an op that has none, by the node's target.
   const Kernel* Find(const Node& node) const;
 
  private:
   absl::flat_hash_map<std::string, Kernel> kernels_;
 };
 
+void AddConvolutionKernels(KernelTable& table);
 void AddCreateKernels(KernelTable& table);
 void AddIndexKernels(KernelTable& table);
 void AddMatmulKernels(KernelTable& table);
+void AddNormalizeKernels(KernelTable& table);
 void AddPointwiseKernels(KernelTable& table);
 void AddReduceKernels(KernelTable& table);
+void AddResampleKernels(KernelTable& table);
+void AddSpecialKernels(KernelTable& table);
+
+// A pointwise kernel for an op that is too rare to be worth vectorising. The
+// function gets the node's tensors and numbers in the order of its schema.
+Kernel InDouble(double (*function)(const double* operands));
+
+double LogAddExp(double a, double b);
 
 // Broadcasts and converts.
 void CopyInto(const Tensor& destination, const Tensor& source);

@@ -58,9 +58,9 @@ Function Any(F function) {
 }
 
 template <typename T>
-bool Apply(BlockFn<T> function, const Tensor& result,
-           const std::vector<Tensor>& operands) {
-  if (function == nullptr) return false;
+void ForEachBlock(
+    absl::FunctionRef<void(const Block<T>*, Block<T>&, int64_t)> function,
+    const Tensor& result, const std::vector<Tensor>& operands) {
   std::vector<Layout> layouts = {result.layout};
   for (const Tensor& operand : operands)
     layouts.push_back(operand.layout.BroadcastTo(result.shape()));
@@ -73,7 +73,13 @@ bool Apply(BlockFn<T> function, const Tensor& result,
     function(&blocks[1], blocks[0], run.count);
     result.Store(run.offsets[0], runs.stride(0), run.count, blocks[0].data());
   });
-  return true;
+}
+
+template <typename T>
+bool Apply(BlockFn<T> function, const Tensor& result,
+           const std::vector<Tensor>& operands) {
+  if (function != nullptr) ForEachBlock<T>(function, result, operands);
+  return function != nullptr;
 }
 
 absl::Status Apply(const Function& function, DType dtype, const Tensor& result,
@@ -90,18 +96,22 @@ absl::Status Apply(const Function& function, DType dtype, const Tensor& result,
               : Invalid("it is not defined for ", ShortName(dtype));
 }
 
-// The function gets the node's tensors and numbers in the order of its schema.
-absl::Status Apply(const Function& function, const Call& call) {
+// The node's tensors and numbers, in the order of its schema.
+std::vector<Tensor> OperandsOf(const Call& call) {
   std::vector<Tensor> operands;
   for (size_t i = 0; i < call.node.schema()->parameters.size(); ++i) {
     const Argument& argument = call.node.arg(i);
     if (argument.node() != nullptr || argument.is_number())
       operands.push_back(call.operand(argument));
   }
+  return operands;
+}
+
+absl::Status Apply(const Function& function, const Call& call) {
   const bool compares = call.node.schema()->result_type == ResultType::kBool;
   return Apply(function,
                compares ? PromotedType(call.node) : call.result().dtype,
-               call.result(), operands);
+               call.result(), OperandsOf(call));
 }
 
 template <typename T>
@@ -113,6 +123,9 @@ bool IsNan(T x) {
 // NaN wins, as in PyTorch.
 constexpr auto kMax = [](auto a, auto b) { return a > b || IsNan(a) ? a : b; };
 constexpr auto kMin = [](auto a, auto b) { return a < b || IsNan(a) ? a : b; };
+constexpr auto kLogAddExp = [](auto a, auto b) {
+  return kMax(a, b) + std::log1p(std::exp(a == b ? 0 : -std::abs(a - b)));
+};
 constexpr auto kSigmoid = [](auto x) { return 1 / (1 + std::exp(-x)); };
 
 // Division of integers by 0 gives 0 here, where PyTorch raises.
@@ -160,6 +173,11 @@ T Power(T base, T exponent) {
       result *= (bits & 1) != 0 ? base : 1;
     return result;
   }
+}
+
+int64_t Gcd(int64_t a, int64_t b) {
+  while (b != 0) a = std::exchange(b, Fmod(a, b));
+  return a < 0 ? -a : a;
 }
 
 // Eigen's is vectorised, but never quite reaches 0.
@@ -242,10 +260,22 @@ void AddArithmetic(const Adder& add) {
       }));
   add("clamp_min max.other maximum prims::maximum", Any<2>(kMax));
   add("clamp_max min.other minimum prims::minimum", Any<2>(kMin));
+  add("fmax prims::fmax",
+      Any<2>([](auto a, auto b) { return a > b || IsNan(b) ? a : b; }));
+  add("fmin prims::fmin",
+      Any<2>([](auto a, auto b) { return a < b || IsNan(b) ? a : b; }));
+  add("heaviside",
+      Any<2>([](auto x, auto at_zero) { return x == 0 ? at_zero : x > 0; }));
+  add("gcd", Integers<2>([](int64_t a, int64_t b) { return Gcd(a, b); }));
+  add("lcm", Integers<2>([](int64_t a, int64_t b) {
+        const int64_t multiple = TruncDiv(a, Gcd(a, b)) * b;
+        return multiple < 0 ? -multiple : multiple;
+      }));
   add("floor", Any<1>([](auto x) { return std::floor(x); }));
   add("ceil", Any<1>([](auto x) { return std::ceil(x); }));
   add("trunc prims::trunc", Any<1>([](auto x) { return std::trunc(x); }));
-  add("round", Any<2>([](auto x, auto places) {
+  add("round", Any<1>([](auto x) { return std::nearbyint(x); }));
+  add("round.decimals", Floats<2>([](auto x, auto places) {
         return std::nearbyint(x * std::pow(10, places)) / std::pow(10, places);
       }));
 }
@@ -260,6 +290,9 @@ void AddLogic(const Adder& add) {
   add("isnan", Any<1>([](auto x) { return std::isnan(x); }));
   add("isinf", Any<1>([](auto x) { return std::isinf(x); }));
   add("isfinite", Any<1>([](auto x) { return std::isfinite(x); }));
+  add("isposinf", Any<1>([](auto x) { return std::isinf(x) && x > 0; }));
+  add("isneginf", Any<1>([](auto x) { return std::isinf(x) && x < 0; }));
+  add("signbit prims::signbit", Any<1>([](auto x) { return std::signbit(x); }));
   add("logical_not", Any<1>([](auto x) { return x == 0; }));
   add("logical_and", Any<2>([](auto a, auto b) { return a != 0 && b != 0; }));
   add("logical_or", Any<2>([](auto a, auto b) { return a != 0 || b != 0; }));
@@ -271,6 +304,13 @@ void AddLogic(const Adder& add) {
       Integers<2>([](int64_t a, int64_t b) { return a | b; }));
   add("__xor__ bitwise_xor",
       Integers<2>([](int64_t a, int64_t b) { return a ^ b; }));
+  // A shift by too much, or by less than nothing, shifts everything out.
+  add("__lshift__ bitwise_left_shift", Integers<2>([](int64_t a, int64_t b) {
+        return b < 0 || b > 63 ? 0 : a << b;
+      }));
+  add("__rshift__ bitwise_right_shift", Integers<2>([](int64_t a, int64_t b) {
+        return a >> (b < 0 || b > 63 ? 63 : b);
+      }));
   add("where", Any<3>([](auto condition, auto a, auto b) {
         return condition != 0 ? a : b;
       }));
@@ -313,13 +353,15 @@ void AddElementary(const Adder& add) {
   add("xlogy", Floats<2>([](auto a, auto b) {
         return a == 0 && !IsNan(b) ? 0 : a * std::log(b);
       }));
-  add("logaddexp", Floats<2>([](auto a, auto b) {
-        return kMax(a, b) + std::log1p(std::exp(a == b ? 0 : -std::abs(a - b)));
-      }));
+  add("logaddexp", Floats<2>(kLogAddExp));
 }
 
 void AddActivations(const Adder& add) {
   add("relu", Any<1>([](auto x) { return x < 0 ? 0 : x; }));
+  add("relu6", Any<1>([](auto x) { return x < 0 ? 0 : (x > 6 ? 6 : x); }));
+  add("threshold", Any<3>([](auto x, auto limit, auto value) {
+        return x <= limit ? value : x;
+      }));
   add("leaky_relu",
       Floats<2>([](auto x, auto slope) { return x > 0 ? x : x * slope; }));
   add("hardtanh", Any<3>([](auto x, auto low, auto high) {
@@ -343,6 +385,24 @@ void AddActivations(const Adder& add) {
 }
 
 }  // namespace
+
+Kernel InDouble(double (*function)(const double* operands)) {
+  return [function](const Call& call) {
+    const std::vector<Tensor> operands = OperandsOf(call);
+    ForEachBlock<double>(
+        [&](const Block<double>* in, Block<double>& out, int64_t count) {
+          std::array<double, Run::kMaxTensors> element{};
+          for (int64_t i = 0; i < count; ++i) {
+            for (size_t k = 0; k < operands.size(); ++k) element[k] = in[k][i];
+            out[i] = function(element.data());
+          }
+        },
+        call.result(), operands);
+    return absl::OkStatus();
+  };
+}
+
+double LogAddExp(double a, double b) { return kLogAddExp(a, b); }
 
 void MergeInto(const Tensor& accumulator, const Tensor& part, Merge merge) {
   Function function = merge == Merge::kMax ? Any<2>(kMax) : Any<2>(kMin);
@@ -372,9 +432,9 @@ void AddPointwiseKernels(KernelTable& table) {
                  call);
   });
   for (const size_t source : {0, 1}) {
-    table.Add(source == 0
-                  ? "_to_copy clone positive prims::convert_element_type"
-                  : "copy fill",
+    table.Add(source == 0 ? "_conj_physical _to_copy clone conj_physical "
+                            "positive prims::convert_element_type"
+                          : "copy fill",
               [source](const Call& call) {
                 CopyInto(call.result(), call.operand(call.node.arg(source)));
                 return absl::OkStatus();

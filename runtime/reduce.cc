@@ -2,7 +2,6 @@
 // elements that one position of the other dims has, in double or int64_t.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -10,89 +9,33 @@
 #include <vector>
 
 #include "base/macros.h"
+#include "graph/schema.h"
 #include "graph/shapes.h"
-#include "runtime/iterate.h"
 #include "runtime/kernel.h"
+#include "runtime/lanes.h"
 
 namespace autochunk {
 namespace {
 
-class Lanes {
- public:
-  Lanes(Tensor tensor, const std::vector<bool>& along)
-      : tensor_(std::move(tensor)),
-        starts_(Part(along, false)),
-        length_(Part(along, true).numel()),
-        runs_({Part(along, true)}) {}
-
-  int64_t length() const { return length_; }
-
-  void ForEachInParallel(absl::FunctionRef<void(int64_t lane)> visit) const {
-    ParallelFor(starts_.numel(), length_, [&](int64_t begin, int64_t end) {
-      for (int64_t lane = begin; lane < end; ++lane) visit(lane);
-    });
-  }
-
-  // Calls `visit(element, position)` in order.
-  template <typename T, typename Visit>
-  void Read(int64_t lane, const Visit& visit) const {
-    const int64_t start = Start(lane);
-    runs_.ForEach([&](const Run& run) {
-      std::array<T, Run::kMaxCount> values;
-      tensor_.Load(start + run.offsets[0], runs_.stride(0), run.count,
-                   values.data());
-      for (int64_t i = 0; i < run.count; ++i) visit(values[i], run.first + i);
-    });
-  }
-
-  template <typename T>
-  std::vector<T> Values(int64_t lane) const {
-    std::vector<T> values(length_);
-    Read<T>(lane, [&](T value, int64_t position) { values[position] = value; });
-    return values;
-  }
-
-  template <typename T>
-  void Write(int64_t lane, const std::vector<T>& values) const {
-    const int64_t start = Start(lane);
-    runs_.ForEach([&](const Run& run) {
-      tensor_.Store(start + run.offsets[0], runs_.stride(0), run.count,
-                    &values[run.first]);
-    });
-  }
-
- private:
-  Layout Part(const std::vector<bool>& along, bool wanted) const {
-    Layout part;
-    for (size_t dim = 0; dim < along.size(); ++dim) {
-      if (along[dim] != wanted) continue;
-      part.shape.push_back(tensor_.layout.shape[dim]);
-      part.strides.push_back(tensor_.layout.strides[dim]);
-    }
-    return part;
-  }
-
-  int64_t Start(int64_t lane) const {
-    int64_t offset = tensor_.layout.offset;
-    for (int dim = starts_.rank(); dim-- > 0; lane /= starts_.shape[dim])
-      offset += lane % starts_.shape[dim] * starts_.strides[dim];
-    return offset;
-  }
-
-  Tensor tensor_;
-  Layout starts_;
-  int64_t length_;
-  Runs runs_;
-};
+// `self`, as the dtype of the result if that is what the op computes in.
+Tensor ConvertedSelf(const Call& call) {
+  Tensor self = call.operand("self");
+  const DType dtype = call.result().dtype;
+  const bool is_exact = Promote(self.dtype, dtype) == dtype &&
+                        IsFloat(self.dtype) == IsFloat(dtype);
+  if (is_exact || !call.node.schema()->Position("dtype")) return self;
+  Tensor converted =
+      Allocator().Allocate(dtype, Layout::Contiguous(self.shape())).value();
+  CopyInto(converted, self);
+  return converted;
+}
 
 // `reduce(T{}, call, lanes, lane)` sets element `lane` of the results.
 template <typename Reduce>
-Kernel Reduction(Reduce reduce, bool needs_element = false) {
-  return [=](const Call& call) -> absl::Status {
-    const Tensor self = call.operand("self");
+Kernel Reduction(Reduce reduce) {
+  return [=](const Call& call) {
+    const Tensor self = ConvertedSelf(call);
     const Lanes lanes(self, ReducedDims(call.node).value());
-    if (needs_element && lanes.length() == 0)
-      return Invalid("it reduces an empty dim");
     WithExactType(self.dtype, [&](auto zero) {
       lanes.ForEachInParallel(
           [&](int64_t lane) { reduce(zero, call, lanes, lane); });
@@ -120,19 +63,17 @@ bool IsAbove(T a, T b) {
 
 template <bool kIsMax>
 Kernel Extreme(bool gives_value, bool gives_index) {
-  return Reduction(
-      [=]<typename T>(T, const Call& call, const Lanes& lanes, int64_t lane) {
-        std::pair<T, int64_t> best;
-        lanes.Read<T>(lane, [&](T value, int64_t position) {
-          const bool is_behind =
-              kIsMax ? value <= best.first : value >= best.first;
-          if (position == 0 || (!is_behind && !std::isnan(best.first)))
-            best = {value, position};
-        });
-        if (gives_value) call.results.front().Set(lane, best.first);
-        if (gives_index) call.results.back().Set(lane, best.second);
-      },
-      /*needs_element=*/true);
+  return Reduction([=]<typename T>(T, const Call& call, const Lanes& lanes,
+                                   int64_t lane) {
+    std::pair<T, int64_t> best;
+    lanes.Read<T>(lane, [&](T value, int64_t position) {
+      const bool is_behind = kIsMax ? value <= best.first : value >= best.first;
+      if (position == 0 || (!is_behind && !std::isnan(best.first)))
+        best = {value, position};
+    });
+    if (gives_value) call.results.front().Set(lane, best.first);
+    if (gives_index) call.results.back().Set(lane, best.second);
+  });
 }
 
 double Mean(const Lanes& lanes, int64_t lane) {
@@ -171,7 +112,7 @@ void Variance(const Call& call, const Lanes& lanes, int64_t lane) {
 template <typename Map>
 Kernel AlongDim(Map map) {
   return [=](const Call& call) {
-    const Tensor self = call.operand("self");
+    const Tensor self = ConvertedSelf(call);
     const std::vector<bool> along =
         DimMask(call.node.arg("dim"), self.layout.rank()).value();
     const Lanes in(self, along);
@@ -196,11 +137,52 @@ Kernel Scan(Combine combine) {
   });
 }
 
+// The last of equal elements wins, and a NaN stays.
+template <bool kIsMax>
+Kernel RunningExtreme() {
+  return AlongDim([]<typename T>(T, const Call&, const Lanes& in,
+                                 const std::vector<Lanes>& outs, int64_t lane) {
+    std::vector<T> values = in.Values<T>(lane);
+    std::vector<int64_t> indices(values.size());
+    for (int64_t i = 1; i < std::ssize(values); ++i) {
+      const bool wins =
+          std::isnan(values[i]) ||
+          (kIsMax ? values[i] >= values[i - 1] : values[i] <= values[i - 1]);
+      indices[i] = wins ? i : indices[i - 1];
+      if (!wins) values[i] = values[i - 1];
+    }
+    outs[0].Write(lane, values);
+    outs[1].Write(lane, indices);
+  });
+}
+
+template <bool kInLog>
+absl::Status SoftmaxBackward(const Call& call) {
+  const std::vector<bool> along =
+      DimMask(call.node.arg("dim"), call.result().layout.rank()).value();
+  const Lanes grads(call.operand("grad_output"), along);
+  const Lanes outputs(call.operand("output"), along);
+  const Lanes results(call.result(), along);
+  grads.ForEachInParallel([&](int64_t lane) {
+    std::vector<double> grad = grads.Values<double>(lane);
+    const std::vector<double> y = outputs.Values<double>(lane);
+    double total = 0;
+    for (size_t i = 0; i < y.size(); ++i)
+      total += kInLog ? grad[i] : grad[i] * y[i];
+    for (size_t i = 0; i < y.size(); ++i)
+      grad[i] =
+          kInLog ? grad[i] - std::exp(y[i]) * total : y[i] * (grad[i] - total);
+    results.Write(lane, grad);
+  });
+  return absl::OkStatus();
+}
+
 Kernel Softmax(bool in_log) {
   return AlongDim([=](auto, const Call&, const Lanes& in,
                       const std::vector<Lanes>& outs, int64_t lane) {
     std::vector<double> values = in.Values<double>(lane);
-    const double shift = LogSumExp(in, lane);
+    double shift = LogSumExp(in, lane);
+    if (shift == HUGE_VAL) shift = NAN;
     for (double& value : values)
       value = in_log ? value - shift : std::exp(value - shift);
     outs[0].Write(lane, values);
@@ -254,6 +236,14 @@ void AddReduceKernels(KernelTable& table) {
                          int64_t lane) { Variance(call, lanes, lane); }));
   table.Add("cumsum", Scan(std::plus<>()));
   table.Add("cumprod", Scan(std::multiplies<>()));
+  table.Add("logcumsumexp", Scan([](auto a, auto b) {
+              return static_cast<decltype(a)>(
+                  LogAddExp(static_cast<double>(a), static_cast<double>(b)));
+            }));
+  table.Add("cummax", RunningExtreme<true>());
+  table.Add("cummin", RunningExtreme<false>());
+  table.Add("_softmax_backward_data", SoftmaxBackward<false>);
+  table.Add("_log_softmax_backward_data", SoftmaxBackward<true>);
   table.Add("_softmax", Softmax(/*in_log=*/false));
   table.Add("_log_softmax", Softmax(/*in_log=*/true));
   table.Add("sort", Sorted("descending"));

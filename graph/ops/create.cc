@@ -32,6 +32,7 @@ absl::StatusOr<Type> InferScalarTensor(const Node& node) {
 }
 
 absl::StatusOr<Type> InferIota(const Node& node) {
+  if (node.arg("step").size() == 0) return Invalid("the step must not be 0");
   return Created(node, {node.arg("length").size().value()}, DType::kI64);
 }
 

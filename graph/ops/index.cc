@@ -15,14 +15,22 @@ absl::Status ExpectIndices(const TensorType& index) {
   return Invalid("indices must be i64 or i32, got ", ShortName(index.dtype));
 }
 
-// gather and scatter read `whole` wherever `index` has an element.
+// gather and scatter take a 0-d tensor as a vector of one element.
+Shape AtLeastVector(const TensorType& type) {
+  return type.rank() == 0 ? Shape{1} : type.shape;
+}
+
+// They read `whole` wherever `index` has an element.
 absl::Status ExpectCovers(const TensorType& whole, const TensorType& index,
                           std::optional<int> except) {
-  if (whole.rank() != index.rank())
+  if (index.numel() == 0) return absl::OkStatus();
+  const Shape sizes = AtLeastVector(whole);
+  const Shape used = AtLeastVector(index);
+  if (sizes.size() != used.size())
     return Invalid("the index has rank ", index.rank(), ", expected ",
                    whole.rank());
-  for (int dim = 0; dim < whole.rank(); ++dim) {
-    const SymInt spare = whole.shape[dim] - index.shape[dim];
+  for (int dim = 0; dim < std::ssize(sizes); ++dim) {
+    const SymInt spare = sizes[dim] - used[dim];
     if (dim != except && spare.is_constant() && spare.value() < 0) {
       return Invalid("the index ", ToString(index.shape), " exceeds ",
                      ToString(whole.shape));
@@ -34,21 +42,31 @@ absl::Status ExpectCovers(const TensorType& whole, const TensorType& index,
 absl::StatusOr<Type> InferGather(const Node& node) {
   const TensorType& self = Self(node);
   const TensorType& index = *node.arg("index").tensor();
-  if (self.rank() == 0 || index.rank() == 0) return Type();
   AC_ASSIGN_OR_RETURN(const int dim,
                       WrapDim(node.arg("dim").integer(), self.rank()));
-  AC_RETURN_IF_ERROR(ExpectIndices(index));
+  if (index.numel() != 0) {
+    AC_RETURN_IF_ERROR(ExpectIndices(index));
+  }
   AC_RETURN_IF_ERROR(ExpectCovers(self, index, dim));
   return self.With(index.shape);
 }
 
 absl::StatusOr<Type> InferScatter(const Node& node) {
-  AC_ASSIGN_OR_RETURN(Type gathered, InferGather(node));
-  if (gathered.is_unknown()) return gathered;
+  AC_ASSIGN_OR_RETURN(const Type gathered, InferGather(node));
+  AC_RETURN_IF_ERROR(ExpectOneDType(node, {"self", "src"}));
   if (const TensorType* source = node.arg("src").tensor()) {
     AC_RETURN_IF_ERROR(ExpectCovers(*source, *gathered.tensor(), std::nullopt));
   }
   return Self(node).With(Self(node).shape);
+}
+
+absl::StatusOr<Type> InferScatterReduce(const Node& node) {
+  const std::string how = node.arg("reduce").ToString();
+  for (const char* known :
+       {"'sum'", "'prod'", "'mean'", "'amax'", "'amin'", "'max'", "'min'"}) {
+    if (how == known) return InferScatter(node);
+  }
+  return Invalid(how, " is not a reduction");
 }
 
 absl::StatusOr<Type> InferEmbedding(const Node& node) {
@@ -63,12 +81,17 @@ absl::StatusOr<Type> InferEmbedding(const Node& node) {
 absl::StatusOr<Type> InferIndexSelect(const Node& node) {
   const TensorType& self = Self(node);
   const TensorType& index = *node.arg("index").tensor();
-  if (self.rank() == 0 || index.rank() != 1) return Type();
+  if (index.rank() > 1) return Invalid("the index must be a vector");
   AC_ASSIGN_OR_RETURN(const int dim,
                       WrapDim(node.arg("dim").integer(), self.rank()));
   AC_RETURN_IF_ERROR(ExpectIndices(index));
   Shape shape = self.shape;
-  shape[dim] = index.shape[0];
+  if (shape.empty()) {
+    AC_RETURN_IF_ERROR(
+        ExpectEqual(index.numel(), 1, "the counts of indices and elements"));
+  } else {
+    shape[dim] = index.numel();
+  }
   return self.With(std::move(shape));
 }
 
@@ -81,9 +104,11 @@ absl::StatusOr<Type> InferIndex(const Node& node) {
 absl::StatusOr<Type> InferIndexPut(const Node& node) {
   if (HasMaskIndex(node)) return Type();
   AC_ASSIGN_OR_RETURN(const Indexing indexing, IndexingOf(node));
-  const TensorType& values = *node.arg("values").tensor();
-  if (values.shape.size() > indexing.shape.size()) return Type();
-  AC_RETURN_IF_ERROR(ExpectBroadcastsTo(values.shape, indexing.shape));
+  AC_RETURN_IF_ERROR(ExpectOneDType(node, {"self", "values"}));
+  Shape values = node.arg("values").tensor()->shape;
+  while (values.size() > indexing.shape.size() && values[0] == 1)
+    values.erase(values.begin());
+  AC_RETURN_IF_ERROR(ExpectBroadcastsTo(values, indexing.shape));
   if (node.schema()->Position("mask")) {
     AC_RETURN_IF_ERROR(
         ExpectBroadcastsTo(node.arg("mask").tensor()->shape, indexing.shape));
@@ -94,33 +119,38 @@ absl::StatusOr<Type> InferIndexPut(const Node& node) {
 template <absl::StatusOr<Shape> (*kPart)(const Node&)>
 absl::StatusOr<Type> InferViewScatter(const Node& node) {
   AC_ASSIGN_OR_RETURN(const Shape part, kPart(node));
-  AC_RETURN_IF_ERROR(ExpectBroadcastsTo(node.arg("src").tensor()->shape, part));
+  AC_RETURN_IF_ERROR(
+      ExpectShape(node.arg("src").tensor()->shape, part, "`src`"));
   return Self(node).With(Self(node).shape);
 }
 
 absl::StatusOr<Type> InferCat(const Node& node) {
   const Arguments& parts = node.arg("tensors").items();
   if (parts.empty()) return Invalid("expected at least one tensor");
-  const TensorType& first = *parts[0].tensor();
+  // PyTorch skips an empty vector among tensors of any rank.
+  std::vector<Shape> shapes;
+  DType dtype = parts[0].tensor()->dtype;
   for (const Argument& part : parts) {
-    // PyTorch skips an empty vector among tensors of any rank.
-    if (part.tensor()->shape == Shape{0}) return Type();
-    if (part.tensor()->rank() != first.rank() || first.rank() == 0)
-      return Invalid("expected tensors of one rank, at least 1");
+    dtype = Promote(dtype, part.tensor()->dtype);
+    if (part.tensor()->shape != Shape{0})
+      shapes.push_back(part.tensor()->shape);
   }
+  TensorType result = parts[0].tensor()->With(dtype);
+  if (shapes.empty()) return result;
+  result.shape = shapes[0];
+  if (result.rank() == 0) return Invalid("0-d tensors cannot be joined");
   AC_ASSIGN_OR_RETURN(const int dim,
-                      WrapDim(node.arg("dim").integer(), first.rank()));
-  TensorType result = first.With(first.shape);
+                      WrapDim(node.arg("dim").integer(), result.rank()));
   result.shape[dim] = 0;
-  for (const Argument& part : parts) {
-    const Shape& shape = part.tensor()->shape;
-    for (int other = 0; other < first.rank(); ++other) {
+  for (const Shape& shape : shapes) {
+    if (std::ssize(shape) != result.rank())
+      return Invalid("expected tensors of one rank");
+    for (int other = 0; other < result.rank(); ++other) {
       if (other == dim) continue;
-      AC_RETURN_IF_ERROR(ExpectEqual(shape[other], first.shape[other],
+      AC_RETURN_IF_ERROR(ExpectEqual(shape[other], result.shape[other],
                                      "the sizes of a shared dim"));
     }
     result.shape[dim] = result.shape[dim] + shape[dim];
-    result.dtype = Promote(result.dtype, part.tensor()->dtype);
   }
   return result;
 }
@@ -133,6 +163,13 @@ absl::StatusOr<Type> InferPad(const Node& node) {
   for (size_t i = 0; i < pad.size(); ++i) {
     SymInt& size = shape[shape.size() - 1 - i / 2];
     size = size + pad[i];
+  }
+  for (size_t i = 0; i < pad.size(); i += 2) {
+    SymInt cropped = Self(node).shape[shape.size() - 1 - i / 2];
+    for (const SymInt& amount : {pad[i], pad[i + 1]})
+      cropped = cropped + SymInt::Call("Min", {amount, 0});
+    AC_RETURN_IF_ERROR(
+        ExpectAtLeast(cropped, 0, "what cropping leaves of a dim"));
   }
   return Self(node).With(std::move(shape));
 }
@@ -147,6 +184,9 @@ absl::StatusOr<Type> InferRepeat(const Node& node) {
   Shape shape = node.arg("repeats").shape();
   if (shape.size() < sizes.size())
     return Invalid("expected a count for every dim");
+  for (const SymInt& count : shape) {
+    AC_RETURN_IF_ERROR(ExpectAtLeast(count, 0, "a count"));
+  }
   for (size_t i = 0, at = shape.size() - sizes.size(); i < sizes.size();
        ++i, ++at)
     shape[at] = shape[at] * sizes[i];
@@ -175,7 +215,7 @@ void AddIndexSchemas(SchemaTable& table) {
   table.Add("scatter_reduce",
             "Tensor self, int dim, Tensor index, Tensor src, any reduce, bool "
             "include_self=True",
-            kKernel, InferScatter);
+            kKernel, InferScatterReduce);
   table.Add(
       "_unsafe_index_put index_put",
       "Tensor self, Tensor[]? indices, Tensor values, bool accumulate=False",

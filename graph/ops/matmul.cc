@@ -45,6 +45,7 @@ void AddMatmulSchemas(SchemaTable& table) {
             "Tensor self, Tensor batch1, Tensor batch2, Scalar beta=1, Scalar "
             "alpha=1",
             kMatmul, InferProduct<3, 1>);
+  table.Restrict(DTypes::kNumbers, "addmm baddbmm bmm mm");
 }
 
 }  // namespace autochunk

@@ -22,6 +22,21 @@ absl::StatusOr<Type> InferReduced(const Node& node) {
   return self.With(std::move(shape));
 }
 
+// For a reduction that has no identity.
+absl::StatusOr<Type> InferExtreme(const Node& node) {
+  AC_ASSIGN_OR_RETURN(const std::vector<bool> reduced, ReducedDims(node));
+  for (size_t dim = 0; dim < reduced.size(); ++dim) {
+    if (reduced[dim] && Self(node).shape[dim] == 0)
+      return Invalid("it reduces an empty dim");
+  }
+  return InferReduced(node);
+}
+
+absl::StatusOr<Type> InferLogSumExp(const Node& node) {
+  AC_ASSIGN_OR_RETURN(const Type type, InferReduced(node));
+  return IsFloat(Self(node).dtype) ? type : type.tensor()->With(DType::kF32);
+}
+
 absl::StatusOr<Type> InferAlongDim(const Node& node) {
   const TensorType& self = Self(node);
   AC_RETURN_IF_ERROR(WrapDim(node.arg("dim").integer(), self.rank()).status());
@@ -37,6 +52,13 @@ absl::StatusOr<Type> Accumulated(const Node& node) {
       node.arg("dtype").dtype().value_or(IsFloat(self) ? self : DType::kI64));
 }
 
+absl::StatusOr<Type> InferMean(const Node& node) {
+  AC_ASSIGN_OR_RETURN(Type type, Accumulated<InferReduced>(node));
+  if (!IsFloat(type.tensor()->dtype))
+    return Invalid("a mean needs a floating-point dtype");
+  return type;
+}
+
 template <SchemaTable::Infer kValues>
 absl::StatusOr<Type> WithIndices(const Node& node) {
   AC_ASSIGN_OR_RETURN(const Type values, kValues(node));
@@ -44,7 +66,7 @@ absl::StatusOr<Type> WithIndices(const Node& node) {
 }
 
 absl::StatusOr<Type> InferIndices(const Node& node) {
-  AC_ASSIGN_OR_RETURN(const Type values, InferReduced(node));
+  AC_ASSIGN_OR_RETURN(const Type values, InferExtreme(node));
   return values.tensor()->With(DType::kI64);
 }
 
@@ -62,9 +84,11 @@ absl::StatusOr<Type> InferPair(const Node& node) {
 absl::StatusOr<Type> InferTopK(const Node& node) {
   AC_RETURN_IF_ERROR(InferAlongDim(node).status());
   Shape shape = Self(node).shape;
-  if (shape.empty()) return Self(node).With(shape);
-  SymInt& size = shape[DimOf(node, Self(node).rank())];
+  SymInt only_element = 1;
+  SymInt& size =
+      shape.empty() ? only_element : shape[DimOf(node, Self(node).rank())];
   const SymInt k = node.arg("k").size().value();
+  AC_RETURN_IF_ERROR(ExpectAtLeast(k, 0, "`k`"));
   if (k.is_constant() && size.is_constant() && k.value() > size.value()) {
     return Invalid("k is ", k.value(), " but the dim has size ", size.value());
   }
@@ -80,6 +104,8 @@ absl::StatusOr<Type> InferSoftmax(const Node& node) {
 
 absl::StatusOr<Type> InferSoftmaxBackward(const Node& node) {
   AC_ASSIGN_OR_RETURN(const Type type, InferAlongDim(node));
+  AC_RETURN_IF_ERROR(ExpectShape(node.arg("output").tensor()->shape,
+                                 Self(node).shape, "`output`"));
   return type.tensor()->With(node.arg("input_dtype").dtype().value());
 }
 
@@ -92,12 +118,14 @@ void AddReduceSchemas(SchemaTable& table) {
               OpKind::kReduction, infer);
   };
   constexpr absl::string_view kKeep = "bool keepdim=False";
-  reduction("mean prod sum", "bool keepdim=False, DType? dtype=None",
-            Accumulated<InferReduced>);
-  reduction("amax amin logsumexp max.default min.default", kKeep, InferReduced);
+  constexpr absl::string_view kTyped = "bool keepdim=False, DType? dtype=None";
+  reduction("prod sum", kTyped, Accumulated<InferReduced>);
+  reduction("mean", kTyped, InferMean);
+  reduction("amax amin max.default min.default", kKeep, InferExtreme);
+  reduction("logsumexp", kKeep, InferLogSumExp);
   reduction("all any", kKeep, InferLogical);
   reduction("argmax argmin", kKeep, InferIndices);
-  reduction("max.dim min.dim", kKeep, WithIndices<InferReduced>);
+  reduction("max.dim min.dim", kKeep, WithIndices<InferExtreme>);
   constexpr absl::string_view kCorrected =
       "Scalar? correction=None, bool keepdim=False";
   reduction("var.correction", kCorrected, InferReduced);
@@ -122,6 +150,12 @@ void AddReduceSchemas(SchemaTable& table) {
   table.Add("_log_softmax_backward_data _softmax_backward_data",
             "Tensor grad_output, Tensor output, int dim, DType input_dtype",
             kKernel, InferSoftmaxBackward);
+
+  table.Restrict(DTypes::kNumbers, "argmax argmin");
+  table.Restrict(
+      DTypes::kFloats,
+      "_log_softmax _log_softmax_backward_data _softmax _softmax_backward_data "
+      "logcumsumexp var.correction var.dim var_mean.correction");
 }
 
 }  // namespace autochunk

@@ -14,6 +14,7 @@ namespace {
 
 Argument ParseDefault(absl::string_view text) {
   if (text == "None") return {};
+  if (text == "[]") return Argument::List({});
   if (text == "True" || text == "False") return text == "True";
   if (int64_t integer = 0; absl::SimpleAtoi(text, &integer)) return integer;
   if (double number = 0; absl::SimpleAtod(text, &number)) return number;
@@ -62,6 +63,11 @@ void SchemaTable::Add(absl::string_view names, absl::string_view parameters,
     schema.name = name;
     AC_CHECK(schemas_.emplace(name, schema).second);
   }
+}
+
+void SchemaTable::Restrict(DTypes dtypes, absl::string_view names) {
+  for (const std::string& name : QualifiedOpNames(names))
+    schemas_.at(name).dtypes = dtypes;
 }
 
 }  // namespace autochunk

@@ -23,6 +23,9 @@ class SchemaTable {
   void Add(absl::string_view names, absl::string_view parameters, OpKind kind,
            Infer infer, ResultType result_type = ResultType::kSame);
 
+  // Narrows the dtypes of ops that have been added.
+  void Restrict(DTypes dtypes, absl::string_view names);
+
   const absl::flat_hash_map<std::string, OpSchema>& schemas() const {
     return schemas_;
   }
@@ -34,6 +37,7 @@ class SchemaTable {
 // Splits a list of names as SchemaTable::Add does.
 std::vector<std::string> QualifiedOpNames(absl::string_view names);
 
+void AddBatchedSchemas(SchemaTable& table);
 void AddCreateSchemas(SchemaTable& table);
 void AddIndexSchemas(SchemaTable& table);
 void AddMatmulSchemas(SchemaTable& table);

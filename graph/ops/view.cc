@@ -22,7 +22,12 @@ absl::StatusOr<Type> InferReshape(const Node& node) {
   Shape shape = node.arg("size").shape();
   if (auto open = std::ranges::find(shape, SymInt(-1)); open != shape.end()) {
     *open = 1;
+    if (Product(shape) == 0)
+      return Invalid("beside a size of 0, -1 could be any size");
     *open = SymInt::Call("FloorDiv", {self.numel(), Product(shape)});
+  }
+  for (const SymInt& size : shape) {
+    AC_RETURN_IF_ERROR(ExpectAtLeast(size, 0, "a size"));
   }
   if (ProvablyDiffer(self.numel(), Product(shape))) {
     return Invalid("cannot view ", ToString(self.shape), " as ",
@@ -72,10 +77,10 @@ absl::StatusOr<Type> InferSplit(const Node& node) {
     sizes = given.shape();
   } else {
     const SymInt piece = given.size().value();
-    if (piece.is_constant() && piece.value() <= 0)
-      return whole == 0 ? absl::StatusOr<Type>(Type())
-                        : Invalid("the split size must be positive");
-    const SymInt count = SymInt::Call("CeilDiv", {whole, piece});
+    AC_RETURN_IF_ERROR(
+        ExpectAtLeast(piece, whole == 0 ? 0 : 1, "the split size"));
+    const SymInt count =
+        whole == 0 ? 1 : SymInt::Call("CeilDiv", {whole, piece});
     if (!count.is_constant() || count.value() > kMaxPieces) return Type();
     sizes.assign(std::max<int64_t>(count.value(), 1) - 1, piece);
     sizes.push_back(whole - piece * static_cast<int64_t>(sizes.size()));
@@ -112,6 +117,8 @@ void AddViewSchemas(SchemaTable& table) {
     table.Add(names, parameters, OpKind::kView, infer);
   };
   add("alias detach", "Tensor self", InferSame);
+  // With a memory format the call does not bind.
+  add("contiguous", "Tensor self", InferSame);
   add("_unsafe_view reshape view.default", "Tensor self, Size[] size",
       InferReshape);
   add("expand", "Tensor self, Size[] size, bool implicit=False", InferExpand);
