@@ -17,9 +17,9 @@ from ._settings import Settings
 
 
 def to_report(answer: Json, with_curve: bool = False) -> Report:
-    keys = [field.name for field in dataclasses.fields(Report) if field.name != "_text"]
+    keys = [field.name for field in dataclasses.fields(Report) if not field.name.startswith("_")]
     text = answer["text_with_curve" if with_curve else "text"]
-    return Report(**{key: answer["report"][key] for key in keys}, _text=text)
+    return Report(**{key: answer["report"][key] for key in keys}, _text=text, _html=answer["html"])
 
 
 def with_graph_break(report: Report, graph_break: tuple[str, Any] | None) -> Report:

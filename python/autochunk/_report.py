@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import contextvars
+import html
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,7 +21,8 @@ class ChunkingWarning(UserWarning):
 class Report:
     """One graph's predicted peaks in bytes, what was chunked, and what was not and why.
 
-    `regions`, `remarks` and `curve` are as in the JSON report. `str` gives the terminal's text.
+    `regions`, `remarks` and `curve` are as in the JSON report. `str` gives the terminal's text,
+    and a notebook shows the charts of the HTML report.
     """
 
     peak_before: int
@@ -29,9 +31,15 @@ class Report:
     remarks: list[dict[str, Any]]
     curve: list[dict[str, Any]]
     _text: str = field(repr=False)
+    _html: str = field(default="", repr=False, compare=False)
 
     def __str__(self) -> str:
         return self._text.rstrip()
+
+    def _repr_html_(self) -> str:
+        # The core draws what it knows, and only Python knows of a graph break or a failure.
+        has_more = not self._html or any(r["code"] == "graph-break" for r in self.remarks)
+        return self._html + (f"<pre>{html.escape(str(self))}</pre>" if has_more else "")
 
 
 # Bounded, since a long run may compile without end.
