@@ -33,14 +33,13 @@ constexpr std::array<std::pair<const char*, const char*>, 11> kWithoutRule = {{
      "_pdist_forward diagonal diagonal_scatter"},
     {"They compute with complex numbers, which inference does not cover.",
      "_fft_c2c _fft_c2r _fft_r2c view_as_complex view_as_real"},
-    {"Their results differ in rank, and a signature describes all results at "
-     "once.",
-     "_cdist_backward _ctc_loss _ctc_loss_backward _embedding_bag "
-     "_native_batch_norm_legit _native_batch_norm_legit_no_training "
-     "convolution_backward native_group_norm native_group_norm_backward "
-     "native_layer_norm_backward"},
+    {"Lengths or offsets among the arguments divide the data, so a slice of "
+     "the "
+     "batch is not a slice of each operand.",
+     "_ctc_loss _ctc_loss_backward _embedding_bag"},
     {"Inductor writes them with ops that have rules, before the pass runs.",
-     "arange col2im embedding_dense_backward"},
+     "_native_batch_norm_legit_no_training arange col2im "
+     "embedding_dense_backward"},
     {"They are fused kernels that keep no large value.",
      "_scaled_dot_product_cudnn_attention "
      "_scaled_dot_product_efficient_attention "
@@ -50,7 +49,7 @@ constexpr std::array<std::pair<const char*, const char*>, 11> kWithoutRule = {{
      "_unsafe_masked_index prims::_low_memory_max_pool_offsets_to_indices "
      "prims::_low_memory_max_pool_with_offsets"},
     {"They write to an argument, as does any op whose name ends in `_`.",
-     "copy_ index_put_ resize_"},
+     "_native_batch_norm_legit copy_ index_put_ resize_"},
 }};
 
 std::string Quoted(const std::vector<std::string>& ops) {
@@ -62,9 +61,7 @@ std::string KindOf(const std::string& op) {
   constexpr std::array kKinds = {
       "size",      "view",           "pointwise",       "indexing",
       "reduction", "matrix product", "along whole dims"};
-  const OpSchema* schema = FindSchema(op);
-  return schema == nullptr ? "batched"
-                           : kKinds.at(static_cast<size_t>(schema->kind));
+  return kKinds.at(static_cast<size_t>(FindSchema(op)->kind));
 }
 
 void Print() {

@@ -17,6 +17,7 @@ cc_library(
 cc_test(
     name = "rules_test",
     srcs = ["rules_test.cc"],
+    data = ["//tests:frozen"],
     deps = [
         ":rules",
         "//tests:support",

@@ -1,10 +1,12 @@
-"""The table of ops, and the rules that the executor has no kernels to check."""
+"""Every op that is registered: its place in the table, its rule and its kernel."""
 
 import json
 import re
+import sys
 
 import pytest
 import torch
+import torch.nn.functional as F
 from measure import worst_error
 from support import ROOT, cli, run_text
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -25,40 +27,53 @@ def test_every_core_and_pointwise_op_has_a_rule_or_a_reason():
     assert not missing
 
 
-def convolve(x):
-    return aten.convolution(
-        x, torch.ones(5, 3, 2, 2), None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1
-    )
+def cli_passes(*arguments):
+    done = cli(*arguments)
+    assert done.returncode == 0, done.stdout.partition("\n\n")[2] + done.stderr
+    return [line.split("  ")[0] for line in done.stdout.splitlines() if "ok (" in line]
 
 
-BATCHED = {
-    "convolution": convolve,
-    "layer_norm": lambda x: aten.native_layer_norm(x, [8, 8], None, None, 1e-5)[0],
-    "avg_pool2d": lambda x: aten.avg_pool2d(x, [2, 2], [1, 1]),
-    "avg_pool2d_backward": lambda x: aten.avg_pool2d_backward(
-        x[..., 1:, 1:], x, [2, 2], [1, 1], [0, 0], False, True, None
-    ),
-    "avg_pool3d": lambda x: aten.avg_pool3d(x, [2, 2, 2], [1, 1, 1]),
-    "adaptive_avg_pool2d": lambda x: aten._adaptive_avg_pool2d(x, [7, 7]),
-    "max_pool2d": lambda x: aten.max_pool2d_with_indices(x, [2, 2], [1, 1])[0],
-    "max_pool3d": lambda x: aten.max_pool3d_with_indices(x, [2, 2, 2], [1, 1, 1])[0],
-    "reflection_pad2d": lambda x: aten.reflection_pad2d(x, [1, 2, 0, 1]),
-    "replication_pad3d": lambda x: aten.replication_pad3d(x, [1, 0, 0, 1, 1, 0]),
-    "upsample": lambda x: aten.upsample_bilinear2d.default(x, [9, 9], False),
-    "grid_sampler": lambda x: aten.grid_sampler_2d(x, x[..., :2].tanh(), 0, 0, False),
-    "cdist": lambda x: aten._cdist_forward(x.flatten(1, 2), x.flatten(1, 2).sin(), 1.0, None),
+def test_every_rule_is_true():
+    assert len(cli_passes("opcheck")) > 300
+
+
+@pytest.mark.parametrize("flags", [[], ["--invalid"], ["--out"]])
+def test_the_executor_agrees_with_pytorch(flags, monkeypatch):
+    monkeypatch.setenv("AUTOCHUNK_PYTHON", sys.executable)
+    assert len(cli_passes("spec", *flags, "--devices", "eigen", "torch-cpu")) > 200
+
+
+def chunked_and_verified(fn, inputs, tmp_path):
+    """Returns the error of the unrolled graph in PyTorch, and the report."""
+    text = make_fx(fn)(*inputs).print_readable(print_output=False)
+    report = tmp_path / "report.json"
+    flags = ["--num-chunks=6", "--unroll", "--verify", "--strict", "--report", report]
+    done = cli("opt", "-", "-o", "-", *flags, stdin=text)
+    assert done.returncode == 0, done.stderr
+    return worst_error(run_text(done.stdout, inputs), fn(*inputs)), json.loads(report.read_text())
+
+
+def convolved(x, w):
+    return F.max_pool2d(F.conv2d(x, w, padding=1), 2)
+
+
+# Each makes [N, 32, ...] from [N, 2, 8, 8].
+LAYERS = {
+    "convolution and pooling": convolved,
+    "transposed": lambda x, w: F.conv_transpose2d(x, w.transpose(0, 1), stride=2),
+    "group norm": lambda x, w: F.group_norm(F.conv2d(x, w), 4, w[:, 0, 0, 0], w[:, 1, 1, 1]),
+    "layer norm": lambda x, w: F.layer_norm(F.conv2d(x, w), [6], w[:6, 0, 0, 0], w[:6, 1, 1, 1]),
+    "special functions": lambda x, w: torch.special.i0e(F.conv2d(x, w)).exp().lgamma(),
 }
 
 
-@pytest.mark.parametrize("name", BATCHED)
-def test_batched_ops_run_in_chunks(name, tmp_path):
-    def fn(a, b):
-        return (BATCHED[name](a * b).flatten(1).square().sum(1),)
+@pytest.mark.parametrize("name", LAYERS)
+def test_batched_ops_and_their_gradients_run_in_chunks(name, tmp_path):
+    def step(x, w):
+        loss, gradients = torch.func.vjp(lambda w: LAYERS[name](x, w).sin().sum(), w)
+        return loss, *gradients(torch.ones_like(loss))
 
-    inputs = torch.randn(23, 3, 1, 1), torch.randn(8, 8)
-    text = make_fx(fn)(*inputs).print_readable(print_output=False)
-    report = tmp_path / "report.json"
-    done = cli("opt", "-", "-o", "-", "--num-chunks=6", "--unroll", "--report", report, stdin=text)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(report.read_text())["regions"], done.stderr
-    assert worst_error(run_text(done.stdout, inputs), fn(*inputs)) < 1e-5
+    inputs = torch.randn(24, 2, 8, 8).double(), torch.randn(32, 2, 3, 3).double() / 4
+    error, report = chunked_and_verified(step, inputs, tmp_path)
+    assert error < 1e-9
+    assert report["peak_after"] < report["peak_before"] / 3

@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <filesystem>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/macros.h"
+#include "cli/commands.h"
+#include "formats/files.h"
+#include "formats/text.h"
+#include "opcheck/fuzz.h"
+
+namespace autochunk {
+namespace {
+
+// Minifying takes seconds, and more graphs with one fault teach little.
+constexpr int kMinifiedPerKind = 3;
+
+absl::Status SaveMinified(const opcheck::FuzzCase& fuzz_case,
+                          const Fault& fault, const std::string& directory) {
+  std::error_code ignored;  // Writing the file reports it.
+  std::filesystem::create_directories(directory, ignored);
+  const Graph least = MinifyFuzzCase(fuzz_case, fault);
+  const std::string path = absl::StrCat(directory, "/", fuzz_case.seed, ".fx");
+  AC_RETURN_IF_ERROR(WriteFileAtomically(path, PrintText(least)));
+  std::cout << "  from " << fuzz_case.graph.size() << " to " << least.size()
+            << " nodes: autochunk opt " << path << " "
+            << absl::StrJoin(fuzz_case.flags, " ") << " --verify -o -"
+            << std::endl;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Exit> Fuzz(const Flags& flags) {
+  AC_ASSIGN_OR_RETURN(const uint64_t first, flags.Seed());
+  AC_ASSIGN_OR_RETURN(const Options given, flags.GivenOptions());
+  const std::string text = flags.Value("--count").value_or("5000");
+  int count = 0;
+  if (!absl::SimpleAtoi(text, &count) || count < 1)
+    return Invalid("--count takes a positive integer, not `", text, "`");
+  int chunked = 0;
+  std::vector<Fault> faults;
+  for (int i = 0; i < count; ++i) {
+    const opcheck::FuzzCase fuzz_case =
+        opcheck::MakeFuzzCase(first + i, *given.rules);
+    const absl::StatusOr<opcheck::FuzzResult> result =
+        RunFuzzCase(fuzz_case.graph, fuzz_case);
+    AC_RETURN_IF_ERROR(
+        Within(absl::StrCat("seed ", fuzz_case.seed), result.status()));
+    chunked += result->is_chunked ? 1 : 0;
+    if (!result->fault) continue;
+    const Fault& fault = faults.emplace_back(*result->fault);
+    std::cout << "seed " << fuzz_case.seed << ": " << fault.ToString()
+              << std::endl;
+    if (std::ranges::count_if(faults, [&](const Fault& other) {
+          return other.Resembles(fault);
+        }) <= kMinifiedPerKind) {
+      AC_RETURN_IF_ERROR(SaveMinified(fuzz_case, fault,
+                                      flags.Value("--output").value_or(".")));
+    }
+  }
+  std::cout << absl::StrFormat(
+      "%d graphs, %d of them chunked (%.1f%%); %d faults\n", count, chunked,
+      100.0 * chunked / count, faults.size());
+  return faults.empty() ? Exit::kDone : Exit::kCheckFailed;
+}
+
+}  // namespace
+
+std::vector<Command> FuzzCommands() {
+  return {{"_fuzz", Fuzz, {.flags = "--seed= --count= --output=", .files = 0}}};
+}
+
+}  // namespace autochunk

@@ -1,0 +1,171 @@
+#include "opcheck/fuzz.h"
+
+#include <cstdio>
+#include <cstring>
+#include <set>
+#include <utility>
+
+#include "base/macros.h"
+#include "chunker/chunker.h"
+#include "chunker/lower.h"
+#include "diagnose/measure.h"
+#include "diagnose/minify.h"
+#include "formats/text.h"
+#include "graph/verifier.h"
+#include "opcheck/agreement.h"
+#include "opcheck/random.h"
+#include "opcheck/random_graph.h"
+#include "runtime/inputs.h"
+
+namespace autochunk::opcheck {
+namespace {
+
+using Kind = Fault::Kind;
+
+constexpr Seconds kTimeLimit{60};
+// How a child exits; for a fault, with kFirstKind plus its kind.
+constexpr int kUntouched = 0;
+constexpr int kChunked = 40;
+constexpr int kInvalid = 41;
+constexpr int kFirstKind = 42;
+
+Fault FaultOf(Kind kind, const absl::Status& status) {
+  return {kind, std::string(status.message())};
+}
+
+absl::StatusOr<std::optional<Fault>> Compare(const Graph& whole,
+                                             const Graph& chunked,
+                                             const Sizes& sizes, uint64_t seed,
+                                             std::optional<int64_t> peak) {
+  Allocator allocator;
+  AC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                      RandomInputs(whole, sizes, {seed}, allocator));
+  AC_ASSIGN_OR_RETURN(const Measurement want, Measure(whole, sizes, inputs));
+  const absl::StatusOr<Measurement> got = Measure(chunked, sizes, inputs);
+  if (!got.ok()) return FaultOf(Kind::kRunError, got.status());
+  // Dropout's noise is float32, but only a comparison reads it.
+  if (auto difference =
+          Disagreement(want.outputs, got->outputs, ToleranceFor(inputs)))
+    return Fault{Kind::kWrongResults, *std::move(difference)};
+  if (peak && got->peak_bytes != peak)
+    return Fault{Kind::kRunError,
+                 absl::StrCat("the peak is ", got->peak_bytes,
+                              " bytes, not the predicted ", *peak)};
+  return std::nullopt;
+}
+
+absl::Status LowerLoops(const Graph& graph, const Options& options) {
+  for (const Node* node : graph.nodes()) {
+    if (!IsLoop(*node)) continue;
+    AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(*node));
+    Options chunk = options;
+    chunk.sizes = loop.SizesOfChunk(
+        options.sizes, 0, loop.extent.Evaluate(options.sizes).value());
+    for (const char* device : {"cpu", "cuda"}) {
+      AC_RETURN_IF_ERROR(
+          Verify(LowerLoop(loop, ProfileFor(device), Context::For(chunk))));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FuzzResult> RunHere(const Graph& graph, Options options,
+                                   uint64_t seed) {
+  // A graph may lose its symbol as it shrinks.
+  std::set<std::string> symbols;
+  for (const Node* node : graph.nodes()) node->type().CollectSymbols(symbols);
+  std::erase_if(options.sizes, [&](const auto& size) {
+    return !symbols.contains(size.first);
+  });
+  AC_RETURN_IF_ERROR(Verify(graph));
+
+  Graph chunked = graph.Clone();
+  const absl::StatusOr<Report> report = ChunkGraph(chunked, options);
+  if (!report.ok())
+    return FuzzResult{false, FaultOf(Kind::kCompileError, report.status())};
+  if (report->regions.empty()) return FuzzResult();
+  const bool is_eager = options.memory_model == MemoryModel::kEager;
+  const absl::StatusOr<Graph> reread = ParseText(PrintText(chunked));
+  const absl::Status built =
+      is_eager || !reread.ok() ? reread.status() : LowerLoops(chunked, options);
+  if (!built.ok()) return FuzzResult{true, FaultOf(Kind::kCompileError, built)};
+
+  AC_ASSIGN_OR_RETURN(
+      std::optional<Fault> fault,
+      Compare(graph, *reread, options.sizes, seed,
+              is_eager ? std::optional(report->peak_after) : std::nullopt));
+  for (auto& [symbol, size] : options.sizes) size += 5;
+  if (!fault && !options.sizes.empty()) {
+    AC_ASSIGN_OR_RETURN(
+        fault, Compare(graph, *reread, options.sizes, seed, std::nullopt));
+  }
+  return FuzzResult{true, std::move(fault)};
+}
+
+}  // namespace
+
+FuzzCase MakeFuzzCase(uint64_t seed, const RuleRegistry& rules) {
+  RandomGraph made = MakeRandomGraph(seed);
+  FuzzCase fuzz_case{
+      seed, std::move(made.graph), {.sizes = made.sizes, .rules = &rules}};
+  Options& options = fuzz_case.options;
+  std::vector<std::string>& flags = fuzz_case.flags;
+  Random random(~seed);
+  if (random.Percent(65)) {
+    options.num_chunks = random.Pick({2, 3, 5, 7, 100});
+    flags.push_back(absl::StrCat("--num-chunks=", *options.num_chunks));
+  } else {
+    const char* budget = random.Pick({"10%", "30%", "60%"});
+    options.memory_budget = MemoryBudget::Parse(budget).value();
+    flags.push_back(absl::StrCat("--memory-budget=", budget));
+  }
+  auto sets = [&](int percent, const char* flag) {
+    const bool is_set = random.Percent(percent);
+    if (is_set) flags.emplace_back(flag);
+    return is_set;
+  };
+  if (sets(25, "--fused")) options.memory_model = MemoryModel::kFused;
+  if (sets(10, "--accumulate=native")) options.accumulate = Accumulate::kNative;
+  options.unroll = sets(20, "--unroll");
+  for (const auto& [symbol, size] : made.sizes)
+    flags.push_back(absl::StrCat("--size=", symbol, "=", size));
+  return fuzz_case;
+}
+
+absl::StatusOr<FuzzResult> RunFuzzCase(const Graph& graph,
+                                       const FuzzCase& how) {
+  auto run = [&] {
+    const absl::StatusOr<FuzzResult> result =
+        RunHere(graph, how.options, how.seed);
+    if (result.ok() && !result->fault)
+      return result->is_chunked ? kChunked : kUntouched;
+    std::fputs(result.ok() ? result->fault->message.c_str()
+                           : std::string(result.status().message()).c_str(),
+               stderr);
+    return result.ok() ? kFirstKind + static_cast<int>(result->fault->kind)
+                       : kInvalid;
+  };
+  AC_ASSIGN_OR_RETURN(const ChildResult child, RunInChild(run, kTimeLimit));
+  const std::string first_line =
+      child.output.substr(0, child.output.find('\n'));
+  if (child.timed_out)
+    return FuzzResult{false, Fault{Kind::kHang, "no result in time"}};
+  if (child.succeeded() || child.status == kChunked)
+    return FuzzResult{child.status == kChunked};
+  if (child.status == kInvalid) return Invalid(first_line);
+  if (child.status >= kFirstKind)
+    return FuzzResult{
+        false, Fault{static_cast<Kind>(child.status - kFirstKind), first_line}};
+  return FuzzResult{
+      false, Fault{Kind::kCrash,
+                   absl::StrCat(strsignal(child.signal), ": ", first_line)}};
+}
+
+Graph MinifyFuzzCase(const FuzzCase& fuzz_case, const Fault& fault) {
+  return Minify(fuzz_case.graph, [&](const Graph& candidate) {
+    const absl::StatusOr<FuzzResult> result = RunFuzzCase(candidate, fuzz_case);
+    return result.ok() && result->fault && result->fault->Resembles(fault);
+  });
+}
+
+}  // namespace autochunk::opcheck

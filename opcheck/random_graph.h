@@ -1,0 +1,22 @@
+// Small random programs around an amplifier, most of them with a backward.
+
+#ifndef AUTOCHUNK_OPCHECK_RANDOM_GRAPH_H_
+#define AUTOCHUNK_OPCHECK_RANDOM_GRAPH_H_
+
+#include <cstdint>
+
+#include "graph/graph.h"
+
+namespace autochunk::opcheck {
+
+struct RandomGraph {
+  Graph graph;
+  Sizes sizes;  // It is valid for these, and for any that are larger.
+};
+
+// The same for a seed on every machine.
+RandomGraph MakeRandomGraph(uint64_t seed);
+
+}  // namespace autochunk::opcheck
+
+#endif  // AUTOCHUNK_OPCHECK_RANDOM_GRAPH_H_

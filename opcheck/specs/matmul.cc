@@ -1,0 +1,57 @@
+// Specs of matrix products.
+
+#include "opcheck/specs/table.h"
+#include "opcheck/specs/vocabulary.h"
+
+namespace autochunk::opcheck {
+namespace {
+
+void AddProducts(SpecTable& specs, int rank, Name plain, Name with_bias) {
+  const Param left = TensorIn(
+      "a", {.min_rank = rank, .max_rank = rank, .elements = Elements::kAny});
+  const ShapeFn fitting = [rank](const Args& a) {
+    const Dims matrix = {a.size("a", -1), 7 - a.size("a", -2)};
+    return rank == 2 ? matrix : Dims{a.size("a", 0), matrix[0], matrix[1]};
+  };
+  const Param right =
+      TensorIn("b", {.shape = fitting, .elements = Elements::kAny});
+  const ShapeFn result = [rank](const Args& a) {
+    Dims shape = a.shape("a");
+    if (a.rank("a") != rank || a.rank("b") != rank) a.Moot();
+    if (!shape.empty()) shape.back() = a.size("b", -1);
+    return shape;
+  };
+  std::vector<Constraint> constraints = {
+      RankIn("a", rank, rank),
+      RankIn("b", rank, rank),
+      DTypeIn("a", DTypes::kNumbers),
+      {"contracted",
+       [](const Args& a) { return a.size("a", -1) == a.size("b", -2); }}};
+  if (rank == 3)
+    constraints.push_back({"batch", [](const Args& a) {
+                             return a.size("a", -3) == a.size("b", -3);
+                           }});
+  constraints.push_back(SameDType({"a", "b"}));
+  specs.Add(plain, {left, right}, constraints);
+
+  constraints.back() = SameDType({"a", "b", "self"});
+  constraints.push_back(BroadcastsTo("self", result));
+  const Arguments factors = {1, 1, 0, 2, 0.5, -1.5};
+  constraints.push_back(Assume([](const Args& a) {
+    return IsFloat(a.dtype("a")) ||
+           !(IsFloat(a.dtype("beta")) || IsFloat(a.dtype("alpha")));
+  }));
+  specs.Add(with_bias,
+            {Late(TensorIn("self", {.shape = result})), left, right,
+             Keyword(OneOf("beta", factors)), Keyword(OneOf("alpha", factors))},
+            constraints);
+}
+
+}  // namespace
+
+void AddMatmulSpecs(SpecTable& specs) {
+  AddProducts(specs, 2, "mm", "addmm");
+  AddProducts(specs, 3, "bmm", "baddbmm");
+}
+
+}  // namespace autochunk::opcheck
