@@ -53,7 +53,7 @@ std::optional<int> IndexedDim(const Node& node, const Argument& slot) {
 Demand DemandOf(const Node& node, const Argument& slot, const Demand& on_result,
                 const Sizes& sizes) {
   if (const std::optional<int> dim = IndexedDim(node, slot)) {
-    return {Self(node).shape[*dim].Evaluate(sizes),
+    return {Self(node).rank() == 0 ? 1 : Self(node).shape[*dim].Evaluate(sizes),
             node.Is("aten._unsafe_masked_index_put_accumulate")};
   }
   if (node.Is("aten.ne") || node.Is("aten.eq")) {
@@ -150,6 +150,11 @@ absl::StatusOr<std::vector<Tensor>> RandomInputs(const Graph& graph,
   for (const Node* input : graph.inputs()) {
     const TensorType* type = input->type().tensor();
     if (type == nullptr || !IsArithmetic(type->dtype)) continue;
+    if (const auto given = options.given.find(input->name());
+        given != options.given.end()) {
+      AC_ASSIGN_OR_RETURN(tensors.emplace_back(), given->second(allocator));
+      continue;
+    }
     const std::optional<Layout> layout = Layout::Declared(*type, sizes);
     if (!layout || !input->type().Bytes(sizes))
       return Invalid("input `", input->name(), "` is ", input->type().Brief(),

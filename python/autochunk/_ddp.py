@@ -1,0 +1,33 @@
+"""Keeps DistributedDataParallel from parting a large value from its users.
+
+Under DDP, Dynamo splits a graph wherever a bucket of gradients fills up, which may be between two
+heads, or within a head that has adapters. What crosses such a split has to exist whole.
+"""
+
+import itertools
+import statistics
+from collections.abc import Callable
+
+from torch import fx
+
+from . import _torch
+
+# A value is large if it has this many times the elements of the graph's median one.
+_LARGE = 4
+
+
+def without_large_cuts(graph: fx.Graph, part_of: Callable[[fx.Node], int]) -> dict[fx.Node, int]:
+    """Moves each split that a large value crosses to before that value. Parts are in order."""
+    calls = [node for node in graph.nodes if node.op.startswith("call")]
+    sizes = {node: _torch.example_numel(node) for node in calls}
+    typical = statistics.median([size for size in sizes.values() if size > 1] or [1])
+    # Only the largest count, since a smaller one may cross every split, as a mask does.
+    least = max(_LARGE * typical, max(sizes.values()) / _LARGE)
+    parts = {node: part_of(node) for node in graph.nodes if node.op not in ("placeholder", "output")}
+    for node in reversed(calls):
+        if sizes[node] >= least:
+            parts[node] = max(parts.get(each, 0) for each in (node, *node.users))
+    parts = dict(zip(parts, itertools.accumulate(parts.values(), max), strict=True))
+    # What is left of a part must still return something.
+    returning = {part for node, part in parts.items() if any(parts.get(user) != part for user in node.users)}
+    return {node: min((p for p in returning if p >= part), default=part) for node, part in parts.items()}
