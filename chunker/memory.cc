@@ -99,7 +99,7 @@ class Walk {
                  (IsTupleElement(*node) || !node->Is("operator.getitem"))) {
         const std::optional<Layout> base = LayoutOf(node->inputs()[0]);
         if (base) layouts_[node] = ViewLayout(*node, *base, context_.sizes);
-        allocates_[node] = base && !layouts_[node] && IsReshape(*node) && (!IsFused() || stored[node]);
+        allocates_[node] = base && !layouts_[node] && (IsReshape(*node) || node->Is("aten.contiguous")) && (!IsFused() || stored[node]);
       }
     }
     for (const Node* node : free_) allocates_[node] = false;

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/views.h"
 #include "graph/walk.h"
 
 namespace autochunk {
@@ -20,7 +21,7 @@ Node* RecomputeRange(Builder& builder, Node* root, const Cut& cut,
   };
   NodeMap<std::optional<Restriction>> restricted(builder.graph());
   auto demand = [&](const Node* node, const Cut& along) {
-    if (restricted[node] || node->type().tensor() == nullptr || !passes(*node))
+    if (restricted[node] || node->type().tensor() == nullptr || IsTupleElement(*node) || !passes(*node))
       return;
     std::optional<Signature> signature = rules.SignatureOf(*node);
     if (!signature) return;

@@ -25,6 +25,7 @@ cc_library(
         "//diagnose",
         "//formats",
         "//graph",
+        "//opcheck",
         "//rules",
         "@abseil",
         "@json",

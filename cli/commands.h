@@ -15,8 +15,15 @@ std::vector<Command> GraphCommands();
 std::vector<Command> BisectCommands();
 std::vector<Command> MinifyCommands();
 
+// opcheck and spec.
+std::vector<Command> OpCheckCommands();
+
+// What ./dev fuzz runs.
+std::vector<Command> FuzzCommands();
+
 // What the PyTorch front calls. Its input and output may change in any release.
 std::vector<Command> TorchCommands();
+std::vector<Command> TorchOpCheckCommands();
 
 std::vector<Command> AllCommands();
 

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/macros.h"
+#include "cli/rule_flags.h"
 #include "diagnose/bisect_log.h"
 #include <iostream>
 
@@ -13,7 +14,7 @@ namespace autochunk {
 namespace {
 
 constexpr absl::string_view kPlanningFlags =
-    " --memory-budget= --num-chunks= --drop-output= --size= --strict --unroll --accumulate= --fused";
+    " --memory-budget= --num-chunks= --drop-output= --size= --strict --unroll --accumulate= --fused --rules= --rule=";
 
 }  // namespace
 
@@ -26,6 +27,7 @@ planning:
   --fused              plan for Inductor, which does not store pointwise values
   --drop-output NAME   return None for this output, by name or position, and
                        take its tangent as zero
+  --rules FILE         rules for ops of your own
   --strict             fail if the budget is not met or, without a budget, if
                        nothing is chunked
 )";
@@ -64,6 +66,11 @@ absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words,
   if (flags.files_.size() != files)
     return Invalid("expected ", files, " graph file", files == 1 ? "" : "s",
                    ", got ", flags.files_.size());
+  if (flags.Has("--rules") || flags.Has("--rule")) {
+    AC_ASSIGN_OR_RETURN(const std::vector<UserRule> own, GivenRules(flags));
+    flags.own_rules_ = std::make_shared<RuleRegistry>(WithUserRules(rules, own));
+    flags.rules_ = flags.own_rules_.get();
+  }
   return flags;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -57,6 +58,7 @@ class Flags {
 
  private:
   const RuleRegistry* rules_ = nullptr;
+  std::shared_ptr<const RuleRegistry> own_rules_;  // With those of --rules.
   std::vector<std::string> files_;
   std::vector<std::string> program_;
   std::map<std::string, std::vector<std::string>> values_;

@@ -7,8 +7,11 @@ if TYPE_CHECKING:
     from ._bisect import Finding, bisect
     from ._compile import compile
     from ._explain import explain
+    from ._opcheck import OpCheckError, opcheck
     from ._pass import ChunkingPass
     from ._report import ChunkingError, ChunkingWarning, Report, reports
+    from ._rules import register_rule
+    from ._suite import generate_opcheck_tests
 
     __version__: str
 
@@ -17,14 +20,18 @@ __all__ = [
     "ChunkingPass",
     "ChunkingWarning",
     "Finding",
+    "OpCheckError",
     "Report",
     "bisect",
     "compile",
     "explain",
+    "generate_opcheck_tests",
+    "opcheck",
+    "register_rule",
     "reports",
 ]
 
-_HOMES = {"compile": "._compile", "explain": "._explain", "ChunkingPass": "._pass", "Finding": "._bisect", "bisect": "._bisect",}
+_HOMES = {"compile": "._compile", "explain": "._explain", "OpCheckError": "._opcheck", "opcheck": "._opcheck", "register_rule": "._rules", "generate_opcheck_tests": "._suite", "ChunkingPass": "._pass", "Finding": "._bisect", "bisect": "._bisect",}
 
 
 def __getattr__(name: str) -> object:

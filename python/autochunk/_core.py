@@ -72,4 +72,5 @@ def document(nodes: list[Json]) -> Json:
 
 def main() -> None:
     """The `autochunk` command."""
+    os.environ.setdefault("AUTOCHUNK_PYTHON", sys.executable)
     os.execv(binary(), ["autochunk", *sys.argv[1:]])

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import fx
 
-from . import _apply, _core, _encode, _repro, _step, _torch
+from . import _apply, _core, _encode, _repro, _rules, _step, _torch
 from ._core import Json
 from ._report import ChunkingError, ChunkingWarning, Report, publish
 from ._settings import Settings
@@ -43,7 +43,7 @@ def pose(graph: fx.Graph, settings: Settings) -> tuple[Json, list[str]]:
     """The graph and the flags for the core."""
     _torch.fuse_plain_attention(graph)
     hints = [f"--size={name}={size}" for name, size in _encode.size_hints(graph).items()]
-    return _encode.encode(graph), [*settings.flags(), *hints]
+    return _encode.encode(graph), [*settings.flags(), *_rules.flags(), *hints]
 
 
 def _failure(cause: str) -> Report:
@@ -115,7 +115,7 @@ class ChunkingPass(_torch.CustomGraphPass):
 
     def uuid(self) -> Any:
         _torch.bypass_autograd_cache()
-        return f"{_fingerprint()} {self._settings}"
+        return f"{_fingerprint()} {self._settings} {_rules.flags()}"
 
     def _amended(self, report: Report) -> Report:
         return report
