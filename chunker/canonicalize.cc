@@ -7,14 +7,17 @@
 #include "absl/strings/str_cat.h"
 #include "graph/builder.h"
 #include "graph/schema.h"
-#include "graph/views.h"
 #include "graph/shapes.h"
+#include "graph/views.h"
 
 namespace autochunk {
 namespace {
 
-const Subsystem kRewrites(Backend::kCanonicalize, "rewrites", Subsystem::Kind::kCounted, "replaces one node by a form that is easier to cut");
-const Subsystem kCse(Backend::kCanonicalize, "cse", Subsystem::Kind::kSwitch, "merges common subexpressions");
+const Subsystem kRewrites(Backend::kCanonicalize, "rewrites",
+                          Subsystem::Kind::kCounted,
+                          "replaces one node by a form that is easier to cut");
+const Subsystem kCse(Backend::kCanonicalize, "cse", Subsystem::Kind::kSwitch,
+                     "merges common subexpressions");
 
 // Later rounds clean up after earlier ones; two or three reach a fixed point.
 constexpr int kMaxRounds = 6;
@@ -136,7 +139,8 @@ void Canonicalize(Graph& graph, int64_t floor, const Context& context) {
       changed = true;
     }
     graph.EliminateDeadCode();
-    if ((changed || round == 0) && context.Allows(kCse)) changed |= MergeCommonSubexpressions(graph);
+    if ((changed || round == 0) && context.Allows(kCse))
+      changed |= MergeCommonSubexpressions(graph);
   }
 }
 

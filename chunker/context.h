@@ -4,10 +4,10 @@
 #include <cstdint>
 
 #include "chunker/options.h"
+#include "chunker/subsystem.h"
 #include "graph/effects.h"
 #include "graph/graph.h"
 #include "rules/registry.h"
-#include "chunker/subsystem.h"
 
 namespace autochunk {
 
@@ -21,7 +21,8 @@ struct Context {
 
   // Keeps references into `options`.
   static Context For(const Options& options) {
-    return {*options.rules, options.sizes, options.memory_model, options.accumulate, options.switchboard.get()};
+    return {*options.rules, options.sizes, options.memory_model,
+            options.accumulate, options.switchboard.get()};
   }
 
   // Estimates are made with this, so that a switch does not change the plan.

@@ -14,7 +14,8 @@ constexpr DeviceProfile kCpu{.flops = 100e9,
                              .launch = 15e-6,
                              .row_alignment = 1,
                              .widens_products = false,
-                             .has_slow_functions = true, .fuses_writes = false};
+                             .has_slow_functions = true,
+                             .fuses_writes = false};
 
 // An H200.
 constexpr DeviceProfile kGpu{.flops = 50e12,
@@ -24,7 +25,8 @@ constexpr DeviceProfile kGpu{.flops = 50e12,
                              .launch = 10e-6,
                              .row_alignment = 128,
                              .widens_products = true,
-                             .has_slow_functions = false, .fuses_writes = true};
+                             .has_slow_functions = false,
+                             .fuses_writes = true};
 
 }  // namespace
 

@@ -11,7 +11,9 @@
 namespace autochunk {
 namespace {
 
-const Subsystem kScaleBy(Backend::kChunking, "scale_by", Subsystem::Kind::kConfig, "backward gets loops of its own");
+const Subsystem kScaleBy(Backend::kChunking, "scale_by",
+                         Subsystem::Kind::kConfig,
+                         "backward gets loops of its own");
 
 Node* OnlyScalarTangent(const Graph& graph, const Phases& phases) {
   const std::vector<Node*> inputs = graph.inputs();
@@ -31,7 +33,8 @@ Node* OnlyScalarTangent(const Graph& graph, const Phases& phases) {
 
 std::optional<Graph> FactorOutTangent(const Graph& graph, const Phases& phases,
                                       int64_t floor, const Context& context) {
-  if (OnlyScalarTangent(graph, phases) == nullptr || !context.Allows(kScaleBy)) return std::nullopt;
+  if (OnlyScalarTangent(graph, phases) == nullptr || !context.Allows(kScaleBy))
+    return std::nullopt;
   Graph factored = graph.Clone();
   Node* tangent = OnlyScalarTangent(factored, phases);
   const MetaTable scaled = PropagateScaleBy(factored, context.rules, tangent);

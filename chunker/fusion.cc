@@ -13,8 +13,12 @@
 namespace autochunk {
 namespace {
 
-const Subsystem kBufferReuse(Backend::kCompiledLoops, "buffer_reuse", Subsystem::Kind::kSwitch, "writes a chunk's large values over each other");
-const Subsystem kDirectProducts(Backend::kCompiledLoops, "direct_products", Subsystem::Kind::kSwitch, "computes products straight into their result or accumulator");
+const Subsystem kBufferReuse(Backend::kCompiledLoops, "buffer_reuse",
+                             Subsystem::Kind::kSwitch,
+                             "writes a chunk's large values over each other");
+const Subsystem kDirectProducts(
+    Backend::kCompiledLoops, "direct_products", Subsystem::Kind::kSwitch,
+    "computes products straight into their result or accumulator");
 
 // Time goes in rounds: a segment that only reads, calls, segments that only
 // write buffers, and calls again. With a reduction beside a write, Inductor may
@@ -22,13 +26,15 @@ const Subsystem kDirectProducts(Backend::kCompiledLoops, "direct_products", Subs
 constexpr int kRound = 4;
 constexpr int kWriteStep = 2;
 
-// The gradient of an embedding. Inductor adds each element where it computes it.
+// The gradient of an embedding. Inductor adds each element where it computes
+// it.
 bool ScattersOnTheFly(const Node& node) {
   return node.Is("aten._unsafe_masked_index_put_accumulate");
 }
 
 // For each node, the one whose storage it shares. A reshape that would have to
-// copy a computed value has its own, so that the copy is a write like any other.
+// copy a computed value has its own, so that the copy is a write like any
+// other.
 NodeMap<const Node*> FindBases(const Graph& body, const Sizes& sizes) {
   NodeMap<const Node*> bases(body);
   NodeMap<std::optional<Layout>> layouts(body);
@@ -36,12 +42,15 @@ NodeMap<const Node*> FindBases(const Graph& body, const Sizes& sizes) {
     bases[node] = node;
     if (ViewBase(node) != node) {
       const Node* source = node->inputs()[0];
-      if (layouts[source]) layouts[node] = ViewLayout(*node, *layouts[source], sizes);
+      if (layouts[source])
+        layouts[node] = ViewLayout(*node, *layouts[source], sizes);
       const bool copies = IsReshape(*node) && layouts[source] && !layouts[node];
       if (!copies) bases[node] = bases[source];
     }
-    if (bases[node] == node && node->op() == Op::kCallFunction && node->type().tensor() != nullptr)
-      layouts[node] = Layout::Contiguous(Evaluate(node->shape(), sizes).value());
+    if (bases[node] == node && node->op() == Op::kCallFunction &&
+        node->type().tensor() != nullptr)
+      layouts[node] =
+          Layout::Contiguous(Evaluate(node->shape(), sizes).value());
   }
   return bases;
 }
@@ -63,7 +72,8 @@ bool MayHavePaddedRows(const TensorType& type) {
 // Such as exp or log.
 bool IsSlowFunction(const Node& node) {
   return HasKind(node, OpKind::kPointwise) &&
-         node.schema()->result_type == ResultType::kFloat && !node.Is("aten.div");
+         node.schema()->result_type == ResultType::kFloat &&
+         !node.Is("aten.div");
 }
 
 // Whether a kernel would repeat a slow function for each element of a row.
@@ -79,16 +89,16 @@ class FusionPlanner {
   FusionPlanner(const Loop& loop, const Context& context)
       : body_(*loop.body),
         sizes_(context.sizes),
- reuses_buffers_(context.Allows(kBufferReuse)),
+        reuses_buffers_(context.Allows(kBufferReuse)),
         nodes_(body_.nodes()),
- base_(FindBases(body_, sizes_)),
+        base_(FindBases(body_, sizes_)),
         ready_(body_, -1),
         last_read_(body_, -1) {
     plan_.time = NodeMap<std::optional<int>>(body_);
     plan_.buffer = plan_.direct = NodeMap<std::optional<size_t>>(body_);
     for (size_t i = 0; i < loop.results.size(); ++i) {
       const Node* product = loop.DirectProduct(i);
- if (product != nullptr && context.Allows(kDirectProducts))
+      if (product != nullptr && context.Allows(kDirectProducts))
         plan_.direct[product] = i;
     }
   }
@@ -130,7 +140,8 @@ class FusionPlanner {
   // Each reduction is a pass that computes its operand anew. A slow function of
   // a product, such as a soft cap, is better written over that product once.
   bool IsWorthKeeping(const Node& node) const {
-    if (!IsSlowFunction(node) || !ProfileFor(node.tensor().device).has_slow_functions)
+    if (!IsSlowFunction(node) ||
+        !ProfileFor(node.tensor().device).has_slow_functions)
       return false;
     const Node* source = &node;
     while (!HasKind(*source, OpKind::kMatmul)) {
@@ -169,7 +180,8 @@ class FusionPlanner {
                                   ? node->type().tensor() != nullptr
                                   : IsTupleElement(*node) && !IsAlias(*node);
       if (ready_[node] >= 0 && !plan_.time[node] &&
-          (is_summary || is_result[node] || IsSlowAndBroadcast(*node, sizes_))) {
+          (is_summary || is_result[node] ||
+           IsSlowAndBroadcast(*node, sizes_))) {
         plan_.time[node] =
             ready_[node] + (ReadsStoredValue(*node) ? kWriteStep + 1 : 0);
       }
@@ -190,7 +202,8 @@ class FusionPlanner {
     if (own == stored_.end() || !ProfileFor(node->tensor().device).fuses_writes)
       return own;
     return std::ranges::find_if(stored_, [&](const Node* other) {
-      return plan_.time[other] == plan_.time[node] && other->shape() == node->shape();
+      return plan_.time[other] == plan_.time[node] &&
+             other->shape() == node->shape();
     });
   }
 
@@ -201,8 +214,7 @@ class FusionPlanner {
     std::map<std::pair<int, ptrdiff_t>, std::vector<const Node*>> steps;
     for (const Node* node : nodes_) {
       if (plan_.time[node])
-        steps[{*plan_.time[node],
-               stored_.end() - FirstOfKernel(node)}]
+        steps[{*plan_.time[node], stored_.end() - FirstOfKernel(node)}]
             .push_back(node);
     }
     for (const auto& [step, nodes] : steps) {
@@ -259,9 +271,12 @@ class FusionPlanner {
     }
     return last_read_[&held] < time ||
            (last_read_[&held] == time && time % 2 == 0 &&
- std::ranges::all_of(stored_, [&](const Node* written) {
-   return plan_.time[written] != time || IsElementwise(held, *written, time);
- }));
+            std::ranges::all_of(
+                stored_,
+                [&](const Node* written) {
+                  return plan_.time[written] != time ||
+                         IsElementwise(held, *written, time);
+                }));
   }
 
   // Whether each element of `node` reads `held` only at its own position, apart
@@ -317,7 +332,9 @@ bool IsFusible(const Node& node) {
 }
 
 bool IsLibraryCall(const Node& node) {
-  if (node.op() != Op::kCallFunction || IsFusible(node) || ScattersOnTheFly(node)) return false;
+  if (node.op() != Op::kCallFunction || IsFusible(node) ||
+      ScattersOnTheFly(node))
+    return false;
   return node.schema() == nullptr || node.schema()->kind >= OpKind::kMatmul;
 }
 
@@ -353,17 +370,18 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
   for (const Node* node : loop.body->nodes()) {
     if (const std::optional<size_t> result = plan.direct[node]) {
       const TensorType& type = node->tensor();
-      if (loop.results[*result].merge == Merge::kSum && !loop.results[*result].is_native &&
-          ItemSize(type.dtype) == 2 &&
+      if (loop.results[*result].merge == Merge::kSum &&
+          !loop.results[*result].is_native && ItemSize(type.dtype) == 2 &&
           !ProfileFor(type.device).widens_products) {
         copied = std::max(copied, 2 * (bytes(node->args()[0].node()) +
-                                         bytes(node->args()[1].node())));
+                                       bytes(node->args()[1].node())));
       }
       continue;
     }
     if (IsLibraryCall(*node) && !HasKind(*node, OpKind::kMatmul)) {
       for (const Node* input : node->inputs()) {
-        if (plan.buffer[ViewBase(input)] && MayHavePaddedRows(ViewBase(input)->tensor()))
+        if (plan.buffer[ViewBase(input)] &&
+            MayHavePaddedRows(ViewBase(input)->tensor()))
           copied = std::max(copied, bytes(input));
       }
     }

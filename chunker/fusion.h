@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "chunker/context.h"
 #include "graph/graph.h"
 #include "graph/loop.h"
-#include "chunker/context.h"
 
 namespace autochunk {
 

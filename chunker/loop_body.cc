@@ -5,19 +5,25 @@
 #include <string>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "chunker/emit_chunk.h"
 #include "graph/builder.h"
+#include "graph/schema.h"
 #include "graph/views.h"
 #include "graph/walk.h"
-#include "graph/schema.h"
-#include "absl/container/flat_hash_set.h"
 
 namespace autochunk {
 namespace {
 
-const Subsystem kAccumulators(Backend::kChunking, "accumulators", Subsystem::Kind::kConfig, "sums over chunks are kept in float64");
-const Subsystem kInlineConstants(Backend::kTidying, "inline_constants", Subsystem::Kind::kSwitch, "makes constants within a loop, where kernels need not load them");
-const Subsystem kHoisting(Backend::kTidying, "hoisting", Subsystem::Kind::kSwitch, "computes what all chunks share before the loop");
+const Subsystem kAccumulators(Backend::kChunking, "accumulators",
+                              Subsystem::Kind::kConfig,
+                              "sums over chunks are kept in float64");
+const Subsystem kInlineConstants(
+    Backend::kTidying, "inline_constants", Subsystem::Kind::kSwitch,
+    "makes constants within a loop, where kernels need not load them");
+const Subsystem kHoisting(Backend::kTidying, "hoisting",
+                          Subsystem::Kind::kSwitch,
+                          "computes what all chunks share before the loop");
 
 class BodyBuilder {
  public:
@@ -71,8 +77,9 @@ class BodyBuilder {
   void FindRepeated() {
     const bool inlines = context_.Allows(kInlineConstants);
     const bool hoists = context_.Allows(kHoisting);
-    const NodeMap<bool> follows_large = Downstream(
-        staging_.graph, [&](const Node& node) { return staging_.large[&node]; });
+    const NodeMap<bool> follows_large =
+        Downstream(staging_.graph,
+                   [&](const Node& node) { return staging_.large[&node]; });
     for (const Node* node : staging_.graph.nodes()) {
       if (follows_large[node] || node->type().tensor() == nullptr ||
           node->schema() == nullptr || IsTupleElement(*node))
@@ -94,9 +101,10 @@ class BodyBuilder {
                  entered.insert(node).second;
         },
         [&](const Node* node) {
-          repeated_[node] = graph_.Add(node->MapSlots([&](const Argument& slot) {
-            return Argument(Operand(slot.node(), std::nullopt));
-          }));
+          repeated_[node] =
+              graph_.Add(node->MapSlots([&](const Argument& slot) {
+                return Argument(Operand(slot.node(), std::nullopt));
+              }));
         });
     return repeated_[root];
   }
@@ -164,7 +172,8 @@ class BodyBuilder {
   }
 
   void AddPartial(Node* partial, Merge merge) {
-    const bool is_sum = merge == Merge::kSum && IsFloat(partial->tensor().dtype);
+    const bool is_sum =
+        merge == Merge::kSum && IsFloat(partial->tensor().dtype);
     if (is_sum && !context_.Allows(kAccumulators))
       partial = builder_.Convert(partial, DType::kF64);
     values_.emplace_back(partial);

@@ -7,20 +7,24 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "base/bytes.h"
 #include "chunker/device_profile.h"
 #include "chunker/fusion.h"
+#include "chunker/pad_rows.h"
 #include "graph/builder.h"
 #include "graph/device.h"
 #include "graph/schema.h"
 #include "graph/walk.h"
-#include "chunker/pad_rows.h"
-#include "base/bytes.h"
 
 namespace autochunk {
 namespace {
 
-const Subsystem kPadding(Backend::kCompiledLoops, "padding", Subsystem::Kind::kConfig, "rows are not padded, nor products split, for alignment");
-const Subsystem kSegments(Backend::kCompiledLoops, "segments", Subsystem::Kind::kCounted, "compiles the ops between two library calls");
+const Subsystem kPadding(
+    Backend::kCompiledLoops, "padding", Subsystem::Kind::kConfig,
+    "rows are not padded, nor products split, for alignment");
+const Subsystem kSegments(Backend::kCompiledLoops, "segments",
+                          Subsystem::Kind::kCounted,
+                          "compiles the ops between two library calls");
 
 // Shorter rows, in units of the alignment, would grow too much by padding.
 constexpr int64_t kLeastPaddedRow = 16;
@@ -31,8 +35,10 @@ class Lowerer {
       : loop_(loop),
         body_(*loop.body),
         context_(context),
- row_alignment_(device.row_alignment > 1 && context.Allows(kPadding) ? device.row_alignment : 1),
- plan_(PlanFusion(loop, context)),
+        row_alignment_(device.row_alignment > 1 && context.Allows(kPadding)
+                           ? device.row_alignment
+                           : 1),
+        plan_(PlanFusion(loop, context)),
         builder_(program_),
         values_(body_) {}
 
@@ -127,7 +133,9 @@ class Lowerer {
       } else if (result && loop_.results[*result].merge == Merge::kSum) {
         // With a beta of 0, the first chunk ignores what the accumulator holds.
         const SymInt& offset = *body_.inputs()[0]->type().size();
-        call.kwargs = {{"bias", call.args[0]}, {"beta", builder_.Size(SymInt::Call("Min", {offset, 1}))}};
+        call.kwargs = {
+            {"bias", call.args[0]},
+            {"beta", builder_.Size(SymInt::Call("Min", {offset, 1}))}};
       }
     }
     values_[&node] = program_.Add(std::move(call));
@@ -192,11 +200,12 @@ class Lowerer {
         {Op::kGetAttr,
          program_.AddSubgraph("segment",
                               std::make_shared<Graph>(std::move(segment)))});
-    Node* call =
-        program_.Add({.target = "autochunk.fused",
-                      .args = {attribute, Argument::List(std::move(passed))},
-                      .kwargs = {{"writes", Argument::List(std::move(writes))}, {"compiled", context_.Allows(kSegments, due[0])}},
-                      .type = Type::Tuple(std::move(types))});
+    Node* call = program_.Add(
+        {.target = "autochunk.fused",
+         .args = {attribute, Argument::List(std::move(passed))},
+         .kwargs = {{"writes", Argument::List(std::move(writes))},
+                    {"compiled", context_.Allows(kSegments, due[0])}},
+         .type = Type::Tuple(std::move(types))});
     size_t next = 0;
     for (const Node* node : due)
       values_[node] =
@@ -248,7 +257,8 @@ class Lowerer {
 
 }  // namespace
 
-Graph LowerLoop(const Loop& loop, const DeviceProfile& device, const Context& context) {
+Graph LowerLoop(const Loop& loop, const DeviceProfile& device,
+                const Context& context) {
   return Lowerer(loop, device, context).Lower();
 }
 

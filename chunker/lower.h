@@ -12,14 +12,15 @@
 #ifndef AUTOCHUNK_CHUNKER_LOWER_H_
 #define AUTOCHUNK_CHUNKER_LOWER_H_
 
-#include "graph/graph.h"
-#include "graph/loop.h"
 #include "chunker/context.h"
 #include "chunker/device_profile.h"
+#include "graph/graph.h"
+#include "graph/loop.h"
 
 namespace autochunk {
 
-Graph LowerLoop(const Loop& loop, const DeviceProfile& device, const Context& context);
+Graph LowerLoop(const Loop& loop, const DeviceProfile& device,
+                const Context& context);
 
 }  // namespace autochunk
 

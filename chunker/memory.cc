@@ -99,7 +99,9 @@ class Walk {
                  (IsTupleElement(*node) || !node->Is("operator.getitem"))) {
         const std::optional<Layout> base = LayoutOf(node->inputs()[0]);
         if (base) layouts_[node] = ViewLayout(*node, *base, context_.sizes);
-        allocates_[node] = base && !layouts_[node] && (IsReshape(*node) || node->Is("aten.contiguous")) && (!IsFused() || stored[node]);
+        allocates_[node] = base && !layouts_[node] &&
+                           (IsReshape(*node) || node->Is("aten.contiguous")) &&
+                           (!IsFused() || stored[node]);
       }
     }
     for (const Node* node : free_) allocates_[node] = false;
@@ -160,7 +162,8 @@ class Walk {
       const Sizes whole = loop.SizesOfChunk(sizes, 0, extent);
       return kFusedWorkspaceMargin *
              WorkspaceBytes(
-                 loop, PlanFusion(loop, {context_.rules, whole, context_.model}),
+                 loop,
+                 PlanFusion(loop, {context_.rules, whole, context_.model}),
                  sizes);
     }
     const Context inner{context_.rules, sizes, context_.model};

@@ -8,16 +8,18 @@
 #include "chunker/canonicalize.h"
 #include "chunker/emit_chunk.h"
 #include "chunker/large.h"
+#include "chunker/recompute.h"
 #include "graph/schema.h"
 #include "graph/shapes.h"
 #include "graph/walk.h"
 #include "propagate/scale_by.h"
-#include "chunker/recompute.h"
 
 namespace autochunk {
 namespace {
 
-const Subsystem kMoveSlices(Backend::kCanonicalize, "move_slices", Subsystem::Kind::kSwitch, "moves slices off large values");
+const Subsystem kMoveSlices(Backend::kCanonicalize, "move_slices",
+                            Subsystem::Kind::kSwitch,
+                            "moves slices off large values");
 
 // Each slice costs a walk over the excerpt.
 constexpr int kMaxSlices = 64;

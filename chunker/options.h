@@ -2,6 +2,7 @@
 #define AUTOCHUNK_CHUNKER_OPTIONS_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,7 +11,6 @@
 #include "absl/strings/string_view.h"
 #include "graph/sym_int.h"
 #include "rules/registry.h"
-#include <memory>
 
 namespace autochunk {
 

@@ -92,16 +92,19 @@ Node* RowPadder::PadReduction(Node& node, int dim, const SymInt& length) {
     // Row by row first, since a kernel over all elements divides to find each.
     operand = builder_.Call(
         node.Is("aten.sum") ? "aten.sum.dim_IntList" : node.target(),
-        {builder_.Convert(operand, AccumulatorType(type.dtype)), Argument::List({dim}), true});
+        {builder_.Convert(operand, AccumulatorType(type.dtype)),
+         Argument::List({dim}), true});
   }
   NodeSpec call = node.MapSlots([&](const Argument&) { return operand; });
   call.type = Type();
-  Node* result = builder_.Convert(builder_.Add(std::move(call)), node.tensor().dtype);
+  Node* result =
+      builder_.Convert(builder_.Add(std::move(call)), node.tensor().dtype);
   if (reduced[dim]) return result;
   const bool keeps_dims = node.tensor().rank() == type.rank();
   const auto gone = std::count(reduced.begin(), reduced.begin() + dim, true);
-  return builder_.Narrow(result, keeps_dims ? dim : dim - static_cast<int>(gone),
-                         0, type.shape[dim]);
+  return builder_.Narrow(result,
+                         keeps_dims ? dim : dim - static_cast<int>(gone), 0,
+                         type.shape[dim]);
 }
 
 void RowPadder::PadReductions() {

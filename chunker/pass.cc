@@ -1,24 +1,33 @@
 #include "chunker/pass.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/bytes.h"
 #include "base/macros.h"
+#include "chunker/canonicalize.h"
 #include "chunker/splice.h"
 #include "chunker/unroll.h"
 #include "graph/verifier.h"
-#include "chunker/canonicalize.h"
-#include <numeric>
 
 namespace autochunk {
 namespace {
 
-const Subsystem kCopies(Backend::kTranslation, "copies", Subsystem::Kind::kCounted, "takes one region out and puts it back");
-const Subsystem kCandidates(Backend::kChunking, "candidates", Subsystem::Kind::kCounted, "looks for ways to cut one region");
-const Subsystem kRegions(Backend::kChunking, "regions", Subsystem::Kind::kCounted, "turns one region into loops");
-const Subsystem kAlignedChunks(Backend::kChunking, "aligned_chunks", Subsystem::Kind::kConfig, "chunks are even in size rather than aligned");
-const Subsystem kUnroll(Backend::kTidying, "unroll", Subsystem::Kind::kSwitch, "expands loops into plain ATen");
+const Subsystem kCopies(Backend::kTranslation, "copies",
+                        Subsystem::Kind::kCounted,
+                        "takes one region out and puts it back");
+const Subsystem kCandidates(Backend::kChunking, "candidates",
+                            Subsystem::Kind::kCounted,
+                            "looks for ways to cut one region");
+const Subsystem kRegions(Backend::kChunking, "regions",
+                         Subsystem::Kind::kCounted,
+                         "turns one region into loops");
+const Subsystem kAlignedChunks(Backend::kChunking, "aligned_chunks",
+                               Subsystem::Kind::kConfig,
+                               "chunks are even in size rather than aligned");
+const Subsystem kUnroll(Backend::kTidying, "unroll", Subsystem::Kind::kSwitch,
+                        "expands loops into plain ATen");
 
 // The planner's sums are estimates. If the rewritten graph is over the budget,
 // it plans again for that much less, this many times.
@@ -28,14 +37,15 @@ constexpr int kMaxCurvePoints = 10;
 }  // namespace
 
 Pass::Pass(const Graph& graph, const Options& options, const Context& context,
-     MemoryProfile unchunked)
+           MemoryProfile unchunked)
     : options_(options),
       context_(context),
       survey_(graph, context),
       unchunked_(std::move(unchunked)),
       candidates_(survey_.excerpts.size()) {
   for (int region = 0; region < std::ssize(candidates_); ++region) {
-    if (survey_.IsMovable(region) && context.Allows(kCandidates, survey_.regions.list[region].seed))
+    if (survey_.IsMovable(region) &&
+        context.Allows(kCandidates, survey_.regions.list[region].seed))
       candidates_[region] = FindCandidates(survey_, region, context);
   }
   costs_ = EstimateCosts(survey_, candidates_, context.AllOn());
@@ -51,15 +61,13 @@ absl::StatusOr<Outcome> Pass::Decide(std::optional<int64_t> budget) const {
 
 absl::StatusOr<Outcome> Pass::Choose(std::optional<int64_t> budget) const {
   if (!budget)
-    return Try(options_.num_chunks
-                        ? PlanForCount(costs_, *options_.num_chunks)
-                        : PlanAtKnee(costs_));
+    return Try(options_.num_chunks ? PlanForCount(costs_, *options_.num_chunks)
+                                   : PlanAtKnee(costs_));
   const auto limit = static_cast<double>(*budget);
   if (unchunked_.peak <= limit) return Try(PlanUnchunked(costs_));
   double target = std::min(limit, PlanUnchunked(costs_).peak - 1);
   for (int attempt = 1;; ++attempt) {
-    AC_ASSIGN_OR_RETURN(Outcome outcome,
-                        Try(PlanForBudget(costs_, target)));
+    AC_ASSIGN_OR_RETURN(Outcome outcome, Try(PlanForBudget(costs_, target)));
     if (outcome.memory.peak <= limit || outcome.plan.peak > target ||
         attempt == kMaxAttempts)
       return outcome;
@@ -68,12 +76,13 @@ absl::StatusOr<Outcome> Pass::Choose(std::optional<int64_t> budget) const {
 }
 
 absl::Status Pass::AddPairs(Outcome& outcome,
-                      std::vector<internal::RegionPair>& pairs) const {
+                            std::vector<internal::RegionPair>& pairs) const {
   for (size_t region = 0; region < outcome.rewrites.size(); ++region) {
     std::optional<Rewrite>& rewrite = outcome.rewrites[region];
     if (!rewrite) continue;
     const Excerpt& excerpt = survey_.excerpts[region];
-    AC_ASSIGN_OR_RETURN(const Graph after, Finish(std::move(rewrite->graph), context_));
+    AC_ASSIGN_OR_RETURN(const Graph after,
+                        Finish(std::move(rewrite->graph), context_));
     pairs.push_back({survey_.regions.list[region].seed->name(),
                      WithMaskSources(excerpt.graph, excerpt, survey_.regions),
                      WithMaskSources(after, excerpt, survey_.regions)});
@@ -83,7 +92,8 @@ absl::Status Pass::AddPairs(Outcome& outcome,
 
 // With symbolic sizes, a budget fixes the elements in a chunk, and anything
 // else the number of chunks.
-SymInt Pass::ChunkSize(const Stage& stage, int64_t planned, const Context& context) const {
+SymInt Pass::ChunkSize(const Stage& stage, int64_t planned,
+                       const Context& context) const {
   const int64_t extent = stage.extent.Evaluate(context.sizes).value();
   if (!options_.num_chunks && !context.Allows(kAlignedChunks))
     planned = CeilDiv(extent, CeilDiv(extent, planned));
@@ -98,8 +108,7 @@ SymInt Pass::ChunkSize(const Stage& stage, int64_t planned, const Context& conte
          1});
   }
   if (stage.extent.is_constant()) return planned;
-  const int64_t count = options_.num_chunks.value_or(
-      CeilDiv(extent, planned));
+  const int64_t count = options_.num_chunks.value_or(CeilDiv(extent, planned));
   return SymInt::Call("FloorDiv", {stage.extent + (count - 1), count});
 }
 
@@ -109,13 +118,15 @@ absl::StatusOr<Graph> Pass::Finish(Graph graph, const Context& context) const {
 }
 
 absl::StatusOr<Outcome> Pass::Try(Plan plan) const {
-  AC_ASSIGN_OR_RETURN(Outcome outcome, CarryOut(std::move(plan), context_.AllOn()));
+  AC_ASSIGN_OR_RETURN(Outcome outcome,
+                      CarryOut(std::move(plan), context_.AllOn()));
   if (outcome.memory.peak < unchunked_.peak) return outcome;
   outcome.plan.choices.assign(candidates_.size(), {});
   return Outcome{std::move(outcome.plan), {}, std::nullopt, unchunked_};
 }
 
-absl::StatusOr<Outcome> Pass::CarryOut(Plan plan, const Context& context) const {
+absl::StatusOr<Outcome> Pass::CarryOut(Plan plan,
+                                       const Context& context) const {
   Outcome outcome{std::move(plan),
                   std::vector<std::optional<Rewrite>>(candidates_.size())};
   // In the order of the program, which is how people count them.
@@ -170,8 +181,8 @@ absl::Status Pass::Assemble(Outcome& outcome, const Context& context) const {
     outcome.memory = unchunked_;
     return absl::OkStatus();
   }
-  AC_ASSIGN_OR_RETURN(Graph graph,
-                      Finish(Splice(survey_, rewrites, context).graph, context));
+  AC_ASSIGN_OR_RETURN(
+      Graph graph, Finish(Splice(survey_, rewrites, context).graph, context));
   if (const absl::Status status = Verify(graph); !status.ok()) {
     return absl::InternalError(
         absl::StrCat("the rewriter made an invalid graph, which is a bug: ",

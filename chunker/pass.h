@@ -51,7 +51,8 @@ class Pass {
   // For the backends below chunking.
   absl::StatusOr<Outcome> RewriteWithoutLoops() const;
   absl::Status Assemble(Outcome& outcome, const Context& context) const;
-  SymInt ChunkSize(const Stage& stage, int64_t planned, const Context& context) const;
+  SymInt ChunkSize(const Stage& stage, int64_t planned,
+                   const Context& context) const;
   absl::StatusOr<Graph> Finish(Graph graph, const Context& context) const;
 
   const Options& options_;

@@ -55,7 +55,8 @@ double Bytes(const LoopCost& loop, int64_t size) {
 }
 
 double Seconds(const LoopCost& loop, int64_t size) {
-  return loop.seconds_per_chunk * static_cast<double>(CeilDiv(loop.extent, size)) +
+  return loop.seconds_per_chunk *
+             static_cast<double>(CeilDiv(loop.extent, size)) +
          loop.seconds_per_step * static_cast<double>(loop.extent);
 }
 
@@ -65,7 +66,8 @@ int64_t SizeWithin(const LoopCost& loop, int64_t count, double bytes) {
   while (count < loop.extent && Bytes(loop, AlignedSize(loop, count)) > bytes)
     count = next(count);
   const double limit = kTimeTie * Seconds(loop, AlignedSize(loop, count));
-  while (count < loop.extent && Seconds(loop, AlignedSize(loop, next(count))) <= limit)
+  while (count < loop.extent &&
+         Seconds(loop, AlignedSize(loop, next(count))) <= limit)
     count = next(count);
   return AlignedSize(loop, count);
 }

@@ -21,7 +21,8 @@ Node* RecomputeRange(Builder& builder, Node* root, const Cut& cut,
   };
   NodeMap<std::optional<Restriction>> restricted(builder.graph());
   auto demand = [&](const Node* node, const Cut& along) {
-    if (restricted[node] || node->type().tensor() == nullptr || IsTupleElement(*node) || !passes(*node))
+    if (restricted[node] || node->type().tensor() == nullptr ||
+        IsTupleElement(*node) || !passes(*node))
       return;
     std::optional<Signature> signature = rules.SignatureOf(*node);
     if (!signature) return;

@@ -16,7 +16,9 @@
 namespace autochunk {
 namespace {
 
-const Subsystem kSingleRounding(Backend::kTidying, "single_rounding", Subsystem::Kind::kSwitch, "scales an accumulator before it is rounded");
+const Subsystem kSingleRounding(Backend::kTidying, "single_rounding",
+                                Subsystem::Kind::kSwitch,
+                                "scales an accumulator before it is rounded");
 
 class Rewriter {
  public:
@@ -103,7 +105,8 @@ class Rewriter {
     if (node.Is("prims.convert_element_type")) {
       const auto found = accumulators_.find(whole_[node.inputs()[0]]);
       if (found != accumulators_.end() &&
-          found->second->tensor().dtype == node.tensor().dtype && context_.Allows(kSingleRounding))
+          found->second->tensor().dtype == node.tensor().dtype &&
+          context_.Allows(kSingleRounding))
         return found->second;
     }
     return rewrite_.graph.Add(node.MapInputs(whole_));

@@ -23,8 +23,8 @@ std::vector<const Subsystem*>& Registered() {
 
 std::string Where(const Node* node) {
   if (node == nullptr) return "";
-  std::string text = absl::StrCat("`", node->name(), "` (", node->target(), ", ",
-                                  node->type().Brief(), ")");
+  std::string text = absl::StrCat("`", node->name(), "` (", node->target(),
+                                  ", ", node->type().Brief(), ")");
   if (const Location& at = node->location())
     absl::StrAppend(&text, " at ", at->file, ":", at->line, ": ", at->code);
   std::ranges::replace_if(text, absl::ascii_iscntrl, ' ');

@@ -38,14 +38,17 @@ def forward(self, x: "bf16[200, 64]DEVICE", w: "bf16[64, 1031]DEVICE", y: "i64[2
     return (loss, dx, dw))";
 
 Graph Loss(const char* device = "cpu") {
-  return Parse(absl::StrReplaceAll(kLoss, {{"DEVICE", device}, {"KIND", device}}));
+  return Parse(
+      absl::StrReplaceAll(kLoss, {{"DEVICE", device}, {"KIND", device}}));
 }
 
 Options With(const Step& step) {
   return {.num_chunks = 4, .switchboard = std::make_shared<Switchboard>(step)};
 }
 
-Options Without(const char* subsystem) { return With(Step::Parse("", subsystem, "").value()); }
+Options Without(const char* subsystem) {
+  return With(Step::Parse("", subsystem, "").value());
+}
 
 std::string Text(Graph graph, const Options& options) {
   EXPECT_EQ(ErrorOf(ChunkGraph(graph, options)), "");
@@ -61,7 +64,8 @@ std::string Program(Graph graph, Options options) {
     if (!IsLoop(*node)) continue;
     const Loop loop = Loop::Of(*node).value();
     options.sizes = loop.SizesOfChunk({}, 0, loop.extent.value());
-    program = PrintText(LowerLoop(loop, ProfileFor(node->tensor().device), Context::For(options)));
+    program = PrintText(LowerLoop(loop, ProfileFor(node->tensor().device),
+                                  Context::For(options)));
   }
   return program;
 }
@@ -75,7 +79,8 @@ TEST(SubsystemTest, EveryStepComputesTheSame) {
   }
   for (const Step& step : steps) {
     const Graph chunked = Parse(Text(Loss(), With(step)));
-    EXPECT_TRUE(CompareGraphs(Loss(), chunked, {}).value().agree) << step.ToString();
+    EXPECT_TRUE(CompareGraphs(Loss(), chunked, {}).value().agree)
+        << step.ToString();
   }
 }
 
@@ -85,12 +90,14 @@ TEST(SubsystemTest, BackendsGoOnlySoFar) {
   const std::string canonical = Text(Loss(), With({Backend::kCanonicalize}));
   EXPECT_THAT(canonical, Not(HasSubstr("scatter")));
   EXPECT_THAT(canonical, Not(HasSubstr("autochunk.loop")));
-  EXPECT_THAT(Text(Loss(), With({Backend::kChunking})), HasSubstr("autochunk.loop"));
+  EXPECT_THAT(Text(Loss(), With({Backend::kChunking})),
+              HasSubstr("autochunk.loop"));
   EXPECT_EQ(Text(Loss(), With({})), Text(Loss(), {.num_chunks = 4}));
 }
 
 TEST(SubsystemTest, EachSwitchChangesTheGraph) {
-  for (const char* name : {"scale_by", "accumulators", "inline_constants", "hoisting", "single_rounding", "regions"})
+  for (const char* name : {"scale_by", "accumulators", "inline_constants",
+                           "hoisting", "single_rounding", "regions"})
     EXPECT_NE(Text(Loss(), Without(name)), Text(Loss(), With({}))) << name;
 }
 
@@ -98,13 +105,15 @@ TEST(SubsystemTest, EachSwitchChangesTheProgram) {
   const std::string all_on = Program(Loss("cuda"), With({}));
   auto expect = [&](const char* name, const char* on_only) {
     EXPECT_THAT(all_on, HasSubstr(on_only));
-    EXPECT_THAT(Program(Loss("cuda"), Without(name)), Not(HasSubstr(on_only))) << name;
+    EXPECT_THAT(Program(Loss("cuda"), Without(name)), Not(HasSubstr(on_only)))
+        << name;
   };
   expect("padding", "1088]");
   expect("direct_products", "bias = destination");
   expect("segments", "compiled = True");
   EXPECT_THAT(all_on, Not(HasSubstr("buffer_1")));
-  EXPECT_THAT(Program(Loss("cuda"), Without("buffer_reuse")), HasSubstr("buffer_1"));
+  EXPECT_THAT(Program(Loss("cuda"), Without("buffer_reuse")),
+              HasSubstr("buffer_1"));
 }
 
 TEST(LowerTest, OnlyAGpuWritesSeveralBuffersInOneKernel) {
@@ -118,7 +127,8 @@ def forward(self, x: "f32[90, 4]DEVICE", w: "f32[4, 70]DEVICE", u: "f32[4, 70]DE
     d = aten.mm(product, v)
     return (c, d))";
   auto on = [&](const char* device) {
-    return Program(Parse(absl::StrReplaceAll(kTwoWrites, {{"DEVICE", device}})), {.num_chunks = 9});
+    return Program(Parse(absl::StrReplaceAll(kTwoWrites, {{"DEVICE", device}})),
+                   {.num_chunks = 9});
   };
   EXPECT_THAT(on("cuda"), Not(HasSubstr("buffer_2")));
   EXPECT_THAT(on("cpu"), HasSubstr("buffer_2"));
@@ -126,7 +136,8 @@ def forward(self, x: "f32[90, 4]DEVICE", w: "f32[4, 70]DEVICE", u: "f32[4, 70]DE
 
 TEST(AccumulateTest, NativeKeepsProductsInTheirOwnType) {
   const Chunked wide = ChunkAndCheck(Loss(), {.num_chunks = 4});
-  const Chunked native = ChunkAndCheck(Loss(), {.num_chunks = 4, .accumulate = Accumulate::kNative});
+  const Chunked native = ChunkAndCheck(
+      Loss(), {.num_chunks = 4, .accumulate = Accumulate::kNative});
   EXPECT_THAT(PrintText(wide.graph), Not(HasSubstr("native_sum")));
   EXPECT_THAT(PrintText(native.graph), HasSubstr("native_sum"));
   EXPECT_LT(native.report.peak_after, wide.report.peak_after);

@@ -65,7 +65,8 @@ int Dispatch(const std::vector<Command>& commands,
   words.erase(words.begin());
   if (std::any_of(words.begin(), std::ranges::find(words, "--"), AsksForHelp))
     return PrintHelp(*command);
-  const absl::StatusOr<Flags> flags = Flags::Parse(words, command->syntax, rules);
+  const absl::StatusOr<Flags> flags =
+      Flags::Parse(words, command->syntax, rules);
   if (!flags.ok())
     return Fail(absl::StrCat(flags.status().message(), "; see autochunk ", name,
                              " --help"));

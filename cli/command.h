@@ -29,7 +29,8 @@ struct Command {
 
 // Runs the command that the first word names, and returns the exit status.
 int Dispatch(const std::vector<Command>& commands,
-             std::vector<std::string> words, const RuleRegistry& rules = RuleRegistry::BuiltIn());
+             std::vector<std::string> words,
+             const RuleRegistry& rules = RuleRegistry::BuiltIn());
 
 }  // namespace autochunk
 

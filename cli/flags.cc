@@ -1,5 +1,6 @@
 #include "cli/flags.h"
 
+#include <iostream>
 #include <set>
 #include <utility>
 
@@ -8,13 +9,13 @@
 #include "base/macros.h"
 #include "cli/rule_flags.h"
 #include "diagnose/bisect_log.h"
-#include <iostream>
 
 namespace autochunk {
 namespace {
 
 constexpr absl::string_view kPlanningFlags =
-    " --memory-budget= --num-chunks= --drop-output= --size= --strict --unroll --accumulate= --fused --rules= --rule=";
+    " --memory-budget= --num-chunks= --drop-output= --size= --strict --unroll "
+    "--accumulate= --fused --rules= --rule=";
 
 }  // namespace
 
@@ -33,8 +34,10 @@ planning:
 )";
 
 absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words,
-                                   const Syntax& syntax, const RuleRegistry& rules) {
-  const std::string known = absl::StrCat(syntax.flags, syntax.plans ? kPlanningFlags : "");
+                                   const Syntax& syntax,
+                                   const RuleRegistry& rules) {
+  const std::string known =
+      absl::StrCat(syntax.flags, syntax.plans ? kPlanningFlags : "");
   const std::set<std::string> names = absl::StrSplit(known, ' ');
   Flags flags;
   flags.rules_ = &rules;
@@ -42,7 +45,8 @@ absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words,
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string& word = words[i];
     if (only_files || word.size() < 2 || word[0] != '-') {
-      (only_files && syntax.runs_program ? flags.program_ : flags.files_).push_back(word);
+      (only_files && syntax.runs_program ? flags.program_ : flags.files_)
+          .push_back(word);
       continue;
     }
     only_files = word == "--";
@@ -68,7 +72,8 @@ absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words,
                    ", got ", flags.files_.size());
   if (flags.Has("--rules") || flags.Has("--rule")) {
     AC_ASSIGN_OR_RETURN(const std::vector<UserRule> own, GivenRules(flags));
-    flags.own_rules_ = std::make_shared<RuleRegistry>(WithUserRules(rules, own));
+    flags.own_rules_ =
+        std::make_shared<RuleRegistry>(WithUserRules(rules, own));
     flags.rules_ = flags.own_rules_.get();
   }
   return flags;
@@ -141,7 +146,8 @@ absl::StatusOr<Options> Flags::GivenOptions() const {
   if (Has("--fused")) options.memory_model = MemoryModel::kFused;
   const std::string accumulate = Value("--accumulate").value_or("float32");
   if (accumulate != "float32" && accumulate != "native")
-    return Invalid("--accumulate takes float32 or native, not `", accumulate, "`");
+    return Invalid("--accumulate takes float32 or native, not `", accumulate,
+                   "`");
   if (accumulate == "native") options.accumulate = Accumulate::kNative;
   if (options.memory_budget && options.num_chunks)
     return Invalid("give a memory budget or a number of chunks, not both");
@@ -152,7 +158,8 @@ absl::StatusOr<Options> Flags::PlanningOptions() const {
   AC_ASSIGN_OR_RETURN(Options options, GivenOptions());
   AC_ASSIGN_OR_RETURN(options.switchboard, AmbientSwitchboard());
   if (options.switchboard != nullptr)
-    std::cerr << "autochunk: bisecting, with " << options.switchboard->step().ToString() << "\n";
+    std::cerr << "autochunk: bisecting, with "
+              << options.switchboard->step().ToString() << "\n";
   return options;
 }
 

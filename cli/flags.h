@@ -33,7 +33,9 @@ extern const absl::string_view kPlanningHelp;
 // whereas each subcommand has its own, and --size and --drop-output may.
 class Flags {
  public:
-  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words, const Syntax& syntax, const RuleRegistry& rules);
+  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words,
+                                     const Syntax& syntax,
+                                     const RuleRegistry& rules);
 
   const std::string& file(size_t index) const { return files_[index]; }
   const std::vector<std::string>& files() const { return files_; }

@@ -40,32 +40,39 @@ std::vector<std::pair<const Node*, Loop>> LoopsOf(const Graph& graph) {
 }
 
 // By loop. `device`, if any, is whose profile to use in the place of their own.
-Object Programs(const Graph& graph, const Options& options, const std::optional<std::string>& device) {
+Object Programs(const Graph& graph, const Options& options,
+                const std::optional<std::string>& device) {
   Object programs;
   for (const auto& [node, loop] : LoopsOf(graph)) {
     Options chunk = options;
-    chunk.sizes = loop.SizesOfChunk(options.sizes, 0, loop.extent.Evaluate(options.sizes).value());
-    programs[node->name()] = PrintJson(LowerLoop(
-        loop, ProfileFor(device.value_or(node->tensor().device)), Context::For(chunk)));
+    chunk.sizes = loop.SizesOfChunk(
+        options.sizes, 0, loop.extent.Evaluate(options.sizes).value());
+    programs[node->name()] = PrintJson(
+        LowerLoop(loop, ProfileFor(device.value_or(node->tensor().device)),
+                  Context::For(chunk)));
   }
   return programs;
 }
 
 // Each region before and after, by its first loop, with the names that its
 // loops have in `graph`.
-Object Checks(const Graph& graph, const std::vector<internal::RegionPair>& regions) {
+Object Checks(const Graph& graph,
+              const std::vector<internal::RegionPair>& regions) {
   std::map<const Graph*, std::string> by_body;
-  for (const auto& [node, loop] : LoopsOf(graph)) by_body[loop.body] = node->name();
+  for (const auto& [node, loop] : LoopsOf(graph))
+    by_body[loop.body] = node->name();
   Object checks;
   for (const internal::RegionPair& region : regions) {
     const auto loops = LoopsOf(region.after);
     if (loops.empty()) continue;
     Object names;
-    for (const auto& [node, loop] : loops) names[node->name()] = internal::JsonString(by_body[loop.body]);
-    checks[by_body[loops[0].second.body]] = ToJson({{"name", internal::JsonString(region.name)},
-                                                    {"before", PrintJson(region.before)},
-                                                    {"after", PrintJson(region.after)},
-                                                    {"loops", ToJson(names)}});
+    for (const auto& [node, loop] : loops)
+      names[node->name()] = internal::JsonString(by_body[loop.body]);
+    checks[by_body[loops[0].second.body]] =
+        ToJson({{"name", internal::JsonString(region.name)},
+                {"before", PrintJson(region.before)},
+                {"after", PrintJson(region.after)},
+                {"loops", ToJson(names)}});
   }
   return checks;
 }
@@ -80,19 +87,25 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const std::string text, ReadFile(flags.file(0)));
   AC_ASSIGN_OR_RETURN(Graph graph, internal::ParseTrustedJson(text));
   std::vector<internal::RegionPair> regions;
-  AC_ASSIGN_OR_RETURN(const Report report, internal::ChunkGraph(graph, options, flags.Has("--verify") ? &regions : nullptr));
+  AC_ASSIGN_OR_RETURN(
+      const Report report,
+      internal::ChunkGraph(graph, options,
+                           flags.Has("--verify") ? &regions : nullptr));
   const bool may_differ = !report.regions.empty() || switchboard != nullptr;
   Object answer = {
       {"report", report.ToJson()},
       {"text", internal::JsonString(report.ToText())},
-      {"text_with_curve", internal::JsonString(report.ToText(/*with_curve=*/true))},
+      {"text_with_curve",
+       internal::JsonString(report.ToText(/*with_curve=*/true))},
       {"html", internal::JsonString(report.ToHtmlElement(/*title=*/""))},
       {"graph", may_differ ? PrintJson(graph) : "null"},
-      {"programs", ToJson(Programs(graph, options, flags.Value("--lower-for")))},
+      {"programs",
+       ToJson(Programs(graph, options, flags.Value("--lower-for")))},
       {"checks", ToJson(Checks(graph, regions))}};
   Object used;
   if (switchboard != nullptr) {
-    for (const auto& [name, count] : switchboard->counts()) used[name] = absl::StrCat(count);
+    for (const auto& [name, count] : switchboard->counts())
+      used[name] = absl::StrCat(count);
   }
   answer["used"] = ToJson(used);
   std::cout << ToJson(answer) << "\n";
@@ -101,9 +114,11 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
 
 // Prints the backend of the bisector's step, and then the step; else nothing.
 absl::StatusOr<Exit> TorchStep(const Flags& flags) {
-  AC_ASSIGN_OR_RETURN(const std::shared_ptr<Switchboard> switchboard, AmbientSwitchboard(flags.Has("--dynamo")));
+  AC_ASSIGN_OR_RETURN(const std::shared_ptr<Switchboard> switchboard,
+                      AmbientSwitchboard(flags.Has("--dynamo")));
   if (switchboard != nullptr)
-    std::cout << NameOf(switchboard->step().backend) << "\n" << switchboard->step().ToString() << "\n";
+    std::cout << NameOf(switchboard->step().backend) << "\n"
+              << switchboard->step().ToString() << "\n";
   return Exit::kDone;
 }
 
@@ -115,7 +130,9 @@ absl::StatusOr<Exit> CheckFlags(const Flags& flags) {
 }  // namespace
 
 std::vector<Command> TorchCommands() {
-  return {{"_torch_pass", TorchPass, {.flags = "--verify --used= --lower-for=", .plans = true}},
+  return {{"_torch_pass",
+           TorchPass,
+           {.flags = "--verify --used= --lower-for=", .plans = true}},
           {"_torch_step", TorchStep, {.flags = "--dynamo", .files = 0}},
           {"_check_flags", CheckFlags, {.files = 0, .plans = true}}};
 }

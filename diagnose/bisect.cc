@@ -53,12 +53,14 @@ class Replay {
     const Trial* bad = &Try({});
     if (bad->is_good) {
       if (!Try({}).is_good) return Flaky({});
-      return {.verdict = Verdict::kNeverFails,
-              .summary = "the program does not fail, so there is nothing to find"};
+      return {
+          .verdict = Verdict::kNeverFails,
+          .summary = "the program does not fail, so there is nothing to find"};
     }
     if (!bad->reached_pass)
-      return {.verdict = Verdict::kNeverRan,
-              .summary = "the program fails without having run autochunk's pass"};
+      return {
+          .verdict = Verdict::kNeverRan,
+          .summary = "the program fails without having run autochunk's pass"};
     const Step off{bad->has_dynamo ? Backend::kInductor : Backend::kOff};
     if (!Try(off).is_good) return Blameless(off);
     Step good = off;
@@ -82,8 +84,9 @@ class Replay {
     if (!Repeats(bad, /*is_good=*/false)) return Flaky(bad);
     return {.verdict = Verdict::kNotOurs,
             .backend = std::string(NameOf(bad.backend)),
-            .summary = absl::StrCat("the program also fails without autochunk (backend: ",
-                                    NameOf(bad.backend), ")")};
+            .summary = absl::StrCat(
+                "the program also fails without autochunk (backend: ",
+                NameOf(bad.backend), ")")};
   }
 
   // `below` is the last backend that was good.
@@ -116,14 +119,17 @@ class Replay {
     if (!Repeats(bad, /*is_good=*/false)) return Flaky(bad);
     if (!Repeats(good, /*is_good=*/true)) return Flaky(good);
     Finding finding{.backend = std::string(NameOf(bad.backend))};
-    finding.summary = absl::StrCat("backend:   ", finding.backend, "\nsubsystem: ");
+    finding.summary =
+        absl::StrCat("backend:   ", finding.backend, "\nsubsystem: ");
     if (subsystem == nullptr) {
       finding.summary += "none that can be turned off by itself";
       return finding;
     }
     finding.subsystem = std::string(subsystem->name);
     absl::StrAppend(&finding.summary, subsystem->name,
-                    subsystem->kind == Subsystem::Kind::kConfig ? "; it is good if " : ", which ",
+                    subsystem->kind == Subsystem::Kind::kConfig
+                        ? "; it is good if "
+                        : ", which ",
                     subsystem->what);
     if (use != nullptr) {
       finding.number = use->number;
@@ -141,9 +147,10 @@ class Replay {
   }
 
   static Finding Flaky(const Step& step) {
-    return {.verdict = Verdict::kFlaky,
-            .summary = absl::StrCat("the program is flaky: with ", step.ToString(),
-                                    ", it was both good and bad")};
+    return {
+        .verdict = Verdict::kFlaky,
+        .summary = absl::StrCat("the program is flaky: with ", step.ToString(),
+                                ", it was both good and bad")};
   }
 
   const std::vector<Trial>& trials_;
@@ -154,7 +161,8 @@ class Replay {
 
 }  // namespace
 
-std::variant<Step, Finding> internal::NextStep(const std::vector<Trial>& trials) {
+std::variant<Step, Finding> internal::NextStep(
+    const std::vector<Trial>& trials) {
   return Replay(trials).Run();
 }
 

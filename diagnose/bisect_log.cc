@@ -58,7 +58,9 @@ absl::Status BisectLog::Append(const std::string& lines) const {
 
 absl::StatusOr<BisectLog::State> BisectLog::Read() const {
   auto damaged = [&] {
-    return Invalid(path_, " is not a search of this version of autochunk; `autochunk bisect end` removes it");
+    return Invalid(path_,
+                   " is not a search of this version of autochunk; `autochunk "
+                   "bisect end` removes it");
   };
   std::ifstream file(path_);
   std::string line;
@@ -68,7 +70,8 @@ absl::StatusOr<BisectLog::State> BisectLog::Read() const {
     std::vector<std::string> fields = absl::StrSplit(line, '\t');
     fields.resize(4);
     if (fields[0] == "step") {
-      const absl::StatusOr<Step> step = Step::Parse(fields[1], fields[2], fields[3]);
+      const absl::StatusOr<Step> step =
+          Step::Parse(fields[1], fields[2], fields[3]);
       if (!step.ok()) return damaged();
       state.open = {.step = *step};
     } else if (!state.open) {
@@ -91,7 +94,8 @@ absl::StatusOr<BisectLog::State> BisectLog::Read() const {
   return state;
 }
 
-absl::StatusOr<BisectLog::Next> BisectLog::Advance(const State& state, std::string lines) const {
+absl::StatusOr<BisectLog::Next> BisectLog::Advance(const State& state,
+                                                   std::string lines) const {
   Next next = internal::NextStep(state.answered);
   if (const Step* step = std::get_if<Step>(&next)) {
     absl::StrAppend(&lines, "step\t", NameOf(step->backend), "\t",
@@ -104,15 +108,20 @@ absl::StatusOr<BisectLog::Next> BisectLog::Advance(const State& state, std::stri
 
 absl::StatusOr<BisectLog::Next> BisectLog::Start() const {
   if (IsOwnFile(path_))
-    return Invalid("a search is under way in ", path_, "; `autochunk bisect end` drops it");
+    return Invalid("a search is under way in ", path_,
+                   "; `autochunk bisect end` drops it");
   return Advance({}, absl::StrCat(kHeader, "\n"));
 }
 
-absl::StatusOr<BisectLog::Next> BisectLog::Answer(bool is_good, bool insists) const {
+absl::StatusOr<BisectLog::Next> BisectLog::Answer(bool is_good,
+                                                  bool insists) const {
   AC_ASSIGN_OR_RETURN(State state, Read());
   if (!state.open) return internal::NextStep(state.answered);
   if (!state.open->reached_pass && !insists) {
-    return Invalid("no program has run autochunk since the last answer; run yours in the directory of ", path_, " or below it");
+    return Invalid(
+        "no program has run autochunk since the last answer; run yours in the "
+        "directory of ",
+        path_, " or below it");
   }
   state.open->is_good = is_good;
   state.answered.push_back(*state.open);
@@ -120,26 +129,34 @@ absl::StatusOr<BisectLog::Next> BisectLog::Answer(bool is_good, bool insists) co
 }
 
 absl::Status BisectLog::End() const {
-  return unlink(path_.c_str()) == 0 ? absl::OkStatus() : Invalid("cannot remove ", path_);
+  return unlink(path_.c_str()) == 0 ? absl::OkStatus()
+                                    : Invalid("cannot remove ", path_);
 }
 
-absl::StatusOr<std::shared_ptr<Switchboard>> BisectLog::Join(bool has_dynamo) const {
+absl::StatusOr<std::shared_ptr<Switchboard>> BisectLog::Join(
+    bool has_dynamo) const {
   AC_ASSIGN_OR_RETURN(const State state, Read());
   if (!state.open) return nullptr;
   AC_RETURN_IF_ERROR(Append(has_dynamo ? "ran\tdynamo\n" : "ran\n"));
-  // Each use is written before it happens, since it may be the one that crashes.
-  return std::make_shared<Switchboard>(state.open->step, [log = *this](const Use& use) {
-    log.Append(absl::StrCat("use\t", use.subsystem->name, "\t", use.number, "\t", use.where, "\n")).IgnoreError();
-  });
+  // Each use is written before it happens, since it may be the one that
+  // crashes.
+  return std::make_shared<Switchboard>(
+      state.open->step, [log = *this](const Use& use) {
+        log.Append(absl::StrCat("use\t", use.subsystem->name, "\t", use.number,
+                                "\t", use.where, "\n"))
+            .IgnoreError();
+      });
 }
 
 bool IsStepPinned() {
   return !(Variable(kBackend) + Variable(kSubsystem) + Variable(kMax)).empty();
 }
 
-absl::StatusOr<std::shared_ptr<Switchboard>> AmbientSwitchboard(bool has_dynamo) {
+absl::StatusOr<std::shared_ptr<Switchboard>> AmbientSwitchboard(
+    bool has_dynamo) {
   if (IsStepPinned()) {
-    const absl::StatusOr<Step> step = Step::Parse(Variable(kBackend), Variable(kSubsystem), Variable(kMax));
+    const absl::StatusOr<Step> step =
+        Step::Parse(Variable(kBackend), Variable(kSubsystem), Variable(kMax));
     AC_RETURN_IF_ERROR(Within("AUTOCHUNK_BISECT_*", step.status()));
     return std::make_shared<Switchboard>(*step);
   }

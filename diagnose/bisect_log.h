@@ -57,7 +57,8 @@ bool IsStepPinned();
 
 // What this process is to do: the step that AUTOCHUNK_BISECT_BACKEND,
 // _SUBSYSTEM and _MAX pin, or else that of the search under way. Normally null.
-absl::StatusOr<std::shared_ptr<Switchboard>> AmbientSwitchboard(bool has_dynamo = false);
+absl::StatusOr<std::shared_ptr<Switchboard>> AmbientSwitchboard(
+    bool has_dynamo = false);
 
 }  // namespace autochunk
 

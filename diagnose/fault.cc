@@ -38,7 +38,8 @@ std::string Gist(absl::string_view message) {
       word += c;
       continue;
     }
-    if (!is_quoted && depth == 0 && word.find_first_of("0123456789_") == std::string::npos)
+    if (!is_quoted && depth == 0 &&
+        word.find_first_of("0123456789_") == std::string::npos)
       gist += word;
     word.clear();
     is_quoted ^= c == '`';
@@ -47,8 +48,12 @@ std::string Gist(absl::string_view message) {
   return gist;
 }
 
-absl::StatusOr<std::optional<Fault>> Difference(const Graph& before, const Graph& after, const Sizes& sizes, uint64_t seed) {
-  AC_ASSIGN_OR_RETURN(const Comparison comparison, CompareGraphs(before, after, sizes, seed));
+absl::StatusOr<std::optional<Fault>> Difference(const Graph& before,
+                                                const Graph& after,
+                                                const Sizes& sizes,
+                                                uint64_t seed) {
+  AC_ASSIGN_OR_RETURN(const Comparison comparison,
+                      CompareGraphs(before, after, sizes, seed));
   if (comparison.agree) return std::nullopt;
   if (const absl::Status run = Measure(after, sizes, seed).status(); !run.ok())
     return Fault{Fault::Kind::kRunError, std::string(run.message())};
@@ -66,54 +71,71 @@ std::string Fault::ToString() const {
   return absl::StrCat(kKindNames[static_cast<size_t>(kind)], ": ", message);
 }
 
-absl::StatusOr<std::optional<Fault>> FindFault(const Graph& graph, Options options, uint64_t seed) {
-  // A graph may lose symbols as it shrinks, and each check counts from the start.
+absl::StatusOr<std::optional<Fault>> FindFault(const Graph& graph,
+                                               Options options, uint64_t seed) {
+  // A graph may lose symbols as it shrinks, and each check counts from the
+  // start.
   std::set<std::string> symbols;
   for (const Node* node : graph.nodes()) node->type().CollectSymbols(symbols);
-  std::erase_if(options.sizes, [&](const auto& size) { return !symbols.contains(size.first); });
+  std::erase_if(options.sizes, [&](const auto& size) {
+    return !symbols.contains(size.first);
+  });
   if (options.switchboard)
     options.switchboard = std::make_shared<Switchboard>(*options.switchboard);
 
   Graph chunked = graph.Clone();
   std::vector<internal::RegionPair> regions;
-  const absl::Status status = internal::ChunkGraph(chunked, options, &regions).status();
+  const absl::Status status =
+      internal::ChunkGraph(chunked, options, &regions).status();
   if (absl::IsInternal(status))
     return Fault{Fault::Kind::kCompileError, std::string(status.message())};
   AC_RETURN_IF_ERROR(status);
   absl::Status unchecked;
   for (const internal::RegionPair& region : regions) {
-    absl::StatusOr<std::optional<Fault>> fault = Difference(region.before, region.after, options.sizes, seed);
+    absl::StatusOr<std::optional<Fault>> fault =
+        Difference(region.before, region.after, options.sizes, seed);
     if (fault.ok() && *fault) return fault;
-    unchecked.Update(Within(absl::StrCat("`", region.name, "` cannot be checked"), fault.status()));
+    unchecked.Update(Within(
+        absl::StrCat("`", region.name, "` cannot be checked"), fault.status()));
   }
   if (!regions.empty() && options.drop_outputs.empty()) {
-    absl::StatusOr<std::optional<Fault>> fault = Difference(graph, chunked, options.sizes, seed);
+    absl::StatusOr<std::optional<Fault>> fault =
+        Difference(graph, chunked, options.sizes, seed);
     if (fault.ok()) return fault;
   }
   AC_RETURN_IF_ERROR(unchecked);
   return std::nullopt;
 }
 
-absl::StatusOr<std::optional<Fault>> FindFaultInChild(const Graph& graph, const Options& options, uint64_t seed, Seconds limit) {
+absl::StatusOr<std::optional<Fault>> FindFaultInChild(const Graph& graph,
+                                                      const Options& options,
+                                                      uint64_t seed,
+                                                      Seconds limit) {
   auto check = [&] {
-    const absl::StatusOr<std::optional<Fault>> fault = FindFault(graph, options, seed);
+    const absl::StatusOr<std::optional<Fault>> fault =
+        FindFault(graph, options, seed);
     if (fault.ok() && !*fault) return 0;
-    const std::string message(fault.ok() ? (*fault)->message : fault.status().message());
+    const std::string message(fault.ok() ? (*fault)->message
+                                         : fault.status().message());
     std::fputs(message.c_str(), stderr);
-    return fault.ok() ? kFirstKind + static_cast<int>((*fault)->kind) : kNoAnswer;
+    return fault.ok() ? kFirstKind + static_cast<int>((*fault)->kind)
+                      : kNoAnswer;
   };
   AC_ASSIGN_OR_RETURN(ChildResult child, RunInChild(check, limit));
   absl::StripAsciiWhitespace(&child.output);
   if (child.timed_out)
-    return Fault{Fault::Kind::kHang, absl::StrCat("no result in ", limit.count(), " s")};
+    return Fault{Fault::Kind::kHang,
+                 absl::StrCat("no result in ", limit.count(), " s")};
   if (child.succeeded()) return std::nullopt;
   if (child.status == kNoAnswer) return Invalid(child.output);
-  if (const int kind = child.status - kFirstKind; kind >= 0 && kind < std::ssize(kKindNames))
+  if (const int kind = child.status - kFirstKind;
+      kind >= 0 && kind < std::ssize(kKindNames))
     return Fault{static_cast<Fault::Kind>(kind), std::move(child.output)};
-  return Fault{Fault::Kind::kCrash,
-               absl::StrCat(child.signal == 0 ? "exited" : strsignal(child.signal),
-                            child.output.empty() ? "" : ": ",
-                            child.output.substr(0, child.output.find('\n')))};
+  return Fault{
+      Fault::Kind::kCrash,
+      absl::StrCat(child.signal == 0 ? "exited" : strsignal(child.signal),
+                   child.output.empty() ? "" : ": ",
+                   child.output.substr(0, child.output.find('\n')))};
 }
 
 }  // namespace autochunk

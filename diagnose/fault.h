@@ -15,7 +15,13 @@
 namespace autochunk {
 
 struct Fault {
-  enum class Kind : uint8_t { kCrash, kHang, kCompileError, kRunError, kWrongResults };
+  enum class Kind : uint8_t {
+    kCrash,
+    kHang,
+    kCompileError,
+    kRunError,
+    kWrongResults
+  };
 
   Kind kind;
   std::string message;
@@ -28,10 +34,14 @@ struct Fault {
 // Chunks a copy of `graph`. On random inputs, it then compares each region
 // before and after, and the whole graph too if the executor can run that.
 // Fails if the options do not suit the graph, or nothing could be compared.
-absl::StatusOr<std::optional<Fault>> FindFault(const Graph& graph, Options options, uint64_t seed);
+absl::StatusOr<std::optional<Fault>> FindFault(const Graph& graph,
+                                               Options options, uint64_t seed);
 
 // The same in a child process, so that it finds crashes and hangs too.
-absl::StatusOr<std::optional<Fault>> FindFaultInChild(const Graph& graph, const Options& options, uint64_t seed, Seconds limit);
+absl::StatusOr<std::optional<Fault>> FindFaultInChild(const Graph& graph,
+                                                      const Options& options,
+                                                      uint64_t seed,
+                                                      Seconds limit);
 
 }  // namespace autochunk
 

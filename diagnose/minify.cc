@@ -77,7 +77,9 @@ std::set<int64_t, std::greater<>> DimSizes(const Graph& graph) {
 
 class Minifier {
  public:
-  Minifier(const Graph& graph, absl::FunctionRef<bool(const Graph&)> shows_fault, const MinifyOptions& options)
+  Minifier(const Graph& graph,
+           absl::FunctionRef<bool(const Graph&)> shows_fault,
+           const MinifyOptions& options)
       : best_(graph.Clone()), shows_fault_(shows_fault), options_(options) {}
 
   // Whole outputs and sizes go first, since they make every later check quick.
@@ -98,7 +100,8 @@ class Minifier {
   // Success invalidates all pointers to nodes.
   bool Try(std::optional<Graph> candidate, absl::string_view how) {
     if (!candidate || Stops() || Weight(*candidate) >= Weight(best_) ||
-        !tried_.insert(Fingerprint(*candidate)).second || !shows_fault_(*candidate))
+        !tried_.insert(Fingerprint(*candidate)).second ||
+        !shows_fault_(*candidate))
       return false;
     best_ = *std::move(candidate);
     if (options_.on_progress) options_.on_progress(best_, how);
@@ -109,8 +112,10 @@ class Minifier {
   // halves their length once none of them can go.
   template <typename Items, typename Remove>
   void ForEachRun(const Items& items, const Remove& remove) {
-    for (size_t length = std::bit_floor(items().size()); length > 0; length /= 2) {
-      for (size_t end = items().size(); end > 0 && !Stops(); end -= std::min(end, length)) {
+    for (size_t length = std::bit_floor(items().size()); length > 0;
+         length /= 2) {
+      for (size_t end = items().size(); end > 0 && !Stops();
+           end -= std::min(end, length)) {
         const std::vector<Node*> all = items();
         end = std::min(end, all.size());
         remove(all, end - std::min(end, length), end);
@@ -129,12 +134,14 @@ class Minifier {
 
   // A run at the end is a suffix, and one at the start a prefix.
   void RemoveRuns() {
-    ForEachRun([&] { return Calls(best_); },
-               [&](const std::vector<Node*>& calls, size_t begin, size_t end) {
-                 const auto run = absl::MakeSpan(calls).subspan(begin, end - begin);
-                 if (!Try(Without(best_, run, /*keeps_operands=*/false), "turned nodes into inputs"))
-                   Try(Without(best_, run, /*keeps_operands=*/true), "cut nodes out");
-               });
+    ForEachRun(
+        [&] { return Calls(best_); },
+        [&](const std::vector<Node*>& calls, size_t begin, size_t end) {
+          const auto run = absl::MakeSpan(calls).subspan(begin, end - begin);
+          if (!Try(Without(best_, run, /*keeps_operands=*/false),
+                   "turned nodes into inputs"))
+            Try(Without(best_, run, /*keeps_operands=*/true), "cut nodes out");
+        });
   }
 
   // A large value that became an input or an output would no longer be
@@ -145,7 +152,8 @@ class Minifier {
       left = std::min(left, calls.size());
       if (left == 0) return;
       for (const Node* earlier : StandIns(calls[left - 1])) {
-        if (Try(Bypassing(best_, calls[left - 1], earlier), "bypassed nodes")) break;
+        if (Try(Bypassing(best_, calls[left - 1], earlier), "bypassed nodes"))
+          break;
       }
     }
   }
@@ -177,7 +185,8 @@ class Minifier {
       return size;
     };
     const std::string how = absl::StrCat("shrank ", from, " to ", to);
-    return Try(Resized(best_, alone), how) || Try(Resized(best_, with_kin), how);
+    return Try(Resized(best_, alone), how) ||
+           Try(Resized(best_, with_kin), how);
   }
 
   Graph best_;
@@ -188,7 +197,9 @@ class Minifier {
 
 }  // namespace
 
-Graph Minify(const Graph& graph, absl::FunctionRef<bool(const Graph&)> shows_fault, const MinifyOptions& options) {
+Graph Minify(const Graph& graph,
+             absl::FunctionRef<bool(const Graph&)> shows_fault,
+             const MinifyOptions& options) {
   return Minifier(graph, shows_fault, options).Run();
 }
 

@@ -20,7 +20,9 @@ struct MinifyOptions {
 
 // Requires that `graph` is valid and `shows_fault`. So is and does the result,
 // in which no single node, output or size could go any more.
-Graph Minify(const Graph& graph, absl::FunctionRef<bool(const Graph&)> shows_fault, const MinifyOptions& options = {});
+Graph Minify(const Graph& graph,
+             absl::FunctionRef<bool(const Graph&)> shows_fault,
+             const MinifyOptions& options = {});
 
 }  // namespace autochunk
 

@@ -28,7 +28,8 @@ constexpr int kPollMilliseconds = 20;
 constexpr int kCannotRun = 127;
 
 absl::Status SystemError(absl::string_view what, int number = errno) {
-  return absl::FailedPreconditionError(absl::StrCat(what, ": ", std::strerror(number)));
+  return absl::FailedPreconditionError(
+      absl::StrCat(what, ": ", std::strerror(number)));
 }
 
 std::vector<char*> Pointers(std::vector<std::string>& words) {
@@ -49,7 +50,8 @@ void Reap(pid_t child, ChildResult& result) {
 
 bool HasExited(pid_t child) {
   siginfo_t info = {};
-  return waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+  return waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+         info.si_pid != 0;
 }
 
 [[noreturn]] void BeChild(int output, absl::FunctionRef<int()> work) {
@@ -72,12 +74,17 @@ bool Watch(pid_t child, int output, Seconds limit, ChildResult& result) {
   pollfd source = {output, POLLIN, 0};
   while (!result.timed_out) {
     const bool has_exited = HasExited(child);
-    const int ready = poll(&source, 1, has_exited ? 0 : source.fd < 0 ? 1 : kPollMilliseconds);
+    const int ready = poll(&source, 1,
+                           has_exited      ? 0
+                           : source.fd < 0 ? 1
+                                           : kPollMilliseconds);
     if (ready < 0) return false;
-    const ssize_t count = ready > 0 ? read(output, block.data(), block.size()) : 0;
+    const ssize_t count =
+        ready > 0 ? read(output, block.data(), block.size()) : 0;
     if (count > 0) {
       result.output.append(block.data(), count);
-      if (result.output.size() > 2 * kMaxOutput) result.output.erase(0, kMaxOutput);
+      if (result.output.size() > 2 * kMaxOutput)
+        result.output.erase(0, kMaxOutput);
     } else if (has_exited) {
       break;
     } else if (ready > 0) {
@@ -90,9 +97,11 @@ bool Watch(pid_t child, int output, Seconds limit, ChildResult& result) {
 
 }  // namespace
 
-absl::StatusOr<ChildResult> RunInChild(absl::FunctionRef<int()> work, Seconds limit) {
+absl::StatusOr<ChildResult> RunInChild(absl::FunctionRef<int()> work,
+                                       Seconds limit) {
   std::array<int, 2> ends = {};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("cannot make a pipe");
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    return SystemError("cannot make a pipe");
   std::fflush(nullptr);
   const pid_t child = fork();
   if (child == 0) BeChild(ends[1], work);
@@ -109,22 +118,26 @@ absl::StatusOr<ChildResult> RunInChild(absl::FunctionRef<int()> work, Seconds li
   return result;
 }
 
-absl::StatusOr<ChildResult> RunProgram(const std::vector<std::string>& words, Seconds limit) {
+absl::StatusOr<ChildResult> RunProgram(const std::vector<std::string>& words,
+                                       Seconds limit) {
   return RunInChild(
       [&] {
         std::vector<std::string> copy = words;
         execvp(words[0].c_str(), Pointers(copy).data());
-        std::fprintf(stderr, "cannot run %s: %s\n", words[0].c_str(), std::strerror(errno));
+        std::fprintf(stderr, "cannot run %s: %s\n", words[0].c_str(),
+                     std::strerror(errno));
         return kCannotRun;
       },
       limit);
 }
 
-absl::StatusOr<ChildResult> RunInForeground(const std::vector<std::string>& words) {
+absl::StatusOr<ChildResult> RunInForeground(
+    const std::vector<std::string>& words) {
   std::vector<std::string> copy = words;
   std::fflush(nullptr);
   pid_t child = 0;
-  if (const int error = posix_spawnp(&child, words[0].c_str(), nullptr, nullptr, Pointers(copy).data(), environ))
+  if (const int error = posix_spawnp(&child, words[0].c_str(), nullptr, nullptr,
+                                     Pointers(copy).data(), environ))
     return SystemError(absl::StrCat("cannot run ", words[0]), error);
   ChildResult result;
   Reap(child, result);
@@ -133,7 +146,8 @@ absl::StatusOr<ChildResult> RunInForeground(const std::vector<std::string>& word
 
 TemporaryDirectory::TemporaryDirectory() {
   std::error_code error;
-  path_ = std::filesystem::absolute(std::filesystem::temp_directory_path(error) / "autochunk-XXXXXX", error);
+  path_ = std::filesystem::absolute(
+      std::filesystem::temp_directory_path(error) / "autochunk-XXXXXX", error);
   exists_ = mkdtemp(path_.data()) != nullptr;
 }
 
@@ -142,8 +156,10 @@ TemporaryDirectory::~TemporaryDirectory() {
   if (exists_) std::filesystem::remove_all(path_, error);
 }
 
-absl::StatusOr<std::string> TemporaryDirectory::PathOf(const std::string& name) const {
-  if (!exists_) return Invalid("cannot make a temporary directory like ", path_);
+absl::StatusOr<std::string> TemporaryDirectory::PathOf(
+    const std::string& name) const {
+  if (!exists_)
+    return Invalid("cannot make a temporary directory like ", path_);
   return absl::StrCat(path_, "/", name);
 }
 

@@ -25,13 +25,16 @@ struct ChildResult {
 
 // `work` returns the exit status. At the limit the child is killed, with all
 // that it has started. Fails as cancelled if a signal handler runs meanwhile.
-absl::StatusOr<ChildResult> RunInChild(absl::FunctionRef<int()> work, Seconds limit);
+absl::StatusOr<ChildResult> RunInChild(absl::FunctionRef<int()> work,
+                                       Seconds limit);
 
 // The same for a program, which is looked for on PATH.
-absl::StatusOr<ChildResult> RunProgram(const std::vector<std::string>& words, Seconds limit);
+absl::StatusOr<ChildResult> RunProgram(const std::vector<std::string>& words,
+                                       Seconds limit);
 
 // With our own input and output, and no limit.
-absl::StatusOr<ChildResult> RunInForeground(const std::vector<std::string>& words);
+absl::StatusOr<ChildResult> RunInForeground(
+    const std::vector<std::string>& words);
 
 // A new directory, which goes with all that is in it.
 class TemporaryDirectory {

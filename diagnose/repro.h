@@ -11,10 +11,13 @@
 namespace autochunk {
 
 // Runs autochunk with `arguments` and `graph` as its standard input.
-std::string ReproOfCheck(absl::string_view fault, const std::vector<std::string>& arguments, absl::string_view graph);
+std::string ReproOfCheck(absl::string_view fault,
+                         const std::vector<std::string>& arguments,
+                         absl::string_view graph);
 
 // Runs `program` in `directory`.
-std::string ReproOfProgram(const std::string& directory, const std::vector<std::string>& program);
+std::string ReproOfProgram(const std::string& directory,
+                           const std::vector<std::string>& program);
 
 }  // namespace autochunk
 

@@ -30,7 +30,8 @@ struct Edit {
   NodeMap<const Node*> stand_in;
   std::vector<const Node*> outputs;
   bool sums_outputs = false;
-  // If set, it changes each copy, whose type is then inferred anew if it can be.
+  // If set, it changes each copy, whose type is then inferred anew if it can
+  // be.
   std::function<void(const Node&, NodeSpec&)> amend;
 };
 
@@ -42,7 +43,8 @@ NodeMap<bool> Needed(const Graph& graph, const Edit& edit) {
     if (!needed[node]) continue;
     node->type().CollectSymbols(symbols);
     if (edit.is_input[node]) continue;
-    for (const Node* input : node->inputs()) needed[edit.stand_in[input]] = true;
+    for (const Node* input : node->inputs())
+      needed[edit.stand_in[input]] = true;
   }
   for (const auto& [symbol, source] : SymbolSources(graph))
     needed[source] |= symbols.contains(symbol);
@@ -54,16 +56,21 @@ std::optional<Graph> Apply(const Graph& graph, const Edit& edit) {
   const NodeMap<bool> needed = Needed(graph, edit);
   std::vector<Node*> nodes = graph.nodes();
   std::erase_if(nodes, [&](const Node* node) { return !needed[node]; });
-  std::ranges::stable_partition(nodes, [&](const Node* node) { return edit.is_input[node]; });
+  std::ranges::stable_partition(
+      nodes, [&](const Node* node) { return edit.is_input[node]; });
   Graph copy;
   NodeMap<Node*> copies(graph);
   for (const Node* node : nodes) {
-    NodeSpec spec =
-        edit.is_input[node] && node->op() != Op::kPlaceholder
-            ? NodeSpec{.op = Op::kPlaceholder, .type = node->tensor().With(node->shape()), .name = node->name()}
-            : node->MapSlots([&](const Argument& slot) { return copies[edit.stand_in[slot.node()]]; });
+    NodeSpec spec = edit.is_input[node] && node->op() != Op::kPlaceholder
+                        ? NodeSpec{.op = Op::kPlaceholder,
+                                   .type = node->tensor().With(node->shape()),
+                                   .name = node->name()}
+                        : node->MapSlots([&](const Argument& slot) {
+                            return copies[edit.stand_in[slot.node()]];
+                          });
     if (edit.amend) edit.amend(*node, spec);
-    if (const auto body = graph.subgraphs().find(spec.target); spec.op == Op::kGetAttr && body != graph.subgraphs().end())
+    if (const auto body = graph.subgraphs().find(spec.target);
+        spec.op == Op::kGetAttr && body != graph.subgraphs().end())
       spec.target = copy.AddSubgraph(body->first, body->second);
     copies[node] = copy.Add(std::move(spec));
     if (!InferAndCheck(*copies[node]).ok()) return std::nullopt;
@@ -72,7 +79,9 @@ std::optional<Graph> Apply(const Graph& graph, const Edit& edit) {
   for (const Node* output : edit.outputs) {
     Node* result = copies[edit.stand_in[output]];
     if (edit.sums_outputs) {
-      result = copy.Add({.target = "aten.sum.default", .args = {result}, .location = result->location()});
+      result = copy.Add({.target = "aten.sum.default",
+                         .args = {result},
+                         .location = result->location()});
       if (!InferAndCheck(*result).ok()) return std::nullopt;
     }
     results.emplace_back(result);
@@ -96,7 +105,8 @@ Type Resized(const Type& type, Resize resize) {
   if (type.size() != nullptr) return resized(*type.size());
   if (type.tuple() == nullptr) return type;
   std::vector<Type> elements;
-  for (const Type& element : *type.tuple()) elements.push_back(Resized(element, resize));
+  for (const Type& element : *type.tuple())
+    elements.push_back(Resized(element, resize));
   return Type::Tuple(std::move(elements));
 }
 
@@ -104,13 +114,15 @@ Argument Resized(const Argument& argument, Resize resize) {
   if (argument.is_int()) return resize(argument.integer());
   if (!argument.is_sequence()) return argument;
   Arguments items;
-  for (const Argument& item : argument.items()) items.push_back(Resized(item, resize));
+  for (const Argument& item : argument.items())
+    items.push_back(Resized(item, resize));
   return Argument::Container(argument.kind(), std::move(items));
 }
 
 }  // namespace
 
-std::optional<Graph> WithOutputs(const Graph& graph, absl::Span<Node* const> outputs) {
+std::optional<Graph> WithOutputs(const Graph& graph,
+                                 absl::Span<Node* const> outputs) {
   Edit edit(graph);
   edit.outputs.assign(outputs.begin(), outputs.end());
   return Apply(graph, edit);
@@ -124,7 +136,8 @@ std::optional<Graph> WithSumAsOutput(const Graph& graph, const Node* node) {
   return Apply(graph, edit);
 }
 
-std::optional<Graph> Without(const Graph& graph, absl::Span<Node* const> nodes, bool keeps_operands) {
+std::optional<Graph> Without(const Graph& graph, absl::Span<Node* const> nodes,
+                             bool keeps_operands) {
   Edit edit(graph);
   NodeMap<bool> is_gone(graph);
   for (const Node* node : nodes) {
@@ -136,13 +149,15 @@ std::optional<Graph> Without(const Graph& graph, absl::Span<Node* const> nodes, 
   for (const Node* node : graph.nodes()) {
     if (keeps_operands && !is_gone[node] && !edit.is_input[node] &&
         node->type().tensor() != nullptr && !node->users().empty() &&
-        std::ranges::all_of(node->users(), [&](const Node* user) { return is_gone[user]; }))
+        std::ranges::all_of(node->users(),
+                            [&](const Node* user) { return is_gone[user]; }))
       edit.outputs.push_back(node);
   }
   return Apply(graph, edit);
 }
 
-std::optional<Graph> Bypassing(const Graph& graph, const Node* node, const Node* earlier) {
+std::optional<Graph> Bypassing(const Graph& graph, const Node* node,
+                               const Node* earlier) {
   Edit edit(graph);
   edit.stand_in[node] = earlier;
   return Apply(graph, edit);

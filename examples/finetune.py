@@ -1,7 +1,7 @@
 """Fine-tunes a language model with transformers.Trainer, as it is and with one line added.
 
-    pip install transformers accelerate
-    python examples/finetune.py --model distilbert/distilgpt2
+pip install transformers accelerate
+python examples/finetune.py --model distilbert/distilgpt2
 """
 
 import argparse
@@ -22,7 +22,9 @@ def passages(tokenizer: Any, longest: int, count: int) -> list[dict[str, list[in
     """Pieces of Python's manual, of many lengths."""
     choose, text = random.Random(0), " ".join(" ".join(topics.values()).split())
     starts = [choose.randrange(len(text) // 2) for _ in range(count)]
-    pieces = [tokenizer(text[start : start + 6 * longest], verbose=False).input_ids for start in starts]
+    pieces = [
+        tokenizer(text[start : start + 6 * longest], verbose=False).input_ids for start in starts
+    ]
     return [{"input_ids": ids[: choose.randint(longest // 4, longest)]} for ids in pieces]
 
 
@@ -84,7 +86,9 @@ def train(options: argparse.Namespace, chunks: bool, directory: str) -> dict[str
     result["peak MiB of a step"] = f"{peak.peaks[0]:.1f}"
     trainer.save_model()
     prompt = torch.tensor([data[0]["input_ids"][:8]], device=model.device)
-    tokens = model.generate(prompt, max_new_tokens=4, do_sample=False, pad_token_id=tokenizer.pad_token_id)
+    tokens = model.generate(
+        prompt, max_new_tokens=4, do_sample=False, pad_token_id=tokenizer.pad_token_id
+    )
     result["generated"] = ",".join(map(str, tokens[0, 8:].tolist()))
     return result
 

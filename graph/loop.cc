@@ -163,7 +163,8 @@ Keywords Loop::LayoutArguments() const {
     merges.push_back(
         result.merge == Merge::kConcat
             ? Argument(result.dim)
-            : Argument::String(std::string(result.is_native ? kNativeSum : MergeName(result.merge))));
+            : Argument::String(std::string(
+                  result.is_native ? kNativeSum : MergeName(result.merge))));
   }
   return {{"slices", Argument::List(std::move(dims))},
           {"merges", Argument::List(std::move(merges))}};
@@ -176,7 +177,8 @@ Type Loop::ResultType() const {
     TensorType type = values[i].tensor()->With(values[i].tensor()->shape);
     const Merge merge = results[i].merge;
     if (merge == Merge::kConcat) type.shape[results[i].dim] = extent;
-    if ((merge == Merge::kSum || merge == Merge::kProduct) && !results[i].is_native)
+    if ((merge == Merge::kSum || merge == Merge::kProduct) &&
+        !results[i].is_native)
       type.dtype = AccumulatorType(type.dtype);
     types.emplace_back(std::move(type));
   }
@@ -195,8 +197,8 @@ const Node* Loop::DirectProduct(size_t index) const {
   const Node* value = values[index].node();
   const Merge merge = results[index].merge;
   const bool is_product = value->Is("aten.mm") || value->Is("aten.bmm");
-  const bool has_room =
-      merge == Merge::kSum || (merge == Merge::kConcat && results[index].dim == 0);
+  const bool has_room = merge == Merge::kSum ||
+                        (merge == Merge::kConcat && results[index].dim == 0);
   const bool used_once =
       value->users().size() == 1 &&
       std::ranges::count(values, value, &Argument::node) == 1;

@@ -40,7 +40,7 @@ const char* MergeTarget(Merge merge);
 
 struct LoopResult {
   Merge merge = Merge::kConcat;
-  int dim = 0;  // For kConcat.
+  int dim = 0;             // For kConcat.
   bool is_native = false;  // For kSum: in the chunks' own type after all.
 };
 

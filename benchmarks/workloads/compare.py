@@ -38,15 +38,23 @@ def linear_ce(size: str, repeats: int) -> list[dict]:
     # Once to learn the peers' peaks, and then with all engines interleaved.
     peaks = {row.get("peak") for row in measure("linear_ce", size, PEERS, 1)} - {None}
     budgets = sorted({f"budget:{math.floor(peak)}" for peak in peaks})
-    return measure("linear_ce", size, [*BASELINES, *PEERS, "autochunk", "native", *budgets], repeats)
+    return measure(
+        "linear_ce", size, [*BASELINES, *PEERS, "autochunk", "native", *budgets], repeats
+    )
 
 
 def draw_panel(axes, rows: list[dict]) -> None:
     is_ours = {row["engine"]: row["engine"].startswith(("autochunk", "budget")) for row in rows}
     ours = sorted((row["peak"], row["ms"]) for row in rows if is_ours[row["engine"]])
     axes.plot(*zip(*ours, strict=True), "o-", color="#1a73e8", label="autochunk")
-    for row, marker in zip((r for r in rows if not is_ours[r["engine"]]), "xs^vDPh*<>", strict=False):
-        label = "autochunk, native" if row["engine"] == "native" else LABELS.get(row["engine"], row["engine"])
+    for row, marker in zip(
+        (r for r in rows if not is_ours[r["engine"]]), "xs^vDPh*<>", strict=False
+    ):
+        label = (
+            "autochunk, native"
+            if row["engine"] == "native"
+            else LABELS.get(row["engine"], row["engine"])
+        )
         color = "#1a73e8" if row["engine"] == "native" else "#5f6368"
         axes.plot(row["peak"], row["ms"], marker, color=color, label=label, fillstyle="none")
     axes.set(xscale="log", xlabel="peak MiB", ylabel="ms for a step", ylim=(0, None))
@@ -69,17 +77,23 @@ def draw(rows: list[dict], path: Path) -> None:
         axes.remove()
     for axes, panel in zip(grid.flat, panels.values(), strict=False):
         draw_panel(axes, panel)
-    figure.savefig(path, metadata={"Creator": None, "Date": None} if path.suffix == ".svg" else None)
+    figure.savefig(
+        path, metadata={"Creator": None, "Date": None} if path.suffix == ".svg" else None
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--plot", type=Path, required=True)
     parser.add_argument("--rows", type=Path, help="an earlier run's output")
     parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
     if options.rows:
-        return draw([json.loads(line) for line in options.rows.read_text().splitlines()], options.plot)
+        return draw(
+            [json.loads(line) for line in options.rows.read_text().splitlines()], options.plot
+        )
     if not torch.cuda.is_available():
         raise SystemExit("compare.py needs a GPU; measure.py also runs on a CPU")
     rows = []

@@ -41,7 +41,11 @@ def _torch_fused() -> Callable:
     return lambda h, w, y: F.linear_cross_entropy(h, w, y, options=options)
 
 
-_LINEAR_CE = {"cce": _cce, "cce_unfiltered": lambda: _cce(filter_eps=None), "torch_fused": _torch_fused}
+_LINEAR_CE = {
+    "cce": _cce,
+    "cce_unfiltered": lambda: _cce(filter_eps=None),
+    "torch_fused": _torch_fused,
+}
 ENGINES = ("liger", *_LINEAR_CE)
 
 

@@ -31,7 +31,17 @@ __all__ = [
     "reports",
 ]
 
-_HOMES = {"compile": "._compile", "explain": "._explain", "OpCheckError": "._opcheck", "opcheck": "._opcheck", "register_rule": "._rules", "generate_opcheck_tests": "._suite", "ChunkingPass": "._pass", "Finding": "._bisect", "bisect": "._bisect",}
+_HOMES = {
+    "compile": "._compile",
+    "explain": "._explain",
+    "OpCheckError": "._opcheck",
+    "opcheck": "._opcheck",
+    "register_rule": "._rules",
+    "generate_opcheck_tests": "._suite",
+    "ChunkingPass": "._pass",
+    "Finding": "._bisect",
+    "bisect": "._bisect",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -59,7 +59,9 @@ class Backend:
     def of(mode: str | None, options: dict[str, Any] | None, dynamic: bool | None) -> "Backend":
         """`options` may mix ours with Inductor's."""
         theirs = dict(options or {})
-        settings = Settings(**{name: theirs.pop(name) for name in _settings.NAMES if name in theirs})
+        settings = Settings(
+            **{name: theirs.pop(name) for name in _settings.NAMES if name in theirs}
+        )
         return Backend(settings, _torch.inductor_options(mode, theirs, dynamic))
 
     @property

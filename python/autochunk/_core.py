@@ -18,7 +18,9 @@ _TIMEOUT_SECONDS = 600
 
 def binary() -> Path:
     """AUTOCHUNK_BINARY names another build, as it does for a repro's script."""
-    return Path(os.environ.get("AUTOCHUNK_BINARY") or Path(__file__).with_name("_bin") / "autochunk")
+    return Path(
+        os.environ.get("AUTOCHUNK_BINARY") or Path(__file__).with_name("_bin") / "autochunk"
+    )
 
 
 def call(arguments: Sequence[str], text: str = "") -> str:

@@ -23,11 +23,17 @@ def without_large_cuts(graph: fx.Graph, part_of: Callable[[fx.Node], int]) -> di
     typical = statistics.median([size for size in sizes.values() if size > 1] or [1])
     # Only the largest count, since a smaller one may cross every split, as a mask does.
     least = max(_LARGE * typical, max(sizes.values()) / _LARGE)
-    parts = {node: part_of(node) for node in graph.nodes if node.op not in ("placeholder", "output")}
+    parts = {
+        node: part_of(node) for node in graph.nodes if node.op not in ("placeholder", "output")
+    }
     for node in reversed(calls):
         if sizes[node] >= least:
             parts[node] = max(parts.get(each, 0) for each in (node, *node.users))
     parts = dict(zip(parts, itertools.accumulate(parts.values(), max), strict=True))
     # What is left of a part must still return something.
-    returning = {part for node, part in parts.items() if any(parts.get(user) != part for user in node.users)}
-    return {node: min((p for p in returning if p >= part), default=part) for node, part in parts.items()}
+    returning = {
+        part for node, part in parts.items() if any(parts.get(user) != part for user in node.users)
+    }
+    return {
+        node: min((p for p in returning if p >= part), default=part) for node, part in parts.items()
+    }

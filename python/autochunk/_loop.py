@@ -37,7 +37,7 @@ def arguments(
         "program": _without_locations(program),
         "slices": node["kwargs"]["slices"],
         # The results' types say in what a sum is kept.
-"merges": ["sum" if each == "native_sum" else each for each in node["kwargs"]["merges"]],
+        "merges": ["sum" if each == "native_sum" else each for each in node["kwargs"]["merges"]],
         "results": node["type"]["tuple"],
     }
     return json.dumps(description, separators=(",", ":")), tensors, bounds + sizes

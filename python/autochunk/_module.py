@@ -23,7 +23,9 @@ class _Forward:
         self._bound = value
 
 
-def _twin(module: torch.nn.Module, rebuild: Callable[[torch.nn.Module], Any], /, **changed: Any) -> Any:
+def _twin(
+    module: torch.nn.Module, rebuild: Callable[[torch.nn.Module], Any], /, **changed: Any
+) -> Any:
     """An instance of the module's class that shares all its state, but for what is `changed`.
 
     So its state_dict keys, attributes, methods and signature are the module's own, and the

@@ -112,7 +112,10 @@ def _has_gaps(value: object) -> bool:
         return False
     if not all(isinstance(each, int) for each in (*value.shape, *value.stride())):
         return False
-    return sum((n - 1) * step for n, step in zip(value.shape, value.stride(), strict=True)) > 2 * value.numel()
+    return (
+        sum((n - 1) * step for n, step in zip(value.shape, value.stride(), strict=True))
+        > 2 * value.numel()
+    )
 
 
 def dense_tangents(module: fx.GraphModule) -> Any:

@@ -85,7 +85,9 @@ def find_fault(check: Json, given: Mapping[str, Any], sizes: Mapping[str, int]) 
     """Inputs that are not `given`, such as tangents, are made up."""
     before, generator = check["before"], torch.Generator().manual_seed(0)
     inputs = {
-        node["name"]: given[node["name"]] if node["name"] in given else _made_up(node["type"], sizes, generator)
+        node["name"]: given[node["name"]]
+        if node["name"] in given
+        else _made_up(node["type"], sizes, generator)
         for node in _decode.inputs(before)
     }
     dtypes = [(node.get("type") or {}).get("dtype") for node in before["nodes"]]

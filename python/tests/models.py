@@ -21,7 +21,8 @@ _FAMILIES = {
     "gemma2": ("Gemma2ForCausalLM", _DECODER | {"final_logit_softcapping": 0.1}),
     "mixtral": (
         "MixtralForCausalLM",
-        _DECODER | {"num_local_experts": 4, "output_router_logits": True, "router_aux_loss_coef": 0.5},
+        _DECODER
+        | {"num_local_experts": 4, "output_router_logits": True, "router_aux_loss_coef": 0.5},
     ),
     "bert": (
         "BertForMaskedLM",
@@ -29,7 +30,15 @@ _FAMILIES = {
     ),
     "t5": (
         "T5ForConditionalGeneration",
-        {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "dropout_rate": 0.0, "decoder_start_token_id": 0},
+        {
+            "d_model": 16,
+            "d_kv": 8,
+            "d_ff": 32,
+            "num_layers": 1,
+            "num_heads": 2,
+            "dropout_rate": 0.0,
+            "decoder_start_token_id": 0,
+        },
     ),
 }
 FAMILIES = list(_FAMILIES)

@@ -91,7 +91,9 @@ def sharded_head():
     fast = autochunk.compile(loss)
     assert worst_error(step(fast), step(loss)) < 1e-5
     assert collectives(lambda: step(fast)) == collectives(lambda: step(loss))
-    assert "collective" in [remark["code"] for remark in autochunk.reports()[-1].remarks], autochunk.reports()[-1]
+    assert "collective" in [remark["code"] for remark in autochunk.reports()[-1].remarks], (
+        autochunk.reports()[-1]
+    )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def assert_small_repro(graph, fault):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_program_then_launcher_then_repro(fault, plant, tmp_path):
     plant(f"aten.exp:{fault}")
-    directory = tmp_path / "it's a \"folder\""
+    directory = tmp_path / 'it\'s a "folder"'
     fast = autochunk.compile(linear_ce, num_chunks=4, verify=True, repro_dir=directory)
     with warnings.catch_warnings(), pytest.raises(Exception, match="For a small repro, run"):
         warnings.simplefilter("error", autochunk.ChunkingWarning)

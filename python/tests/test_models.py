@@ -11,7 +11,9 @@ def test_family(family):
 
 @pytest.mark.parametrize("target", ["q_proj", "lm_head"])
 def test_lora(target):
-    config = peft.LoraConfig(r=4, target_modules=[target], init_lora_weights=False, task_type="CAUSAL_LM")
+    config = peft.LoraConfig(
+        r=4, target_modules=[target], init_lora_weights=False, task_type="CAUSAL_LM"
+    )
     model = peft.get_peft_model(models.build("llama"), config)
     models.assert_same_in_less_memory(model, models.batch())
 

@@ -29,7 +29,9 @@ def test_float32_weights_under_bfloat16_autocast(has_bias):
     got = step(fast, inputs)
     assert [t.dtype for t in got] == [torch.float32] * len(got)
     assert worst_error(got, exact) < worst_error(step(loss, inputs), exact) + 0.002
-    assert 3 * peak_bytes(lambda: step(fast, inputs), "cpu") < peak_bytes(lambda: step(loss, inputs), "cpu")
+    assert 3 * peak_bytes(lambda: step(fast, inputs), "cpu") < peak_bytes(
+        lambda: step(loss, inputs), "cpu"
+    )
 
 
 def test_float16_with_a_gradient_scaler():

@@ -19,7 +19,15 @@ def test_finetune(tmp_path):
     start = models.build("llama")
     start.save_pretrained(tmp_path / "start")
     transformers.ByT5Tokenizer().save_pretrained(tmp_path / "start")
-    lines = run("finetune.py", "--model", tmp_path / "start", "--output", tmp_path / "end", "--steps=3", "--length=96")
+    lines = run(
+        "finetune.py",
+        "--model",
+        tmp_path / "start",
+        "--output",
+        tmp_path / "end",
+        "--steps=3",
+        "--length=96",
+    )
     rows = {line[:20].strip(): line[20:].split() for line in lines}
     plain, chunked = map(float, rows.pop("peak MiB of a step"))
     assert chunked < plain / 3
@@ -27,7 +35,9 @@ def test_finetune(tmp_path):
     for name in ("loss at step 1", "loss at step 2", "loss at step 3", "evaluation loss"):
         assert float(rows[name][1]) == pytest.approx(float(rows[name][0]), abs=2e-4)
 
-    end, problems = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "end", output_loading_info=True)
+    end, problems = transformers.AutoModelForCausalLM.from_pretrained(
+        tmp_path / "end", output_loading_info=True
+    )
     assert type(end) is type(start) and not any(problems.values())
     assert not torch.equal(end.lm_head.weight, start.lm_head.weight)
 

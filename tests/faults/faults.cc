@@ -17,7 +17,9 @@ Node* Spoil(Builder& builder, Node* value, const std::string& fault) {
     return builder.Call("aten.index_select.default", {value, 0, beyond});
   }
   if (fault == "compile_error") {
-    return builder.graph().Add({.target = "aten.gt.Scalar", .args = {value, 0}, .type = value->type()});
+    return builder.graph().Add({.target = "aten.gt.Scalar",
+                                .args = {value, 0},
+                                .type = value->type()});
   }
   while (fault == "hang") pause();
   Die(__FILE__, __LINE__, "a planted fault");

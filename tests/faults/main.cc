@@ -12,7 +12,9 @@
 int main(int argc, char** argv) {
   const char* planted = std::getenv("PLANTED_FAULT");
   AC_CHECK(planted != nullptr);
-  const std::pair<std::string, std::string> fault = absl::StrSplit(planted, ':');
-  return autochunk::Dispatch(autochunk::AllCommands(), {argv + 1, argv + argc},
-                             autochunk::RulesWithFault(fault.first, fault.second));
+  const std::pair<std::string, std::string> fault =
+      absl::StrSplit(planted, ':');
+  return autochunk::Dispatch(
+      autochunk::AllCommands(), {argv + 1, argv + argc},
+      autochunk::RulesWithFault(fault.first, fault.second));
 }
