@@ -78,6 +78,7 @@ WayCost CostOf(const Way& way, const Phases& phases, const Context& context) {
     own.seconds_per_step =
         (SecondsPerChunk(loop, own.extent, context) - one_step) / steps;
     own.seconds_per_chunk = one_step - own.seconds_per_step;
+    own.least_seconds_per_chunk = HostSecondsPerChunk(loop, context);
   }
   return cost;
 }

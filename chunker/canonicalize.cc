@@ -89,6 +89,7 @@ Node* Simplify(Builder& builder, Node& node, int64_t floor,
         return context.Numel(input) > floor;
       })) {
     Node* replacement = DecomposeReduction(builder, node);
+    if (replacement == nullptr) replacement = SimplifyRowLookup(builder, node);
     if (replacement == nullptr)
       replacement = SimplifyOneHot(builder, node, context.rules);
     if (replacement != nullptr) return replacement;

@@ -21,6 +21,7 @@ void Canonicalize(Graph& graph, int64_t floor, const Context& context);
 Node* SimplifyView(Builder& builder, Node& node);
 Node* DecomposeReduction(Builder& builder, Node& node);
 Node* FlattenRows(Builder& builder, Node& node);
+Node* SimplifyRowLookup(Builder& builder, Node& node);
 Node* SimplifyOneHot(Builder& builder, Node& node, const RuleRegistry& rules);
 
 // Moves slices off large values onto the small ones that they are made from,

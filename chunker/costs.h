@@ -8,7 +8,8 @@
 
 namespace autochunk {
 
-// A loop's bytes and seconds are linear in its chunk size.
+// A loop's bytes and seconds are linear in its chunk size, unless the device
+// has to wait for the host.
 struct LoopCost {
   int phase = 0;
   int64_t extent = 1;
@@ -17,6 +18,7 @@ struct LoopCost {
   double bytes_per_step = 0;
   double seconds_per_chunk = 0;
   double seconds_per_step = 0;
+  double least_seconds_per_chunk = 0;  // However small the chunk.
 };
 
 struct WayCost {

@@ -15,6 +15,9 @@ struct DeviceProfile {
   double bandwidth;    // Bytes per second.
   double element_ops;  // Pointwise operations per second within a fused kernel.
   double launch;       // Seconds for each kernel.
+  // Seconds that the host takes for each call in a loop, while the device works
+  // on earlier ones.
+  double host_call;
   // The bytes that rows of a matrix must be apart, as a multiple, for the
   // fastest kernels; 1 if it does not matter.
   int64_t row_alignment;

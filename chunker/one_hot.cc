@@ -60,10 +60,14 @@ Node* FromScatter(Builder& builder, const Node& node) {
   const TensorType& type = node.tensor();
   Node* index = node.arg("index").node();
   const Argument& source = node.arg("src");
+  if (type.rank() == 0) return nullptr;
   const int dim = DimOf(node, type.rank());
   Shape column = type.shape;
   column[dim] = 1;
-  if (!IsZero(node.arg("self")) || index->shape() != column) return nullptr;
+  Node* self = node.arg("self").node();
+  const bool adds = node.Is("aten.scatter_add");
+  if (index->shape() != column || (adds && type.dtype == DType::kBool))
+    return nullptr;
   if (source.tensor() != nullptr && (source.tensor()->shape != column ||
                                      source.tensor()->dtype != type.dtype))
     return nullptr;
@@ -74,10 +78,12 @@ Node* FromScatter(Builder& builder, const Node& node) {
   Node* hit = builder.Add({.target = "aten.eq.Tensor",
                            .args = {positions, index},
                            .name = std::string(kHit)});
-  return Select(builder, hit,
-                source.tensor() != nullptr
+  Node* value = source.tensor() != nullptr
                     ? source.node()
-                    : builder.Full(type.With(Shape()), source));
+                    : builder.Full(type.With(Shape()), source);
+  if (IsZero(self)) return Select(builder, hit, value);
+  if (adds) value = builder.Call("aten.add.Tensor", {self, value});
+  return builder.Where(hit, value, self);
 }
 
 // f(where(hit, v, 0), c) = where(hit, f(v, c), 0) for linear f.

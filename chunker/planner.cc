@@ -55,9 +55,10 @@ double Bytes(const LoopCost& loop, int64_t size) {
 }
 
 double Seconds(const LoopCost& loop, int64_t size) {
-  return loop.seconds_per_chunk *
-             static_cast<double>(CeilDiv(loop.extent, size)) +
-         loop.seconds_per_step * static_cast<double>(loop.extent);
+  const auto count = static_cast<double>(CeilDiv(loop.extent, size));
+  return std::max(loop.seconds_per_chunk * count +
+                      loop.seconds_per_step * static_cast<double>(loop.extent),
+                  loop.least_seconds_per_chunk * count);
 }
 
 // The fastest size for `count` or more chunks that takes at most `bytes`.

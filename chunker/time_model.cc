@@ -1,6 +1,7 @@
 #include "chunker/time_model.h"
 
 #include <algorithm>
+#include <set>
 
 #include "chunker/device_profile.h"
 #include "chunker/fusion.h"
@@ -78,6 +79,24 @@ double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context) {
                                    device.bandwidth;
   }
   return seconds;
+}
+
+double HostSecondsPerChunk(const Loop& loop, const Context& context) {
+  const Arguments results = loop.body->results();
+  const double each = ProfileFor(results[0].tensor()->device).host_call;
+  if (each == 0 || context.model != MemoryModel::kFused) return 0;
+  const Sizes sizes = loop.SizesOfChunk(
+      context.sizes, 0, loop.extent.Evaluate(context.sizes).value());
+  const FusionPlan plan =
+      PlanFusion(loop, {context.rules, sizes, context.model});
+  size_t calls = results.size();
+  std::set<int> segments;
+  for (const Node* node : loop.body->nodes()) {
+    if (IsLibraryCall(*node) && !plan.direct[node]) ++calls;
+    if (const int time = plan.time[node].value_or(1); time % 2 == 0)
+      segments.insert(time);
+  }
+  return each * static_cast<double>(calls + segments.size());
 }
 
 double MatmulFlops(const Graph& graph, const Sizes& sizes) {

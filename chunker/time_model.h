@@ -18,6 +18,9 @@ double SecondsOutsideLoops(const Graph& graph, const Context& context);
 // The seconds for one chunk of `size`.
 double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context);
 
+// The seconds that the host needs to issue one chunk's work.
+double HostSecondsPerChunk(const Loop& loop, const Context& context);
+
 // Floating-point operations in matrix products, those in loops included.
 double MatmulFlops(const Graph& graph, const Sizes& sizes);
 

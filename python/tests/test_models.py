@@ -3,6 +3,8 @@ import peft
 import pytest
 import torch
 
+import autochunk
+
 
 @pytest.mark.parametrize("family", models.FAMILIES)
 def test_family(family):
@@ -22,3 +24,11 @@ def test_logits_are_dropped_although_the_graph_breaks_in_a_layer():
     model = models.build("llama")
     model.model.layers[0].register_forward_pre_hook(torch.compiler.disable(lambda *_: None))
     models.assert_same_in_less_memory(model, models.batch())
+
+
+def test_a_compiled_model_can_be_given_adapters():
+    model, inputs = models.build("llama"), models.batch()
+    config = peft.LoraConfig(r=4, target_modules=["q_proj"], init_lora_weights=False)
+    fast = peft.get_peft_model(autochunk.compile(model, drop=("logits",)), config)
+    models.assert_same(models.step(fast, inputs), models.step(model, inputs))
+    assert fast(**inputs).logits is None and autochunk.reports()[-1].regions
