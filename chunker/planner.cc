@@ -24,6 +24,8 @@ constexpr double kPeakTie = 1.03;
 // a share this many times larger than that of the time it adds.
 constexpr double kLeastSaving = 0.1;
 constexpr double kSavingOverSlowdown = 2;
+// With fewer chunks than the knee has, this share.
+constexpr double kLeastSavingOfFew = 0.2;
 // Nor is a region worth a loop if its largest value is smaller than this.
 constexpr double kLeastBytes = 1 << 20;
 // Under a budget, plans within this ratio of time are a tie, which goes to the
@@ -156,9 +158,9 @@ std::vector<Priced> Ladder(const RegionCost& region,
   return options;
 }
 
-Priced AtKnee(const RegionCost& region) {
+Priced AtKnee(const RegionCost& region, int64_t least_count) {
   std::vector<Priced> options =
-      Ladder(region, RoomyWays(region, kKneeChunks), kKneeChunks);
+      Ladder(region, RoomyWays(region, least_count), least_count);
   const double fastest =
       std::ranges::min(options, {}, &Priced::seconds).seconds;
   std::erase_if(options, [&](const Priced& option) {
@@ -361,7 +363,16 @@ Plan PlanForCount(const Costs& costs, int64_t count) {
 }
 
 Plan PlanAtKnee(const Costs& costs) {
-  return PlanByGroups(costs, AtKnee, /*minds_time=*/true);
+  // With few rows, so many chunks are too thin to pay. Fewer may still save a
+  // good part.
+  Plan whole = PlanUnchunked(costs);
+  for (int64_t count = kKneeChunks; count > 1; count /= 2) {
+    Plan plan = PlanByGroups(
+        costs, [&](const RegionCost& region) { return AtKnee(region, count); },
+        /*minds_time=*/true);
+    if (plan.peak < whole.peak * (count == kKneeChunks ? 1 : 1 - kLeastSavingOfFew)) return plan;
+  }
+  return whole;
 }
 
 }  // namespace autochunk
