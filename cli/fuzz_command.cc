@@ -10,6 +10,7 @@
 #include "base/macros.h"
 #include "cli/commands.h"
 #include "formats/files.h"
+#include "formats/json.h"
 #include "formats/text.h"
 #include "opcheck/fuzz.h"
 
@@ -33,6 +34,20 @@ absl::Status SaveMinified(const opcheck::FuzzCase& fuzz_case,
   return absl::OkStatus();
 }
 
+// For tests that run the same graphs in PyTorch.
+std::string ToJson(const opcheck::FuzzCase& fuzz_case) {
+  auto quoted = [](std::string* out, const std::string& text) {
+    *out += internal::JsonString(text);
+  };
+  return absl::StrCat(
+      "{\"seed\": ", fuzz_case.seed, ", \"flags\": [",
+      absl::StrJoin(fuzz_case.flags, ", ", quoted), "], \"sizes\": {",
+      absl::StrJoin(
+          fuzz_case.options.sizes, ", ",
+          absl::PairFormatter(quoted, ": ", absl::AlphaNumFormatter())),
+      "}, \"graph\": ", PrintJson(fuzz_case.graph), "}");
+}
+
 absl::StatusOr<Exit> Fuzz(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const uint64_t first, flags.Seed());
   AC_ASSIGN_OR_RETURN(const Options given, flags.GivenOptions());
@@ -40,6 +55,13 @@ absl::StatusOr<Exit> Fuzz(const Flags& flags) {
   int count = 0;
   if (!absl::SimpleAtoi(text, &count) || count < 1)
     return Invalid("--count takes a positive integer, not `", text, "`");
+  if (flags.Has("--list")) {
+    for (int i = 0; i < count; ++i)
+      std::cout << (i == 0 ? "[" : ", ")
+                << ToJson(opcheck::MakeFuzzCase(first + i));
+    std::cout << "]\n";
+    return Exit::kDone;
+  }
   int chunked = 0;
   std::vector<Fault> faults;
   for (int i = 0; i < count; ++i) {
@@ -70,7 +92,9 @@ absl::StatusOr<Exit> Fuzz(const Flags& flags) {
 }  // namespace
 
 std::vector<Command> FuzzCommands() {
-  return {{"_fuzz", Fuzz, {.flags = "--seed= --count= --output=", .files = 0}}};
+  return {{"_fuzz",
+           Fuzz,
+           {.flags = "--seed= --count= --output= --list", .files = 0}}};
 }
 
 }  // namespace autochunk

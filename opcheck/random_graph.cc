@@ -45,13 +45,15 @@ class Generator {
       outputs.push_back(Summarise(outputs.empty() ? values_.back() : Recent()));
     outputs.insert(outputs.end(), statistics_.begin(), statistics_.end());
     const int tangents = random_.Pick({0, 70, 100, 100});
-    return {std::move(tape_).Finish(
-                outputs, [&] { return random_.Percent(tangents); },
-                [&] { return random_.Percent(85); }),
-            sizes_};
+    Arguments results = tape_.Differentiate(
+        outputs, [&] { return random_.Percent(tangents); },
+        [&] { return random_.Percent(85); });
+    for (const Write& write : last_writes_) write();
+    return {std::move(tape_).Returning(std::move(results)), sizes_};
   }
 
  private:
+  using Write = std::function<void()>;
   using Step = Node* (Generator::*)(Node* x, int dim);
 
   void TakeStep() {
@@ -63,7 +65,7 @@ class Generator {
          &G::Dropout, &G::Softmax, &G::Centre,    &G::Reduce,  &G::Observe,
          &G::Scan,    &G::Sort,    &G::Permute,   &G::Reshape, &G::Widen,
          &G::Slice,   &G::Select,  &G::Join,      &G::Gather,  &G::LookUp,
-         &G::Project, &G::Attend,  &G::LayerNorm, &G::Pool});
+         &G::Project, &G::Attend,  &G::LayerNorm, &G::Pool,    &G::Buffer});
     Node* value = (this->*step)(
         x, static_cast<int>(random_.Between(0, x->tensor().rank() - 1)));
     if (value != nullptr && Size(value->tensor().numel()) <= kMostElements)
@@ -526,12 +528,32 @@ class Generator {
     });
   }
 
+  // Reads a buffer, which is written to soon or at the end, as running
+  // statistics are.
+  Node* Buffer(Node* x, int dim) {
+    Node* buffer = Call("clone.default",
+                        {tape_.Input(Broadcastable(x, dim), tape_.dtype())});
+    Node* y = Binary(x, buffer);
+    const Write write = [=, this] {
+      builder().Add({.target = "aten.copy_.default",
+                     .args = {buffer, Call("cos.default", {buffer})},
+                     .type = buffer->type()});
+    };
+    if (random_.Percent(25)) {
+      write();
+    } else {
+      last_writes_.push_back(write);
+    }
+    return y;
+  }
+
   Random random_;
   Tape tape_;
   Sizes sizes_;
   Shape shape_;  // Of each amplifier.
   std::vector<Node*> values_;
   std::vector<Node*> statistics_;
+  std::vector<Write> last_writes_;
 };
 
 }  // namespace

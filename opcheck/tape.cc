@@ -40,9 +40,9 @@ void Tape::Pass(Node* value, Node* gradient) {
   total = total == nullptr ? gradient : Call("add.Tensor", {total, gradient});
 }
 
-Graph Tape::Finish(const std::vector<Node*>& outputs,
-                   const std::function<bool()>& has_tangent,
-                   const std::function<bool()>& is_trained) && {
+Arguments Tape::Differentiate(const std::vector<Node*>& outputs,
+                              const std::function<bool()>& has_tangent,
+                              const std::function<bool()>& is_trained) {
   for (Node* output : outputs) {
     if (IsFloat(output->tensor().dtype) && has_tangent())
       Pass(output, Input("tangents", output->tensor().With(output->shape())));
@@ -55,6 +55,10 @@ Graph Tape::Finish(const std::vector<Node*>& outputs,
     if (gradients_.contains(parameter) && is_trained())
       results.emplace_back(gradients_[parameter]);
   }
+  return results;
+}
+
+Graph Tape::Returning(Arguments results) && {
   graph_.AddOutput(std::move(results));
   graph_.EliminateDeadCode();
   return std::move(graph_);

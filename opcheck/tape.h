@@ -44,9 +44,11 @@ class Tape {
 
   // Returns `outputs` and, given a tangent for each that `has_tangent`, the
   // gradients of the parameters that `is_trained`.
-  Graph Finish(const std::vector<Node*>& outputs,
-               const std::function<bool()>& has_tangent,
-               const std::function<bool()>& is_trained) &&;
+  Arguments Differentiate(const std::vector<Node*>& outputs,
+                          const std::function<bool()>& has_tangent,
+                          const std::function<bool()>& is_trained);
+
+  Graph Returning(Arguments results) &&;
 
  private:
   DType dtype_;

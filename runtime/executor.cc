@@ -18,6 +18,17 @@
 namespace autochunk {
 namespace {
 
+// The one write that the executor runs. Its inputs are not its own to change.
+bool IsCopyIntoOwnValue(const Node& node) {
+  if (node.target() != "aten.copy_.default" || node.args().size() != 2)
+    return false;
+  const Argument& self = node.args()[0];
+  const TensorType* source = node.args()[1].tensor();
+  return self.tensor() != nullptr && source != nullptr &&
+         ViewBase(self.node())->op() == Op::kCallFunction &&
+         source->shape == self.tensor()->shape;
+}
+
 absl::Status CheckNode(const Node& node, const Sizes& sizes,
                        const KernelTable& kernels) {
   if (node.op() == Op::kOutput) return absl::OkStatus();
@@ -36,6 +47,7 @@ absl::Status CheckNode(const Node& node, const Sizes& sizes,
     AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(node));
     return CheckExecutable(*loop.body, loop.SizesOfChunk(sizes, 0, 1), kernels);
   }
+  if (IsCopyIntoOwnValue(node)) return absl::OkStatus();
   const TensorType* tensor = node.type().leading_tensor();
   if (node.op() == Op::kPlaceholder) {
     if (node.users().empty() ||
@@ -135,6 +147,11 @@ class Frame {
   absl::Status Compute(const Node& node) {
     Value& results = values_[&node];
     if (HasKind(node, OpKind::kView)) return View(node);
+    if (IsCopyIntoOwnValue(node)) {
+      results = values_[node.args()[0].node()];
+      CopyInto(results[0], values_[node.args()[1].node()][0]);
+      return absl::OkStatus();
+    }
     if (const std::optional<Destination>& destination = destinations_[&node]) {
       results = {destination->tensor};
       const Call call{node, values_, results};
