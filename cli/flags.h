@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,7 +33,9 @@ extern const absl::string_view kPlanningHelp;
 // whereas each subcommand has its own, and --size and --drop-output may.
 class Flags {
  public:
-  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words, const Syntax& syntax, const RuleRegistry& rules);
+  static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words,
+                                     const Syntax& syntax,
+                                     const RuleRegistry& rules);
 
   const std::string& file(size_t index) const { return files_[index]; }
   const std::vector<std::string>& files() const { return files_; }
@@ -57,6 +60,7 @@ class Flags {
 
  private:
   const RuleRegistry* rules_ = nullptr;
+  std::shared_ptr<const RuleRegistry> own_rules_;  // With those of --rules.
   std::vector<std::string> files_;
   std::vector<std::string> program_;
   std::map<std::string, std::vector<std::string>> values_;
