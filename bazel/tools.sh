@@ -93,6 +93,18 @@ need_python() {
   fi
 }
 
+# For libFuzzer. Clang before 16 lacks parts of C++20.
+need_clang() {
+  for clang in clang-{21..16} clang; do
+    has "$clang" && [ "$("$clang" -dumpversion | cut -d. -f1)" -ge 16 ] &&
+      compgen -G "$("$clang" -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a" >/dev/null && return
+  done
+  local version=16
+  apt-cache show clang-16 >/dev/null 2>&1 || version=19
+  apt_install "clang-$version" "libclang-rt-$version-dev"
+  clang=clang-$version
+}
+
 need_linters() {
   need_python
   # From PyPI, whose versions are pinned, since each release formats and warns differently.

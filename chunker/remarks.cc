@@ -1,6 +1,7 @@
 #include "chunker/remarks.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <string>
 #include <utility>
@@ -18,6 +19,19 @@ namespace {
 // A value this many times smaller than the largest is not worth a remark.
 constexpr int64_t kNegligible = 64;
 constexpr size_t kMaxNotes = 3;
+
+constexpr absl::string_view kIsCollective =
+    " is a collective, which runs once, on the whole value";
+constexpr absl::string_view kCollectiveHelp =
+    "keep the head and the loss on one rank's shard, or replicate the head";
+
+bool IsCollective(const Node& node) {
+  const std::string& target =
+      (IsTupleElement(node) ? *node.inputs()[0] : node).target();
+  return std::ranges::any_of(
+      std::array{"_c10d_functional", "c10d_functional", "c10d.", "_dtensor."},
+      [&](const char* prefix) { return absl::StartsWith(target, prefix); });
+}
 
 ValueReport Describe(const Node* node, const Context& context) {
   return {node->name(), node->type().Brief(), context.Bytes(node),
@@ -45,20 +59,27 @@ Remark Refused(const Node* seed, const std::vector<Refusal>& refusals,
 // A large value that something outside the region needs whole.
 std::optional<Remark> Pinned(const Survey& survey, int index,
                              const Context& context) {
+  auto outside_user = [&](const Node* result) -> const Node* {
+    if (std::ranges::count(result->users(), Op::kOutput, &Node::op) > 0)
+      return survey.graph.output();
+    return *std::ranges::find_if(result->users(), [&](const Node* node) {
+      return survey.regions.owner[node] != index;
+    });
+  };
   const Node* pinned = nullptr;
+  const Region& region = survey.regions.list[index];
   for (const Node* result : survey.excerpts[index].results) {
-    if (context.Numel(result) > (pinned == nullptr
-                                     ? survey.regions.list[index].floor
-                                     : context.Numel(pinned)))
+    // A gradient that is returned, or is a weight's, exists whatever its size.
+    const bool is_due = survey.is_gradient[result] &&
+                        (outside_user(result)->op() == Op::kOutput ||
+                         HasKind(*result, OpKind::kMatmul));
+    if (!is_due &&
+        context.Numel(result) >
+            (pinned == nullptr ? region.floor : context.Numel(pinned)))
       pinned = result;
   }
   if (pinned == nullptr) return std::nullopt;
-  const Node* user = *std::ranges::find_if(
-      pinned->users(),
-      [&](const Node* node) { return survey.regions.owner[node] != index; });
-  // A gradient has to be returned, whatever its size.
-  if (user->op() == Op::kOutput && survey.is_gradient[pinned])
-    return std::nullopt;
+  const Node* user = outside_user(pinned);
   Remark remark{"needed-whole", "must exist whole", Describe(pinned, context)};
   if (user->op() == Op::kOutput) {
     const Arguments results = survey.graph.results();
@@ -75,6 +96,11 @@ std::optional<Remark> Pinned(const Survey& survey, int index,
     remark.notes.push_back(
         {user->location(),
          absl::StrCat("`", user->name(), "` reads it in another region")});
+  } else if (IsCollective(*user)) {
+    remark.code = "collective";
+    remark.notes.push_back(
+        {user->location(), absl::StrCat(user->target(), kIsCollective)});
+    remark.help = std::string(kCollectiveHelp);
   } else {
     remark.code = "no-rule";
     remark.notes.push_back(
@@ -146,8 +172,12 @@ std::vector<Remark> RemarksOnWholeValues(
     }
   }
   for (const Node* node : survey.regions.opaque) {
-    remarks.push_back(NotChunked(node, context, "no-rule",
-                                 absl::StrCat(node->target(), " has no rule")));
+    const bool is_collective = IsCollective(*node);
+    remarks.push_back(NotChunked(
+        node, context, is_collective ? "collective" : "no-rule",
+        absl::StrCat(node->target(),
+                     is_collective ? kIsCollective : " has no rule")));
+    if (is_collective) remarks.back().help = std::string(kCollectiveHelp);
   }
   std::erase_if(remarks, [&](const Remark& remark) {
     return remark.value.bytes < largest / kNegligible;

@@ -19,7 +19,10 @@ cc_library(
 cc_test(
     name = "formats_test",
     srcs = glob(["*_test.cc"]),
-    data = ["//tests:frozen"],
+    data = [
+        "//tests:frozen",
+        "//tests:printed",
+    ],
     deps = [
         ":formats",
         "//tests:support",

@@ -66,6 +66,12 @@ bool IsCode(absl::string_view line) {
   return !Code(line).empty() && Code(line)[0] != '#';
 }
 
+// Within brackets, indentation means nothing.
+bool IsUnfinished(absl::string_view line) {
+  const absl::string_view code = Code(line.substr(0, line.find("  # ")));
+  return !code.empty() && absl::StrContains("([{,", code.back());
+}
+
 // None unless the line begins a forward, as opposed to quoting one.
 std::optional<Prefix> PrefixOfForward(absl::string_view line) {
   const size_t at = line.substr(0, kMaxPrefix).find(kForward);
@@ -179,11 +185,15 @@ class Finder {
   // one that ends them.
   std::optional<Line> TakeBlock(size_t from, const Prefix& prefix, size_t least,
                                 Found& found) {
+    bool is_continued = IsUnfinished(lines_[from]);
     std::optional<Line> line = Next(from, prefix);
     for (; line; line = Next(line->index, prefix)) {
-      if (IsCode(line->rest) && IndentationOf(line->rest) < least &&
-          Code(line->rest)[0] != ')')
-        break;
+      if (IsCode(line->rest)) {
+        if (IndentationOf(line->rest) < least && !is_continued &&
+            Code(line->rest)[0] != ')')
+          break;
+        is_continued = IsUnfinished(line->rest);
+      }
       Take(*line, found);
     }
     return line;

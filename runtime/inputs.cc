@@ -37,7 +37,7 @@ struct Demand {
 std::optional<int> IndexedDim(const Node& node, const Argument& slot) {
   if (node.Is("aten.embedding"))
     return &slot == &node.arg("indices") ? std::optional(0) : std::nullopt;
-  if (node.schema()->Position("indices")) {
+  if (node.schema()->Position("indices") && node.arg("indices").is_sequence()) {
     const Arguments& indices = node.arg("indices").items();
     for (int dim = 0; dim < std::ssize(indices); ++dim) {
       if (&slot == &indices[dim]) return dim;
@@ -56,6 +56,10 @@ Demand DemandOf(const Node& node, const Argument& slot, const Demand& on_result,
     return {Self(node).rank() == 0 ? 1 : Self(node).shape[*dim].Evaluate(sizes),
             node.Is("aten._unsafe_masked_index_put_accumulate")};
   }
+  if (node.Is("aten.max_pool2d_with_indices_backward") &&
+      &slot == &node.arg("indices"))
+    return {(node.shape().end()[-2] * node.shape().back()).Evaluate(sizes),
+            false};
   if (node.Is("aten.ne") || node.Is("aten.eq")) {
     const Argument& other = node.arg("other");
     return {.ignored = other.is_int() && other.integer() < 0

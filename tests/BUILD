@@ -10,6 +10,12 @@ filegroup(
     visibility = ["//:project"],
 )
 
+filegroup(
+    name = "printed",
+    srcs = glob(["printed/*"]),
+    visibility = ["//:project"],
+)
+
 cc_library(
     name = "support",
     testonly = True,

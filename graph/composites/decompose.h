@@ -22,7 +22,7 @@ struct Expansion {
     std::string name;
     std::string target;
     // The nodes of the source that its tensor arguments are, in order; null for
-    // another piece.
+    // one that is no operand of the call.
     std::vector<const Node*> operands;
   };
 

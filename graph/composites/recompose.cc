@@ -88,7 +88,7 @@ class Recomposer {
       nodes_[at + i]->ForEachSlot([&](const Argument& slot) {
         if (slot.tensor() == nullptr) return;
         fits &= next < expected.size() &&
-                (expected[next] != nullptr) == (position_[slot.node()] < at);
+                (expected[next] == nullptr || position_[slot.node()] < at);
         if (fits && expected[next] != nullptr)
           operands[expected[next]] = slot.node();
         ++next;

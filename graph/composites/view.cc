@@ -5,6 +5,7 @@
 
 #include "graph/composites/table.h"
 #include "graph/device.h"
+#include "graph/shapes.h"
 
 namespace autochunk {
 namespace {
@@ -81,6 +82,17 @@ Node* Unbind(Emitter& e) {
   for (int64_t i = 0; i < count.value(); ++i)
     pieces.push_back(e.Call("select.int", {x, dim, i}));
   return e.Results(std::move(pieces));
+}
+
+Node* BroadcastTensors(Emitter& e) {
+  std::vector<Node*> tensors = e.Tensors("tensors");
+  Shape shape;
+  for (const Node* tensor : tensors) {
+    const absl::StatusOr<Shape> both = Broadcast(shape, tensor->shape());
+    if (e.Require(both.ok())) shape = *both;
+  }
+  for (Node*& tensor : tensors) tensor = e.Expand(tensor, shape);
+  return e.Results(std::move(tensors));
 }
 
 Node* Stack(Emitter& e) {
@@ -185,6 +197,7 @@ void AddViewComposites(CompositeTable& table) {
   table.Add("broadcast_to.default", "self size", [](Emitter& e) {
     return e.Call("expand.default", {e.Get("self"), e.Get("size")});
   });
+  table.Add("broadcast_tensors.default", "tensors", BroadcastTensors);
   table.Add("numpy_T.default", "self", [](Emitter& e) {
     std::vector<int> order = Identity(e.Tensor("self"));
     std::ranges::reverse(order);
