@@ -76,9 +76,10 @@ bool IsSlowFunction(const Node& node) {
          !node.Is("aten.div");
 }
 
-// Whether a kernel would repeat a slow function for each element of a row.
+// Whether a kernel would repeat a slow function for each element of a row. In
+// half precision that is better than the rounding that storing it would add.
 bool IsSlowAndBroadcast(const Node& node, const Sizes& sizes) {
-  return IsSlowFunction(node) &&
+  return IsSlowFunction(node) && ItemSize(node.tensor().dtype) > 2 &&
          std::ranges::any_of(node.users(), [&](const Node* user) {
            return user->type().Numel(sizes) > node.type().Numel(sizes);
          });

@@ -88,7 +88,12 @@ class BodyBuilder {
           std::ranges::all_of(node->inputs(), [&](const Node* input) {
             return is_repeated_[input] && HasKind(*node, OpKind::kView);
           });
-      is_repeated_[node] = is_constant ? inlines : !hoists;
+      // Within a kernel, it is not rounded to half precision.
+      const bool is_narrow_scalar = HasKind(*node, OpKind::kPointwise) &&
+                                    node->shape().empty() &&
+                                    ItemSize(node->tensor().dtype) == 2 &&
+                                    context_.model == MemoryModel::kFused;
+      is_repeated_[node] = is_constant || is_narrow_scalar ? inlines : !hoists;
     }
   }
 

@@ -370,7 +370,9 @@ Plan PlanAtKnee(const Costs& costs) {
     Plan plan = PlanByGroups(
         costs, [&](const RegionCost& region) { return AtKnee(region, count); },
         /*minds_time=*/true);
-    if (plan.peak < whole.peak * (count == kKneeChunks ? 1 : 1 - kLeastSavingOfFew)) return plan;
+    if (plan.peak <
+        whole.peak * (count == kKneeChunks ? 1 : 1 - kLeastSavingOfFew))
+      return plan;
   }
   return whole;
 }

@@ -7,6 +7,7 @@
 #include "chunker/fusion.h"
 #include "chunker/memory.h"
 #include "graph/schema.h"
+#include "graph/views.h"
 
 namespace autochunk {
 namespace {
@@ -17,6 +18,24 @@ double ProductFlops(const Node& node, const Sizes& sizes) {
   const SymInt& contracted = node.arg(has_bias ? 1 : 0).tensor()->shape.back();
   return 2 * static_cast<double>(node.type().Numel(sizes).value_or(0)) *
          static_cast<double>(contracted.Evaluate(sizes).value_or(0));
+}
+
+// Whether it runs as an aligned product and a tail.
+bool IsSplitProduct(const Node& node) {
+  auto is_unaligned = [&](const Node* operand) {
+    const TensorType* type = operand->type().tensor();
+    if (type == nullptr || type->rank() < 2 ||
+        !type->shape.back().is_constant())
+      return false;
+    const int64_t bytes = type->shape.back().value() * ItemSize(type->dtype);
+    return bytes % 16 != 0 &&
+           bytes >= 4 * ProfileFor(node.tensor().device).row_alignment;
+  };
+  return HasKind(node, OpKind::kMatmul) &&
+         (is_unaligned(&node) ||
+          std::ranges::any_of(node.inputs(), [&](const Node* input) {
+            return is_unaligned(ViewBase(input));
+          }));
 }
 
 double NodeSeconds(const Node& node, bool is_stored, const Context& context) {
@@ -93,6 +112,7 @@ double HostSecondsPerChunk(const Loop& loop, const Context& context) {
   std::set<int> segments;
   for (const Node* node : loop.body->nodes()) {
     if (IsLibraryCall(*node) && !plan.direct[node]) ++calls;
+    if (IsSplitProduct(*node)) ++calls;
     if (const int time = plan.time[node].value_or(1); time % 2 == 0)
       segments.insert(time);
   }
