@@ -1,6 +1,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+import zoo  # noqa: F401  Registers the workloads.
 from case import WORKLOADS, Size
 from measure import fresh, step, worst_error
 from support import error_of, last_report
