@@ -73,6 +73,13 @@ class Finder {
     int64_t stored = 0;  // Elements in its storage; an expand adds none.
     int64_t origin = 0;  // Elements in the largest value that it was made from.
     int64_t floor = 0;   // For an amplifier; see Region.
+    // It scatters a few values into a constant, as the gradient of a top-k
+    // does. That starts a region only if none has reached it.
+    bool is_sparse = false;
+    // For logits that are no larger than their weight, and for what follows
+    // from them at their size: the elements of that weight.
+    int64_t weight = 0;
+    bool is_weight = false;  // Such a weight or its gradient, which stay whole.
   };
 
   void Measure(const Node* node) {
@@ -109,6 +116,57 @@ class Finder {
         !facts.has_rule || is_lookup ||
         (HasKind(*node, OpKind::kMatmul) && numel < largest / 2);
     facts.origin = starts_afresh ? numel : std::min(numel, facts.origin);
+    MeasureAgainstWeight(node);
+    MeasureScatter(node);
+  }
+
+  void MeasureScatter(const Node* node) {
+    Facts& facts = facts_[node];
+    const bool scatters = node->Is("aten.scatter.src") ||
+                          node->Is("aten.scatter.value") ||
+                          node->Is("aten.scatter_add");
+    if (!scatters || !facts.has_rule || facts.is_amplifier ||
+        !ViewBase(node->arg("self").node())->Is("aten.full"))
+      return;
+    const int64_t scattered = context_.Numel(node->arg("index").node());
+    facts.is_sparse =
+        scattered > 0 && facts.stored / kChainedAmplification >= scattered;
+    if (facts.is_sparse) facts.floor = scattered;
+  }
+
+  // With fewer tokens than hidden units, logits are smaller than the head's
+  // weight. That exists anyway, so they amplify the other factor all the same.
+  void MeasureAgainstWeight(const Node* node) {
+    Facts& facts = facts_[node];
+    const bool is_product = facts.has_rule && HasKind(*node, OpKind::kMatmul);
+    for (const Node* input : node->inputs()) {
+      const Facts& operand = facts_[input];
+      if (operand.weight == 0 || !facts.has_rule) continue;
+      if (is_product && facts.stored == operand.weight) {
+        facts.is_weight = true;
+        facts.is_amplifier = false;
+        facts.origin = facts.stored;
+        return;
+      }
+      if (facts.stored > operand.stored / 2) facts.weight = operand.weight;
+    }
+    if (!is_product || facts.is_amplifier || facts.weight != 0) return;
+    const size_t last = node->schema()->Position("beta") ? 2 : 1;
+    const auto [small, weight] = std::ranges::minmax(
+        {node->arg(last - 1).node(), node->arg(last).node()}, {},
+        [&](const Node* factor) { return facts_[factor].stored; });
+    const int64_t rows = facts_[small].stored;
+    if (rows == 0 || facts.stored / kChainedAmplification < rows ||
+        facts_[weight].stored / kChainedAmplification >= facts_[weight].origin)
+      return;
+    facts_[ViewBase(weight)].is_weight = facts.is_amplifier = true;
+    facts_[ViewBase(weight)].is_amplifier = false;
+    facts.weight = facts_[weight].stored;
+    facts.floor = facts.origin = rows;
+  }
+
+  bool Exceeds(const Node* node, int64_t size) const {
+    return facts_[node].stored > size && !facts_[ViewBase(node)].is_weight;
   }
 
   std::vector<const Node*> Seeds() const {
@@ -121,7 +179,8 @@ class Finder {
           !std::ranges::any_of(node->inputs(), [&](const Node* input) {
             return facts_[input].stored > 0;
           });
-      if (!facts_[node].is_amplifier || facts_[node].stored < 2 || is_constant)
+      if (!(facts_[node].is_amplifier || facts_[node].is_sparse) ||
+          facts_[node].stored < 2 || is_constant)
         continue;
       seeds.push_back(node);
       largest = std::max(largest, facts_[node].stored);
@@ -130,8 +189,8 @@ class Finder {
       return facts_[node].stored < largest / kNegligibleInGraph;
     });
     std::ranges::stable_sort(seeds, {}, [&](const Node* node) {
-      return std::tuple(result_.is_mask[node], -facts_[node].stored,
-                        !HasKind(*node, OpKind::kMatmul));
+      return std::tuple(facts_[node].is_sparse, result_.is_mask[node],
+                        -facts_[node].stored, !HasKind(*node, OpKind::kMatmul));
     });
     return seeds;
   }
@@ -155,14 +214,14 @@ class Finder {
     while (!stack.empty()) {
       const Node* node = stack.back();
       stack.pop_back();
-      if (facts_[node].is_amplifier)
+      if (facts_[node].is_amplifier || node == seed)
         floor = std::max(floor, facts_[node].floor);
       for (const std::vector<Node*>* neighbours :
            {&node->inputs(), &node->users()}) {
         for (const Node* next : *neighbours) {
           const bool shared_mask =
               result_.is_mask[next] && !result_.is_mask[seed];
-          if (IsFree(next) && !shared_mask && facts_[next].stored > about &&
+          if (IsFree(next) && !shared_mask && Exceeds(next, about) &&
               seen.insert(next).second)
             stack.push_back(next);
         }
@@ -176,6 +235,10 @@ class Finder {
   bool NarrowsAnEffect(const Node* node) const {
     return node->tensor().dtype == DType::kBool &&
            std::ranges::any_of(node->inputs(), [&](const Node* input) {
+             // They may have been given the strides of what they are for.
+             while (!input->inputs().empty() &&
+                    (HasKind(*input, OpKind::kView) || input->Is("aten.clone")))
+               input = input->inputs()[0];
              return context_.HasEffects(input) &&
                     facts_[input].stored >= facts_[node].stored;
            });
@@ -185,9 +248,7 @@ class Finder {
     const int index = static_cast<int>(result_.list.size());
     const int64_t floor = FloorAround(seed);
     result_.list.push_back({{}, seed, floor});
-    auto is_large = [&](const Node* node) {
-      return facts_[node].stored > floor;
-    };
+    auto is_large = [&](const Node* node) { return Exceeds(node, floor); };
     std::vector<const Node*> stack = {seed};
     Claim(seed, index);
     auto take = [&](const Node* node) {

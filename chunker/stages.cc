@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "chunker/exact_repeats.h"
 #include "chunker/large.h"
 #include "graph/views.h"
 #include "graph/walk.h"
@@ -25,6 +26,7 @@ class Search {
   Search(Staging& staging, const Phases& phases, const Context& context)
       : staging_(staging),
         context_(context),
+        repeats_(staging),
         nodes_(staging.graph.nodes()),
         earliest_(EarliestPhases(staging.graph, phases.of_input)),
         due_(staging.graph, phases.count),
@@ -68,7 +70,7 @@ class Search {
       }
       return;
     }
-    for (Stage& stage : Candidates(goal, finished)) {
+    for (Stage& stage : Candidates(goal, stages, finished)) {
       NodeMap<bool> next = finished;
       for (const Node* exit : stage.exits) next[exit] = true;
       stages.push_back(std::move(stage));
@@ -110,6 +112,7 @@ class Search {
 
   // Tries each axis of the goal, and each factor that a reshape reveals.
   std::vector<Stage> Candidates(const Node* goal,
+                                const std::vector<Stage>& earlier,
                                 const NodeMap<bool>& finished) {
     const NodeMap<Role> roles = Roles(due_[goal], finished);
     std::vector<const Node*> seeds = {goal};
@@ -135,7 +138,12 @@ class Search {
         const auto& cuts = tried.emplace_back(std::make_shared<Propagation>(
             staging_.graph, staging_.signatures, roles, seed, AxisCut{index}));
         if (cuts->InLoop(goal)) {
-          stages.push_back(MakeStage(due_[goal], cuts, axis.size, finished));
+          Stage stage = MakeStage(due_[goal], cuts, axis.size, finished);
+          if (std::optional<Refusal> refusal = repeats_.Match(earlier, stage)) {
+            refusals.push_back(*std::move(refusal));
+          } else {
+            stages.push_back(std::move(stage));
+          }
         } else if (seed == goal) {
           refusals.push_back(cuts->WhyNot(goal));
         }
@@ -201,6 +209,7 @@ class Search {
 
   Staging& staging_;
   const Context& context_;
+  ExactRepeats repeats_;
   std::vector<Node*> nodes_;
   NodeMap<int> earliest_;
   NodeMap<int> due_;  // The first phase with a result that needs the node.

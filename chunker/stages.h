@@ -24,6 +24,8 @@ struct Stage {
   // The largest value in the loop, and how it is cut.
   const Node* largest = nullptr;
   Cut cut;
+  // The earlier stages whose chunks it must have; see exact_repeats.h.
+  std::vector<size_t> repeats;
 };
 
 // One form of an excerpt, and the ways in which it can be run.

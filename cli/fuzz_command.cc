@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -62,7 +63,8 @@ absl::StatusOr<Exit> Fuzz(const Flags& flags) {
     std::cout << "]\n";
     return Exit::kDone;
   }
-  int chunked = 0;
+  using enum opcheck::FuzzResult::Finding;
+  std::map<opcheck::FuzzResult::Finding, int> counts;
   std::vector<Fault> faults;
   for (int i = 0; i < count; ++i) {
     const opcheck::FuzzCase fuzz_case =
@@ -71,7 +73,7 @@ absl::StatusOr<Exit> Fuzz(const Flags& flags) {
         RunFuzzCase(fuzz_case.graph, fuzz_case);
     AC_RETURN_IF_ERROR(
         Within(absl::StrCat("seed ", fuzz_case.seed), result.status()));
-    chunked += result->is_chunked ? 1 : 0;
+    ++counts[result->finding];
     if (!result->fault) continue;
     const Fault& fault = faults.emplace_back(*result->fault);
     std::cout << "seed " << fuzz_case.seed << ": " << fault.ToString()
@@ -84,8 +86,10 @@ absl::StatusOr<Exit> Fuzz(const Flags& flags) {
     }
   }
   std::cout << absl::StrFormat(
-      "%d graphs, %d of them chunked (%.1f%%); %d faults\n", count, chunked,
-      100.0 * chunked / count, faults.size());
+      "%d graphs: %d chunked and right (%.1f%%), %d left as they were, %d too "
+      "ill-conditioned to compare, %d faults\n",
+      count, counts[kAgrees], 100.0 * counts[kAgrees] / count,
+      counts[kUntouched], counts[kIllConditioned], counts[kFault]);
   return faults.empty() ? Exit::kDone : Exit::kCheckFailed;
 }
 

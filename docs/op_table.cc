@@ -45,9 +45,8 @@ constexpr std::array<std::pair<const char*, const char*>, 11> kWithoutRule = {{
      "_scaled_dot_product_efficient_attention "
      "_scaled_dot_product_flash_attention "
      "_scaled_dot_product_flash_attention_for_cpu"},
-    {"They are Inductor's own forms, whose arguments change between releases.",
-     "_unsafe_masked_index prims::_low_memory_max_pool_offsets_to_indices "
-     "prims::_low_memory_max_pool_with_offsets"},
+    {"It is Inductor's own form, whose arguments change between releases.",
+     "_unsafe_masked_index"},
     {"They write to an argument, as does any op whose name ends in `_`.",
      "_native_batch_norm_legit copy_ index_put_ resize_"},
 }};

@@ -6,8 +6,10 @@
 
 namespace autochunk {
 
-int SpatialRank(absl::string_view op) {
-  return op[op.find_first_of("123")] - '0';
+int SpatialRank(const Node& node) {
+  const size_t digit = node.target().find_first_of("123");
+  if (digit != std::string::npos) return node.target()[digit] - '0';
+  return static_cast<int>(node.arg("kernel_size").integers().size());
 }
 
 absl::StatusOr<std::vector<int64_t>> PerDim(const Node& node,
@@ -31,9 +33,8 @@ absl::StatusOr<std::vector<Window>> WindowsOf(const Node& node) {
   const bool pools = node.schema()->Position("kernel_size").has_value();
   Shape sizes;
   if (pools) {
-    AC_ASSIGN_OR_RETURN(
-        const std::vector<int64_t> given,
-        PerDim(node, "kernel_size", SpatialRank(node.target()), 1));
+    AC_ASSIGN_OR_RETURN(const std::vector<int64_t> given,
+                        PerDim(node, "kernel_size", SpatialRank(node), 1));
     sizes.assign(given.begin(), given.end());
   } else {
     const Shape& weight = node.arg("weight").tensor()->shape;

@@ -27,8 +27,9 @@ struct Window {
   }
 };
 
-// How many trailing dims an op works on, by its name: 2 for "aten.avg_pool2d".
-int SpatialRank(absl::string_view op);
+// How many trailing dims a call works on: 2 for aten.avg_pool2d. If its op's
+// name does not say, its `kernel_size` does.
+int SpatialRank(const Node& node);
 
 // An argument that has one value for each of `rank` dims, or one for all.
 absl::StatusOr<std::vector<int64_t>> PerDim(const Node& node,

@@ -8,50 +8,81 @@
 #include "base/macros.h"
 #include "chunker/chunker.h"
 #include "chunker/lower.h"
-#include "diagnose/measure.h"
 #include "diagnose/minify.h"
 #include "formats/text.h"
 #include "graph/verifier.h"
 #include "opcheck/agreement.h"
 #include "opcheck/random.h"
 #include "opcheck/random_graph.h"
+#include "runtime/executor.h"
 #include "runtime/inputs.h"
+#include "runtime/lanes.h"
 
 namespace autochunk::opcheck {
 namespace {
 
+using Finding = FuzzResult::Finding;
 using Kind = Fault::Kind;
 
 constexpr Seconds kTimeLimit{60};
-// How a child exits; for a fault, with kFirstKind plus its kind.
-constexpr int kUntouched = 0;
-constexpr int kChunked = 40;
-constexpr int kInvalid = 41;
-constexpr int kFirstKind = 42;
+// A child exits with one of these, plus its finding or the kind of its fault.
+constexpr int kInvalid = 40;
+constexpr int kFirstFinding = 50;
+constexpr int kFirstKind = 60;
 
-Fault FaultOf(Kind kind, const absl::Status& status) {
-  return {kind, std::string(status.message())};
+FuzzResult FaultOf(Kind kind, const absl::Status& status) {
+  return {Finding::kFault, Fault{kind, std::string(status.message())}};
 }
 
-absl::StatusOr<std::optional<Fault>> Compare(const Graph& whole,
-                                             const Graph& chunked,
-                                             const Sizes& sizes, uint64_t seed,
-                                             std::optional<int64_t> peak) {
+// Whether a change of a few units in the inputs' last place moves the results
+// too, as it does where rounding decides a tie. Then a difference says nothing.
+bool IsIllConditioned(const Graph& graph, const Sizes& sizes,
+                      const std::vector<Tensor>& inputs,
+                      const std::vector<Tensor>& results) {
+  constexpr int kProbes = 8;
+  Random random(0);
+  Allocator allocator;
+  for (int probe = 0; probe < kProbes; ++probe) {
+    std::vector<Tensor> nudged = inputs;
+    for (Tensor& input : nudged) {
+      if (!IsFloat(input.dtype)) continue;
+      const double unit = input.dtype == DType::kF64 ? 0x1p-52 : 0x1p-23;
+      std::vector<double> values = input.ToVector();
+      for (double& value : values)
+        value *= 1 + unit * static_cast<double>(random.Between(-4, 4));
+      input = allocator.Allocate(input.dtype, input.layout).value();
+      Assign(input, values);
+    }
+    if (Disagreement(results, Execute(graph, sizes, nudged, allocator).value(),
+                     ToleranceFor(inputs)))
+      return true;
+  }
+  return false;
+}
+
+absl::StatusOr<FuzzResult> Compare(const Graph& whole, const Graph& chunked,
+                                   const Sizes& sizes, uint64_t seed,
+                                   std::optional<int64_t> peak) {
   Allocator allocator;
   AC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
                       RandomInputs(whole, sizes, {seed}, allocator));
-  AC_ASSIGN_OR_RETURN(const Measurement want, Measure(whole, sizes, inputs));
-  const absl::StatusOr<Measurement> got = Measure(chunked, sizes, inputs);
+  AC_ASSIGN_OR_RETURN(const std::vector<Tensor> want,
+                      Execute(whole, sizes, inputs, allocator));
+  Allocator counter;
+  const absl::StatusOr<std::vector<Tensor>> got =
+      Execute(chunked, sizes, inputs, counter);
   if (!got.ok()) return FaultOf(Kind::kRunError, got.status());
   // Dropout's noise is float32, but only a comparison reads it.
-  if (auto difference =
-          Disagreement(want.outputs, got->outputs, ToleranceFor(inputs)))
-    return Fault{Kind::kWrongResults, *std::move(difference)};
-  if (peak && got->peak_bytes != peak)
-    return Fault{Kind::kRunError,
-                 absl::StrCat("the peak is ", got->peak_bytes,
-                              " bytes, not the predicted ", *peak)};
-  return std::nullopt;
+  if (auto difference = Disagreement(want, *got, ToleranceFor(inputs))) {
+    if (IsIllConditioned(whole, sizes, inputs, want))
+      return FuzzResult{Finding::kIllConditioned};
+    return FaultOf(Kind::kWrongResults, Invalid(*difference));
+  }
+  if (peak && counter.peak_bytes() != peak)
+    return FaultOf(Kind::kRunError,
+                   Invalid("the peak is ", counter.peak_bytes(),
+                           " bytes, not the predicted ", *peak));
+  return FuzzResult{Finding::kAgrees};
 }
 
 absl::Status LowerLoops(const Graph& graph, const Options& options) {
@@ -81,25 +112,22 @@ absl::StatusOr<FuzzResult> RunHere(const Graph& graph, Options options,
 
   Graph chunked = graph.Clone();
   const absl::StatusOr<Report> report = ChunkGraph(chunked, options);
-  if (!report.ok())
-    return FuzzResult{false, FaultOf(Kind::kCompileError, report.status())};
+  if (!report.ok()) return FaultOf(Kind::kCompileError, report.status());
   if (report->regions.empty()) return FuzzResult();
   const bool is_eager = options.memory_model == MemoryModel::kEager;
   const absl::StatusOr<Graph> reread = ParseText(PrintText(chunked));
   const absl::Status built =
       is_eager || !reread.ok() ? reread.status() : LowerLoops(chunked, options);
-  if (!built.ok()) return FuzzResult{true, FaultOf(Kind::kCompileError, built)};
+  if (!built.ok()) return FaultOf(Kind::kCompileError, built);
 
   AC_ASSIGN_OR_RETURN(
-      std::optional<Fault> fault,
+      FuzzResult result,
       Compare(graph, *reread, options.sizes, seed,
               is_eager ? std::optional(report->peak_after) : std::nullopt));
+  if (result.finding != Finding::kAgrees || options.sizes.empty())
+    return result;
   for (auto& [symbol, size] : options.sizes) size += 5;
-  if (!fault && !options.sizes.empty()) {
-    AC_ASSIGN_OR_RETURN(
-        fault, Compare(graph, *reread, options.sizes, seed, std::nullopt));
-  }
-  return FuzzResult{true, std::move(fault)};
+  return Compare(graph, *reread, options.sizes, seed, std::nullopt);
 }
 
 }  // namespace
@@ -138,7 +166,7 @@ absl::StatusOr<FuzzResult> RunFuzzCase(const Graph& graph,
     const absl::StatusOr<FuzzResult> result =
         RunHere(graph, how.options, how.seed);
     if (result.ok() && !result->fault)
-      return result->is_chunked ? kChunked : kUntouched;
+      return kFirstFinding + static_cast<int>(result->finding);
     std::fputs(result.ok() ? result->fault->message.c_str()
                            : std::string(result.status().message()).c_str(),
                stderr);
@@ -149,16 +177,16 @@ absl::StatusOr<FuzzResult> RunFuzzCase(const Graph& graph,
   const std::string first_line =
       child.output.substr(0, child.output.find('\n'));
   if (child.timed_out)
-    return FuzzResult{false, Fault{Kind::kHang, "no result in time"}};
-  if (child.succeeded() || child.status == kChunked)
-    return FuzzResult{child.status == kChunked};
-  if (child.status == kInvalid) return Invalid(first_line);
+    return FaultOf(Kind::kHang, Invalid("no result in time"));
   if (child.status >= kFirstKind)
-    return FuzzResult{
-        false, Fault{static_cast<Kind>(child.status - kFirstKind), first_line}};
-  return FuzzResult{
-      false, Fault{Kind::kCrash,
-                   absl::StrCat(strsignal(child.signal), ": ", first_line)}};
+    return FaultOf(static_cast<Kind>(child.status - kFirstKind),
+                   Invalid(first_line));
+  if (child.status >= kFirstFinding)
+    return FuzzResult{static_cast<Finding>(child.status - kFirstFinding)};
+  if (child.status == kInvalid) return Invalid(first_line);
+  return FaultOf(Kind::kCrash,
+                 Invalid(child.signal == 0 ? "exited" : strsignal(child.signal),
+                         ": ", first_line));
 }
 
 Graph MinifyFuzzCase(const FuzzCase& fuzz_case, const Fault& fault) {

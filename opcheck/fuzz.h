@@ -26,7 +26,16 @@ FuzzCase MakeFuzzCase(uint64_t seed,
                       const RuleRegistry& rules = RuleRegistry::BuiltIn());
 
 struct FuzzResult {
-  bool is_chunked = false;
+  enum class Finding : uint8_t {
+    kUntouched,
+    kAgrees,
+    // The results differ, but so do the original's if its inputs are rounded
+    // otherwise.
+    kIllConditioned,
+    kFault,
+  };
+
+  Finding finding = Finding::kUntouched;
   std::optional<Fault> fault;
 };
 

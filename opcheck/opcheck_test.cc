@@ -285,7 +285,7 @@ TEST(FuzzTest, RandomGraphsAreChunkedWithoutFault) {
     const FuzzResult result = RunFuzzCase(fuzz_case.graph, fuzz_case).value();
     EXPECT_FALSE(result.fault)
         << "seed " << seed << ": " << result.fault.value().ToString();
-    chunked += result.is_chunked ? 1 : 0;
+    chunked += result.finding == FuzzResult::Finding::kAgrees ? 1 : 0;
   }
   EXPECT_GT(chunked, kCount * 2 / 3);
 }

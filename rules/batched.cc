@@ -53,7 +53,7 @@ std::optional<Signature> FirstDim(const Node& node) {
 }
 
 std::optional<Signature> AllButSpatial(const Node& node) {
-  return Leading(node, node.tensor().rank() - SpatialRank(node.target()), kAll);
+  return Leading(node, node.tensor().rank() - SpatialRank(node), kAll);
 }
 
 template <size_t kBatched>
@@ -101,7 +101,10 @@ void AddBatchedRules(RuleRegistry& rules) {
       "upsample_bilinear2d "
       "upsample_bilinear2d.vec upsample_nearest2d upsample_nearest2d.vec",
       {AllButSpatial, {{0}}});
-  AddAll(rules, "max_pool2d_with_indices max_pool3d_with_indices",
+  AddAll(rules,
+         "max_pool2d_with_indices max_pool3d_with_indices "
+         "prims::_low_memory_max_pool_offsets_to_indices "
+         "prims::_low_memory_max_pool_with_offsets",
          {AllButSpatial});
   rules.Add("aten.grid_sampler_2d", {Axes("nc__,nhw_->nchw"), {{0}}});
 

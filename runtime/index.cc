@@ -259,9 +259,25 @@ absl::Status Repeat(const Call& call) {
   return absl::OkStatus();
 }
 
+// Only as unrolled loops use it: to pin a contiguous copy as it is. Other
+// values may lie otherwise in our memory than in PyTorch's.
+absl::Status AsStrided(const Call& call) {
+  const Arguments& args = call.node.args();
+  const Node* self = args.size() == 3 ? args[0].node() : nullptr;
+  const bool is_identity = self != nullptr && self->Is("aten.clone") &&
+                           self->shape() == call.node.shape() &&
+                           self->tensor().strides &&
+                           self->tensor().strides == call.node.tensor().strides;
+  if (!is_identity)
+    return absl::UnimplementedError("the executor cannot run this call");
+  CopyInto(call.result(), call.operand(args[0]));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void AddIndexKernels(KernelTable& table) {
+  table.Add("as_strided.default", AsStrided);
   table.Add("gather", [](const Call& call) {
     if (call.result().layout.numel() == 0) return absl::OkStatus();
     return Read(ByElement(call, call.operand("self")), call.result());

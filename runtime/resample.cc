@@ -46,7 +46,7 @@ Taps Product(const Taps& outer, const Taps& inner, int64_t inner_size) {
 // other.
 struct Planes {
   Planes(const Call& call, const Tensor& resized, TapRule rule)
-      : first(resized.layout.rank() - SpatialRank(call.node.target())),
+      : first(resized.layout.rank() - SpatialRank(call.node)),
         inputs(call.operand("self"), first),
         outputs(resized, first) {
     for (int dim = first; dim < resized.layout.rank(); ++dim) {
@@ -208,6 +208,76 @@ absl::Status MaxPool(const Call& call) {
   return absl::OkStatus();
 }
 
+// Maps between a position in the input's plane and one in a window.
+class WindowOffsets {
+ public:
+  WindowOffsets(const Node& node, std::vector<int64_t> input,
+                const std::vector<int64_t>& result)
+      : windows_(WindowsOf(node).value()),
+        input_(std::move(input)),
+        result_(result) {}
+
+  // For element `position` of the result, in row-major order.
+  int64_t ToIndex(int64_t position, int64_t offset) const {
+    int64_t index = 0;
+    int64_t stride = 1;
+    for (size_t i = 1; i <= windows_.size(); ++i) {
+      const Window& window = windows_[windows_.size() - i];
+      index += window.At(position % result_[result_.size() - i],
+                         offset % window.size.value()) *
+               stride;
+      position /= result_[result_.size() - i];
+      offset /= window.size.value();
+      stride *= input_[input_.size() - i];
+    }
+    return index;
+  }
+
+  int64_t ToOffset(int64_t position, int64_t index) const {
+    int64_t offset = 0;
+    int64_t stride = 1;
+    for (size_t i = 1; i <= windows_.size(); ++i) {
+      const Window& window = windows_[windows_.size() - i];
+      const int64_t first =
+          window.At(position % result_[result_.size() - i], 0);
+      offset += (index % input_[input_.size() - i] - first) / window.dilation *
+                stride;
+      position /= result_[result_.size() - i];
+      index /= input_[input_.size() - i];
+      stride *= window.size.value();
+    }
+    return offset;
+  }
+
+ private:
+  std::vector<Window> windows_;
+  std::vector<int64_t> input_;
+  std::vector<int64_t> result_;
+};
+
+absl::Status MaxPoolWithOffsets(const Call& call) {
+  AC_ASSIGN_OR_RETURN(const Tensor indices,
+                      Allocator().Allocate(DType::kI64, call.result().layout));
+  AC_RETURN_IF_ERROR(
+      MaxPool({call.node, call.values, {call.result(), indices}}));
+  const WindowOffsets offsets(call.node, call.operand("self").shape(),
+                              indices.shape());
+  for (int64_t i = 0; i < indices.layout.numel(); ++i)
+    call.results[1].Set(i, offsets.ToOffset(i, indices.At<int64_t>(i)));
+  return absl::OkStatus();
+}
+
+absl::Status OffsetsToIndices(const Call& call) {
+  const Tensor& result = call.result();
+  const WindowOffsets offsets(
+      call.node, Evaluate(call.node.arg("input_size").shape(), {}).value(),
+      result.shape());
+  CopyInto(result, call.operand("self"));
+  for (int64_t i = 0; i < result.layout.numel(); ++i)
+    result.Set(i, offsets.ToIndex(i, result.At<int64_t>(i)));
+  return absl::OkStatus();
+}
+
 absl::Status MaxPoolBackward(const Call& call) {
   const int first = call.result().layout.rank() - 2;
   const Lanes grads(call.operand("grad_output"), first);
@@ -313,6 +383,8 @@ void AddResampleKernels(KernelTable& table) {
             Forward<Adaptive>);
   table.Add("_adaptive_avg_pool2d_backward", Backward<Adaptive>);
   table.Add("max_pool2d_with_indices max_pool3d_with_indices", MaxPool);
+  table.Add("prims::_low_memory_max_pool_with_offsets", MaxPoolWithOffsets);
+  table.Add("prims::_low_memory_max_pool_offsets_to_indices", OffsetsToIndices);
   table.Add("max_pool2d_with_indices_backward", MaxPoolBackward);
   table.Add("reflection_pad1d reflection_pad2d reflection_pad3d",
             Forward<Padded<true>>);

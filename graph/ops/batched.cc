@@ -191,7 +191,7 @@ absl::StatusOr<Shape> Padded(const Node& node, Shape sizes) {
 template <Resize kResize>
 absl::StatusOr<Type> InferResized(const Node& node) {
   const TensorType& self = Operand(node, "self");
-  const int batch = self.rank() - SpatialRank(node.target());
+  const int batch = self.rank() - SpatialRank(node);
   if (batch != 1 && batch != 2)
     return Invalid("expected a tensor of rank ", self.rank() - batch + 1,
                    " or ", self.rank() - batch + 2);
@@ -216,9 +216,18 @@ absl::StatusOr<Type> InferUpsampled(const Node& node) {
   return InferResized<Upsampled>(node);
 }
 
+template <DType kPositions>
 absl::StatusOr<Type> InferMaxPool(const Node& node) {
   AC_ASSIGN_OR_RETURN(const Type values, InferResized<Pooled>(node));
-  return Type::Tuple({values, values.tensor()->With(DType::kI64)});
+  return Type::Tuple({values, values.tensor()->With(kPositions)});
+}
+
+absl::StatusOr<Type> InferOffsetsToIndices(const Node& node) {
+  AC_ASSIGN_OR_RETURN(const std::vector<Window> windows, WindowsOf(node));
+  if (node.arg("input_size").items().size() != windows.size() ||
+      Self(node).shape.size() < windows.size())
+    return Invalid("expected a size and a dim for each of the kernel's");
+  return Self(node).With(DType::kI64);
 }
 
 template <Resize kResize>
@@ -406,7 +415,14 @@ void AddBatchedSchemas(SchemaTable& table) {
   add(kNumbers, "avg_pool2d_backward", StrCat(kGrad, average),
       InferResizedBackward<Pooled>);
   add(kNumbers, "max_pool2d_with_indices max_pool3d_with_indices", maximum,
-      InferMaxPool);
+      InferMaxPool<DType::kI64>);
+  // Inductor's form of it, which notes where in its window each maximum was.
+  add(kNumbers, "prims::_low_memory_max_pool_with_offsets", maximum,
+      InferMaxPool<DType::kI8>);
+  add(kIntegers, "prims::_low_memory_max_pool_offsets_to_indices",
+      "Tensor self, int[] kernel_size, Size[] input_size, int[] stride, int[] "
+      "padding, int[] dilation",
+      InferOffsetsToIndices);
   add(kFloats, "max_pool2d_with_indices_backward",
       StrCat(kGrad, maximum, ", Tensor indices"), InferResizedBackward<Pooled>);
   add(kFloats, "_adaptive_avg_pool2d _adaptive_avg_pool3d adaptive_avg_pool1d",

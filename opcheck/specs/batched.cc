@@ -297,6 +297,22 @@ void AddPools(SpecTable& specs, int rank) {
             constraints);
   if (rank == 3) return;
 
+  // Inductor's own forms, which it calls with every list in full.
+  Constraints in_full = constraints;
+  for (const char* list : {"kernel_size", "stride", "padding", "dilation"})
+    in_full.push_back(LengthIn(list, {2}));
+  in_full.push_back(RankIn("self", 4, 4));
+  for (Constraint& constraint : in_full) constraint = Assume(constraint);
+  specs.Add("prims::_low_memory_max_pool_with_offsets", params, in_full);
+  specs.Add(
+      "prims::_low_memory_max_pool_offsets_to_indices",
+      {TensorIn("self",
+                {.dtypes = {DType::kI8}, .min_rank = 3, .low = 0, .high = 3}),
+       Ints("kernel_size", {2}, 2, 3), Ints("input_size", {2}, 9, 20),
+       Ints("stride", {2}, 1, 2), Ints("padding", {2}, 0, 1),
+       Ints("dilation", {2}, 1, 2)},
+      {Assume(RankIn("self", 2, 9)), Assume(NotEmpty("self"))});
+
   const SizeFn plane = [](const Args& a) {
     return a.size("self", -1) * a.size("self", -2);
   };

@@ -13,7 +13,7 @@ from ._op_checks import CHECKS
 
 __all__ = ["OpCheckError", "opcheck"]
 
-_REPRO = '''"""Repeats a failed check. Name any further module that has to be imported for the op."""
+_REPRO = '''"""Repeats a failed check. Its arguments are further modules to import for the op."""
 
 import importlib
 import sys

@@ -1,0 +1,43 @@
+// Backward passes that no large value ties to their forward.
+
+#include <string>
+
+#include "tests/support.h"
+
+namespace autochunk {
+namespace {
+
+constexpr const char* kProduct = R"(
+def forward(self, x: "f64[90, 2]", w: "f64[2, 170]", tangents_1: "f64[90, 1]"):
+    z = aten.mm(x, w))";
+
+constexpr const char* kGradients = R"(
+    xt = aten.t(x); dw = aten.mm(xt, g)
+    wt = aten.t(w); dx = aten.mm(g, wt)
+    return y, dx, dw)";
+
+TEST(RegionsTest, ADropoutMaskTiesABackwardToItsForward) {
+  const Chunked chunked = ChunkAndCheck(Parse(std::string(kProduct) + R"(
+    noise: "f32[170, 90]" = aten.rand.default([170, 90])
+    turned = aten.t(noise); strided = aten.clone(turned); mask = aten.gt(strided, 0.5)
+    kept = aten.mul(mask, z); y = aten.sum(kept, [1], True)
+    scale = prims.convert_element_type(mask, torch.float64); g = aten.mul(tangents_1, scale))" +
+                                              kGradients),
+                                        {.num_chunks = 10});
+  EXPECT_EQ(chunked.Stages(), "1+1");
+  EXPECT_NE(chunked.graph.Find("mask"), nullptr);
+}
+
+TEST(RegionsTest, AScatterIntoZerosStartsARegion) {
+  const Report report = ChunkAndCheck(Parse(std::string(kProduct) + R"(
+    best = aten.topk(z, 1); y = best[0]; index = best[1]
+    zeros = aten.full([90, 170], 0, dtype = torch.float64)
+    g = aten.scatter.src(zeros, 1, index, tangents_1))" +
+                                            kGradients),
+                                      {.num_chunks = 10})
+                            .report;
+  EXPECT_LT(report.peak_after, report.peak_before / 3);
+}
+
+}  // namespace
+}  // namespace autochunk
