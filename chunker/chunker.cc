@@ -104,8 +104,8 @@ absl::StatusOr<Report> Run(Graph& graph, const Options& options,
   }
   copy.UseOriginalNames(report);
   if (result || drops) {
-    graph =
-        copy.Restore(result ? *std::move(result) : std::move(copy.Editable()));
+    Graph edited = result ? *std::move(result) : std::move(copy.Editable());
+    graph = std::move(copy).Restore(std::move(edited));
   }
   if (options.unroll && has_loops) {
     AC_ASSIGN_OR_RETURN(graph, Unroll(graph, context));

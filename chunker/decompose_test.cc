@@ -9,12 +9,15 @@ namespace {
 // With two rows, only the normalised dim is worth cutting.
 TEST(DecomposeTest, NormalisationsAreCutAlongTheirOwnDim) {
   for (const char* call :
-       {"aten._softmax(z, 1, False)", "aten._log_softmax(z, -1, False)"}) {
+       {"y = aten._softmax(z, 1, False)", "y = aten._log_softmax(z, -1, False)",
+        "y = aten._softmax_backward_data(z, t, 1, torch.float32)",
+        "y = aten._log_softmax_backward_data(z, t, 1, torch.float32)",
+        "n = aten.native_layer_norm(z, [900], b, b, 1e-5); y = n[0]"}) {
     const Chunked chunked = ChunkAndCheck(Parse(absl::Substitute(R"(
-def forward(self, x: f32[2, 1], w: f32[1, 900]):
+def forward(self, x: f32[2, 1], w: f32[1, 900], b: f32[900]):
     z = aten.mm(x, w)
     t = aten.tanh(z)
-    y = $0
+    $0
     s = aten.mul(y, t)
     r = aten.amax(s, [1])
     return r)",

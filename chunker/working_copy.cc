@@ -28,7 +28,9 @@ Graph& WorkingCopy::Editable() {
   return *editable_;
 }
 
-Graph WorkingCopy::Restore(Graph edited) const {
+Graph WorkingCopy::Restore(Graph edited) && {
+  // No expansion refers to it, and it is as large as the result.
+  if (editable_ != nullptr) *editable_ = Graph();
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step)
     edited = Recompose(edited, step->expansions);
   return edited;

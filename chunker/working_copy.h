@@ -25,7 +25,7 @@ class WorkingCopy {
   Graph& Editable();
 
   // Puts the user's ops back into an edited graph(), wherever they fit.
-  Graph Restore(Graph edited) const;
+  Graph Restore(Graph edited) &&;
 
   // Calls each part of a composite op by the name that the user knows.
   void UseOriginalNames(Report& report) const;

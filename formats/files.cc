@@ -45,6 +45,7 @@ absl::StatusOr<GraphFile> FromArchive(InputFile input,
 
 // For files that people will try, and that hold nothing to work on.
 absl::Status CheckNotMistaken(absl::string_view text) {
+  if (text.empty()) return Invalid("the file is empty");
   if (absl::StrContains(text, "= placeholder[target=") ||
       absl::StrContains(text, "\nplaceholder  ") ||
       absl::StrContains(text, " placeholder    ")) {
@@ -121,9 +122,17 @@ absl::StatusOr<GraphFile> Open(const std::string& path,
 
 absl::Status WriteAsText(const Graph& graph, const Attributes& attributes,
                          const std::string& path) {
-  return WriteFileAtomically(path, absl::EndsWithIgnoreCase(path, ".json")
-                                       ? PrintJson(graph)
-                                       : PrintText(graph, attributes));
+  return StreamFileAtomically(path, [&](std::FILE* out) {
+    auto drain = [&](std::string& printed) {
+      std::fwrite(printed.data(), 1, printed.size(), out);
+      printed.clear();
+    };
+    std::string rest = absl::EndsWithIgnoreCase(path, ".json")
+                           ? PrintJson(graph, drain)
+                           : PrintText(graph, attributes, drain);
+    drain(rest);
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace

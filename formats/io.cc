@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <optional>
 #include <system_error>
 
 #include "base/bytes.h"
@@ -89,7 +90,7 @@ class Draft {
     const int file = fileno(stream());
     if (struct stat old{}; stat(destination_.c_str(), &old) == 0)
       fchmod(file, old.st_mode & 0777);
-    if (std::fflush(stream()) != 0 || fsync(file) != 0) return false;
+    if (fsync(file) != 0) return false;
     has_name_ = has_name_ ||
                 linkat(AT_FDCWD, absl::StrCat("/proc/self/fd/", file).c_str(),
                        AT_FDCWD, name_.c_str(), AT_SYMLINK_FOLLOW) == 0;
@@ -175,26 +176,29 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
 absl::Status StreamFileAtomically(
     const std::string& path,
     absl::FunctionRef<absl::Status(std::FILE*)> write) {
-  if (IsStream(path))
-    return Invalid(path, ": cannot write: it is no regular file");
-  Draft draft(Destination(path));
-  if (draft.stream() == nullptr) return Failed("write", path);
-  absl::Status status = write(draft.stream());
-  if (std::ferror(draft.stream()) != 0 || (status.ok() && !draft.Commit()))
+  std::optional<Draft> draft;
+  std::shared_ptr<std::FILE> device;
+  std::FILE* stream = stdout;
+  if (!IsStream(path)) {
+    stream = draft.emplace(Destination(path)).stream();
+  } else if (path != "-") {
+    device = Owned(std::fopen(path.c_str(), "we"));
+    stream = device.get();
+  }
+  if (stream == nullptr) return Failed("write", path);
+  absl::Status status = write(stream);
+  if (std::fflush(stream) != 0 || std::ferror(stream) != 0 ||
+      (status.ok() && draft && !draft->Commit()))
     return Failed("write", path);
   return status;
 }
 
 absl::Status WriteFileAtomically(const std::string& path,
                                  absl::string_view content) {
-  auto put = [&](std::FILE* stream) {
-    return stream != nullptr && Put(stream, content) && std::fflush(stream) == 0
-               ? absl::OkStatus()
-               : Failed("write", path);
-  };
-  if (path == "-") return put(stdout);
-  return IsStream(path) ? put(Owned(std::fopen(path.c_str(), "we")).get())
-                        : StreamFileAtomically(path, put);
+  return StreamFileAtomically(path, [&](std::FILE* stream) {
+    Put(stream, content);
+    return absl::OkStatus();
+  });
 }
 
 bool IsSameFile(const std::string& a, const std::string& b) {

@@ -48,8 +48,8 @@ absl::StatusOr<std::string> ReadFile(const std::string& path);
 absl::Status WriteFileAtomically(const std::string& path,
                                  absl::string_view content);
 
-// The same, with the content that `write` puts into an empty stream, in which
-// it may seek.
+// The same, with the content that `write` puts into a stream. It need not check
+// for errors in writing.
 absl::Status StreamFileAtomically(
     const std::string& path, absl::FunctionRef<absl::Status(std::FILE*)> write);
 

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "formats/drain.h"
 #include "graph/graph.h"
 
 namespace autochunk {
@@ -18,7 +19,7 @@ inline constexpr int kJsonVersion = 1;
 absl::StatusOr<Graph> ParseJson(absl::string_view text);
 
 // One node on each line.
-std::string PrintJson(const Graph& graph);
+std::string PrintJson(const Graph& graph, Drain drain = KeepAll);
 
 namespace internal {
 

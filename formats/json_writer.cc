@@ -103,13 +103,14 @@ Json ToJson(const Node& node) {
   return json;
 }
 
-void PrintMembers(const Graph& graph, const std::string& indent,
+void PrintMembers(const Graph& graph, const std::string& indent, Drain drain,
                   std::string& out) {
   out += "\"nodes\": [";
   const char* separator = "\n";
   for (const Node* node : graph.nodes()) {
     absl::StrAppend(&out, std::exchange(separator, ",\n"), indent, "  ",
                     Dump(ToJson(*node)));
+    drain(out);
   }
   absl::StrAppend(&out, "\n", indent, "]");
   if (graph.subgraphs().empty()) return;
@@ -118,7 +119,7 @@ void PrintMembers(const Graph& graph, const std::string& indent,
   for (const auto& [name, subgraph] : graph.subgraphs()) {
     absl::StrAppend(&out, std::exchange(separator, ",\n"), indent, "  ",
                     Dump(name), ": {");
-    PrintMembers(*subgraph, indent + "  ", out);
+    PrintMembers(*subgraph, indent + "  ", drain, out);
     out += "}";
   }
   absl::StrAppend(&out, "\n", indent, "}");
@@ -128,10 +129,10 @@ void PrintMembers(const Graph& graph, const std::string& indent,
 
 std::string internal::JsonString(const std::string& text) { return Dump(text); }
 
-std::string PrintJson(const Graph& graph) {
+std::string PrintJson(const Graph& graph, Drain drain) {
   std::string out = absl::StrCat(R"({"format": ")", kJsonFormat,
                                  R"(", "version": )", kJsonVersion, ", ");
-  PrintMembers(graph, "", out);
+  PrintMembers(graph, "", drain, out);
   return out += "}\n";
 }
 

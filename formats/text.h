@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "formats/drain.h"
 #include "graph/graph.h"
 
 namespace autochunk {
@@ -28,7 +29,8 @@ absl::StatusOr<Script> ParseScript(absl::string_view text);
 absl::StatusOr<Graph> ParseText(absl::string_view text);
 
 // A module with one forward(self, ...) of flat inputs.
-std::string PrintText(const Graph& graph, const Attributes& attributes = {});
+std::string PrintText(const Graph& graph, const Attributes& attributes = {},
+                      Drain drain = KeepAll);
 
 }  // namespace autochunk
 

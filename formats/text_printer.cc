@@ -85,11 +85,12 @@ bool SameLocation(const Location& a, const Location& b) {
   return a == b || (a && b && *a == *b);
 }
 
-void PrintStatements(const Graph& graph, const std::string& indent,
+void PrintStatements(const Graph& graph, const std::string& indent, Drain drain,
                      std::string& out) {
   const std::vector<Node*> nodes = graph.nodes();
   NodeMap<size_t> uses(graph);
   Location location;
+  bool is_first = true;
   for (const Node* node : nodes) {
     if (node->op() == Op::kPlaceholder) continue;
     if (node->op() == Op::kOutput) {
@@ -99,7 +100,7 @@ void PrintStatements(const Graph& graph, const std::string& indent,
     }
     if (!SameLocation(location, node->location())) {
       location = node->location();
-      absl::StrAppend(&out, absl::EndsWith(out, ":\n") ? "" : "\n", indent,
+      absl::StrAppend(&out, is_first ? "" : "\n", indent,
                       LocationComment(location), "\n");
     }
     absl::StrAppend(&out, indent, node->name(), Annotation(*node), " = ",
@@ -115,11 +116,13 @@ void PrintStatements(const Graph& graph, const std::string& indent,
     if (node->tags() != Tags())
       absl::StrAppend(&out, "  # tags: ", TagsText(node->tags()));
     out += "\n";
+    is_first = false;
+    drain(out);
   }
 }
 
 void PrintClass(const Graph& graph, const Attributes& attributes,
-                absl::string_view name, const std::string& indent,
+                absl::string_view name, const std::string& indent, Drain drain,
                 std::string& out) {
   absl::StrAppend(&out, indent, "class ", name, "(torch.nn.Module):\n");
   if (!attributes.empty()) {
@@ -134,7 +137,7 @@ void PrintClass(const Graph& graph, const Attributes& attributes,
   for (const Node* input : graph.inputs())
     absl::StrAppend(&out, ", ", input->name(), Annotation(*input));
   out += "):\n";
-  PrintStatements(graph, indent + "        ", out);
+  PrintStatements(graph, indent + "        ", drain, out);
   std::set<std::string> bodies;
   for (const Node* node : graph.nodes()) {
     if (IsLoop(*node) && !node->inputs().empty())
@@ -142,7 +145,7 @@ void PrintClass(const Graph& graph, const Attributes& attributes,
   }
   for (const auto& [subgraph_name, subgraph] : graph.subgraphs()) {
     out += "\n";
-    PrintClass(*subgraph, {}, subgraph_name, indent + "    ", out);
+    PrintClass(*subgraph, {}, subgraph_name, indent + "    ", drain, out);
     // PyTorch's higher-order ops call an instance.
     if (!bodies.contains(subgraph_name))
       absl::StrAppend(&out, "\n", indent, "    ", subgraph_name, " = ",
@@ -152,9 +155,10 @@ void PrintClass(const Graph& graph, const Attributes& attributes,
 
 }  // namespace
 
-std::string PrintText(const Graph& graph, const Attributes& attributes) {
+std::string PrintText(const Graph& graph, const Attributes& attributes,
+                      Drain drain) {
   std::string out = absl::StrCat(kVersionComment, kTextVersion, "\n", kImports);
-  PrintClass(graph, attributes, "GraphModule", "", out);
+  PrintClass(graph, attributes, "GraphModule", "", drain, out);
   return out;
 }
 

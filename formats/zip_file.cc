@@ -8,8 +8,8 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "formats/limits.h"
-#include "unzip.h"
-#include "zip.h"
+#include "minizip/unzip.h"
+#include "minizip/zip.h"
 
 namespace autochunk {
 namespace {
@@ -133,6 +133,7 @@ absl::Status Zip::Read(const Entry& entry, char* bytes) const {
 absl::Status Zip::CopyTo(std::FILE* out, const Entry* replaced,
                          absl::string_view content) const {
   zlib_filefunc64_def functions = BorrowingFunctions();
+  if (ftello(out) < 0) return Invalid("an archive cannot be written to a pipe");
   auto close = [](zipFile open) { return zipClose(open, nullptr); };
   std::unique_ptr<void, decltype(close)> writer(
       zipOpen2_64(out, APPEND_STATUS_CREATE, nullptr, &functions), close);

@@ -53,61 +53,19 @@ SymInt Item(Emitter& e, absl::string_view name, int index,
   return items[std::min<size_t>(index, items.size() - 1)];
 }
 
-// How many places a sliding window has along one of its dims.
-SymInt Places(Emitter& e, const SymInt& size, const SymInt& window,
-              const SymInt& stride, int index) {
-  const SymInt padding = Item(e, "padding", index, 0);
-  const SymInt reach = Item(e, "dilation", index, 1) * (window - 1) + 1;
-  if (e.Bool("transposed")) {
-    return (size - 1) * stride - padding * 2 + reach +
-           Item(e, "output_padding", index, 0);
-  }
-  const SymInt slack = size + padding * 2 - reach;
-  if (!e.Bool("ceil_mode"))
-    return SymInt::Call("FloorDiv", {slack, stride}) + 1;
-  // The last window has to start in front of the trailing padding.
-  return SymInt::Call("Min",
-                      {SymInt::Call("CeilDiv", {slack, stride}) + 1,
-                       SymInt::Call("CeilDiv", {size + padding, stride})});
-}
-
-Type Convolution(Emitter& e) {
-  const Node* x = e.Tensor("input");
-  const Node* weight = e.Tensor("weight");
-  e.Require(Emitter::Rank(x) == Emitter::Rank(weight));
-  Shape shape = {e.SizeOf(x, 0), e.Bool("transposed")
-                                     ? e.SizeOf(weight, 1) * e.Size("groups", 1)
-                                     : e.SizeOf(weight, 0)};
-  for (int dim = 2; dim < Emitter::Rank(x); ++dim) {
-    shape.push_back(Places(e, e.SizeOf(x, dim), e.SizeOf(weight, dim),
-                           Item(e, "stride", dim - 2, 1), dim - 2));
-  }
-  return x->tensor().With(std::move(shape));
-}
-
-Type ConvolutionBackward(Emitter& e) {
-  const Node* weight = e.Tensor("weight");
-  const SymInt channels = e.SizeOf(e.Tensor("grad_output"), 1);
-  return Type::Tuple({Like(e, "input"), Like(e, "weight"),
-                      weight->tensor().With(Shape{channels})});
-}
-
-TensorType Pooled(Emitter& e) {
+// The maxima, and where in its window each one is.
+Type MaxPoolWithOffsets(Emitter& e) {
   const Node* x = e.Tensor("self");
   TensorType type = x->tensor().With(x->shape());
-  for (int i = 0; i < 2 && e.Require(type.rank() > 2); ++i) {
-    SymInt& size = type.shape[type.rank() - 2 + i];
+  for (int i = 0; i < 2 && e.Require(type.rank() == 4 && !e.Bool("ceil_mode"));
+       ++i) {
     const SymInt window = Item(e, "kernel_size", i, 1);
-    size = e.Has("output_size")
-               ? Item(e, "output_size", i, 1)
-               : Places(e, size, window, Item(e, "stride", i, window), i);
+    const SymInt slack = type.shape[2 + i] + Item(e, "padding", i, 0) * 2 -
+                         Item(e, "dilation", i, 1) * (window - 1) - 1;
+    type.shape[2 + i] =
+        SymInt::Call("FloorDiv", {slack, Item(e, "stride", i, window)}) + 1;
   }
-  return type;
-}
-
-Type PooledWith(Emitter& e, DType indices) {
-  const TensorType values = Pooled(e);
-  return Type::Tuple({values, values.With(indices)});
+  return Type::Tuple({type, type.With(DType::kI8)});
 }
 
 // What else a fused attention returns differs between kernels and releases.
@@ -116,13 +74,11 @@ Type Attention(Emitter& e) {
   Shape shape = query->shape();
   if (!e.Require(!shape.empty())) return {};
   shape.back() = e.SizeOf(e.Tensor("value"), -1);
-  std::vector<Type> elements(9);
-  elements[0] = query->tensor().With(std::move(shape));
-  return Type::Tuple(std::move(elements));
+  return Type::Tuple({query->tensor().With(std::move(shape))});
 }
 
 Type AttentionBackward(Emitter& e) {
-  return Type::Tuple({Like(e, "query"), Like(e, "key"), Like(e, "value"), {}});
+  return Type::Tuple({Like(e, "query"), Like(e, "key"), Like(e, "value")});
 }
 
 // Gathering multiplies the first dim by the size of the group, and scattering
@@ -164,9 +120,6 @@ Typings BuildTypings() {
       "_c10d_functional::wait_tensor c10d_functional::all_reduce "
       "c10d_functional::wait_tensor prims::inductor_force_stride_order",
       "self", LikeSelf);
-  add("_adaptive_avg_pool2d_backward avg_pool2d_backward "
-      "max_pool2d_with_indices_backward",
-      "grad_output self", LikeSelf);
   add("empty_like rand_like randn_like", "self", [](Emitter& e) {
     const Node* x = e.Tensor("self");
     return WithOptions(e, x->tensor().With(x->shape()));
@@ -203,31 +156,14 @@ Typings BuildTypings() {
   });
   add("unfold", "self dimension size step", Unfold);
 
-  add("convolution",
-      "input weight bias stride padding dilation transposed output_padding "
-      "groups",
-      Convolution);
-  add("conv1d conv2d conv3d",
-      "input weight bias stride padding dilation groups", Convolution);
-  add("convolution_backward", "grad_output input weight", ConvolutionBackward);
-  add("avg_pool2d", "self kernel_size stride padding ceil_mode", Pooled);
-  add("_adaptive_avg_pool2d", "self output_size", Pooled);
-  constexpr absl::string_view kWindow =
-      "self kernel_size stride padding dilation ceil_mode";
-  add("max_pool2d_with_indices", kWindow,
-      [](Emitter& e) { return PooledWith(e, DType::kI64); });
   add("prims::_low_memory_max_pool2d_with_offsets "
       "prims::_low_memory_max_pool_with_offsets",
-      kWindow, [](Emitter& e) { return PooledWith(e, DType::kI8); });
+      "self kernel_size stride padding dilation ceil_mode", MaxPoolWithOffsets);
   add("_native_batch_norm_legit _native_batch_norm_legit_functional "
-      "_native_batch_norm_legit_no_training native_batch_norm "
-      "native_group_norm",
-      "self",
-      [](Emitter& e) { return Type::Tuple({LikeSelf(e), {}, {}, {}, {}}); });
-  add("native_batch_norm_backward native_group_norm_backward "
-      "native_layer_norm_backward",
-      "grad_output self",
-      [](Emitter& e) { return Type::Tuple({LikeSelf(e), {}, {}}); });
+      "_native_batch_norm_legit_no_training native_batch_norm",
+      "self", [](Emitter& e) { return Type::Tuple({LikeSelf(e)}); });
+  add("native_batch_norm_backward", "grad_output self",
+      [](Emitter& e) { return Type::Tuple({LikeSelf(e)}); });
   for (const char* kernel :
        {"cudnn_attention", "efficient_attention", "flash_attention",
         "flash_attention_for_cpu", "fused_attention_overrideable"}) {

@@ -9,7 +9,8 @@
 
 namespace autochunk {
 
-// Unknown where there is any doubt, also as an element of a tuple.
+// Unknown where there is any doubt. Of a tuple, it may give only the first
+// elements.
 Type KernelType(const Node& node);
 
 }  // namespace autochunk

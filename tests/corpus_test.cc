@@ -45,6 +45,27 @@ TEST(CorpusTest, SurvivesTextAndJsonBeforeAndAfterChunking) {
   }
 }
 
+// As fx_graph_runnable.py has them.
+TEST(CorpusTest, WithoutAnnotationsTheSameTypesAreInferred) {
+  for (const std::string& name : Names("")) {
+    const Graph annotated = Read(name);
+    Graph bare;
+    NodeMap<Node*> copies(annotated);
+    for (const Node* node : annotated.nodes()) {
+      NodeSpec spec = node->MapInputs(copies);
+      if (spec.op == Op::kCallFunction) spec.type = {};
+      copies[node] = bare.Add(std::move(spec));
+    }
+    const Graph inferred = Parse(PrintText(bare));
+    for (const Argument& result : annotated.results()) {
+      if (result.node() == nullptr) continue;
+      EXPECT_EQ(inferred.Find(result.node()->name())->type().Brief(),
+                result.node()->type().Brief())
+          << name;
+    }
+  }
+}
+
 TEST(CorpusTest, HeadLossesShrinkEightfoldWithNoMoreMatmulWork) {
   for (const char* name :
        {"linear_ce", "linear_ce_bias", "softmax_sum", "ce_ignore_3d",

@@ -114,26 +114,20 @@ SymInt Emitter::SizeOf(const Node* x, int dim) {
   return Require(dim >= 0 && dim < Rank(x)) ? x->shape()[dim] : 1;
 }
 
-Node* Emitter::Emit(absl::string_view op, Arguments args, Keywords kwargs,
-                    Type type) {
+Node* Emitter::Call(absl::string_view op, Arguments args, Keywords kwargs) {
   if (failed_) return Fail();
-  const bool is_aten = !absl::StartsWith(op, "prims.");
+  const bool is_aten =
+      !absl::StartsWith(op, "prims.") && op != "operator.getitem";
   Node* node = builder_.graph().Add({Op::kCallFunction,
                                      absl::StrCat(is_aten ? "aten." : "", op),
-                                     std::move(args), std::move(kwargs),
-                                     std::move(type), "", call_.location()});
+                                     std::move(args),
+                                     std::move(kwargs),
+                                     {},
+                                     "",
+                                     call_.location()});
   const bool is_typed =
       InferAndCheck(*node).ok() && node->type().leading_tensor() != nullptr;
   return is_typed ? node : Fail();
-}
-
-Node* Emitter::Call(absl::string_view op, Arguments args, Keywords kwargs) {
-  return Emit(op, std::move(args), std::move(kwargs), {});
-}
-
-Node* Emitter::CallTyped(absl::string_view op, Arguments args,
-                         TensorType type) {
-  return Emit(op, std::move(args), {}, std::move(type));
 }
 
 Argument Emitter::Value(const SymInt& size) {

@@ -65,8 +65,6 @@ class Emitter {
 
   // `op` is in the aten namespace unless it names another: "mm.default".
   Node* Call(absl::string_view op, Arguments args, Keywords kwargs = {});
-  // For an op that has no schema.
-  Node* CallTyped(absl::string_view op, Arguments args, TensorType type);
   Argument Value(const SymInt& size);
   Argument Values(const Shape& shape);
 
@@ -104,7 +102,6 @@ class Emitter {
 
  private:
   Node* AsTensor(const Argument& argument);
-  Node* Emit(absl::string_view op, Arguments args, Keywords kwargs, Type type);
 
   Builder& builder_;
   const std::set<std::string>& symbols_;

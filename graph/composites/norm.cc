@@ -46,46 +46,22 @@ Node* PairwiseDistance(Emitter& e) {
                    difference->tensor().dtype);
 }
 
-Node* MeanOfNormalised(Emitter& e, Node* x) {
+// x / sqrt(mean(x^2) + eps) * weight
+Node* RmsNorm(Emitter& e) {
+  Node* x = e.Widen(e.Tensor("input"));
   Arguments dims;
   for (int64_t dim = -std::ssize(e.Sizes("normalized_shape")); dim < 0; ++dim)
     dims.emplace_back(dim);
   e.Require(!dims.empty());
-  return e.Call("mean.dim", {x, Argument::List(std::move(dims)), true});
-}
-
-// 1 / sqrt(mean(x^2) + eps)
-Node* InverseRms(Emitter& e, Node* x, double eps) {
-  return e.Call("rsqrt.default", {e.Add(MeanOfNormalised(e, e.Mul(x, x)),
-                                        e.Number("eps", eps))});
-}
-
-Node* Affine(Emitter& e, Node* x) {
-  if (Node* weight = e.TensorOrNull("weight")) x = e.Mul(x, weight);
-  if (Node* bias = e.TensorOrNull("bias")) x = e.Add(x, bias);
-  return e.Convert(x, e.Tensor("input")->tensor().dtype);
-}
-
-// The result, the mean and the inverse of the standard deviation.
-std::vector<Node*> LayerNorm(Emitter& e) {
-  Node* x = e.Tensor("input");
-  if (x->tensor().strides) x = e.Contiguous(x);
-  x = e.Widen(x);
-  Node* mean = MeanOfNormalised(e, x);
-  Node* centred = e.Sub(x, mean);
-  Node* rstd = InverseRms(e, centred, 1e-5);
-  Node* y = Affine(e, e.Mul(centred, rstd));
-  // The result is contiguous, whatever the input is.
-  return {e.Tensor("input")->tensor().strides ? y : e.Contiguous(y), mean,
-          rstd};
-}
-
-Node* RmsNorm(Emitter& e) {
-  Node* x = e.Widen(e.Tensor("input"));
-  const double eps = x->tensor().dtype == DType::kF64
-                         ? std::numeric_limits<double>::epsilon()
-                         : std::numeric_limits<float>::epsilon();
-  return Affine(e, e.Mul(x, InverseRms(e, x, eps)));
+  Node* mean =
+      e.Call("mean.dim", {e.Mul(x, x), Argument::List(std::move(dims)), true});
+  const double eps =
+      e.Number("eps", x->tensor().dtype == DType::kF64
+                          ? std::numeric_limits<double>::epsilon()
+                          : std::numeric_limits<float>::epsilon());
+  Node* y = e.Mul(x, e.Call("rsqrt.default", {e.Add(mean, eps)}));
+  if (Node* weight = e.TensorOrNull("weight")) y = e.Mul(y, weight);
+  return e.Convert(y, e.Tensor("input")->tensor().dtype);
 }
 
 Node* Glu(Emitter& e) {
@@ -170,12 +146,6 @@ void AddNormComposites(CompositeTable& table) {
     Node* x = SelfAsAsked(e);
     return SafeSoftmax(e, x, e.Dim("dim", x));
   });
-  table.Add("layer_norm.default",
-            "input normalized_shape weight bias eps cudnn_enable",
-            [](Emitter& e) { return LayerNorm(e)[0]; });
-  table.AddKernel("native_layer_norm.default",
-                  "input normalized_shape weight bias eps",
-                  [](Emitter& e) { return e.Results(LayerNorm(e)); });
   table.Add("rms_norm.default", "input normalized_shape weight eps", RmsNorm);
 
   table.Add("linalg_vector_norm.default norm.ScalarOpt_dim",

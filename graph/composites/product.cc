@@ -71,17 +71,7 @@ Node* Distances(Emitter& e) {
   Node* x = e.Tensor("x1");
   Node* y = e.Tensor("x2");
   if (UsesProduct(e, x, y)) return EuclideanByProduct(e, x, y);
-  const Shape shape =
-      Joined(CommonBatch(e, x, y), {e.SizeOf(x, -2), e.SizeOf(y, -2)});
-  return e.CallTyped("_cdist_forward.default", {x, y, e.Number("p", 2), 2},
-                     x->tensor().With(shape));
-}
-
-Node* DistancesByDifference(Emitter& e) {
-  Node* difference =
-      e.Sub(e.Unsqueeze(e.Tensor("x1"), -2), e.Unsqueeze(e.Tensor("x2"), -3));
-  return VectorNorm(e, difference, e.Number("p", 2), Argument::List({-1}),
-                    false);
+  return e.Call("_cdist_forward.default", {x, y, e.Number("p", 2), 2});
 }
 
 // Each head of keys or values serves a group of query heads.
@@ -160,8 +150,6 @@ void AddProductComposites(CompositeTable& table) {
   table.Add("_euclidean_dist.default", "x1 x2", [](Emitter& e) {
     return EuclideanByProduct(e, e.Tensor("x1"), e.Tensor("x2"));
   });
-  table.AddKernel("_cdist_forward.default", "x1 x2 p compute_mode",
-                  DistancesByDifference);
   table.AddKernel(
       "scaled_dot_product_attention.default",
       "query key value attn_mask dropout_p is_causal scale enable_gqa",

@@ -23,8 +23,9 @@ std::optional<Keywords> Composite::Bind(const NodeSpec& call) const {
 const CompositeTable& CompositeTable::BuiltIn() {
   static const CompositeTable* const kTable = [] {
     auto* table = new CompositeTable;
-    for (auto* add : {AddCreateComposites, AddLossComposites, AddNormComposites,
-                      AddProductComposites, AddViewComposites}) {
+    for (auto* add :
+         {AddCreateComposites, AddLayerComposites, AddLossComposites,
+          AddNormComposites, AddProductComposites, AddViewComposites}) {
       add(*table);
     }
     return table;

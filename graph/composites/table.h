@@ -47,6 +47,7 @@ class CompositeTable {
 };
 
 void AddCreateComposites(CompositeTable& table);
+void AddLayerComposites(CompositeTable& table);
 void AddLossComposites(CompositeTable& table);
 void AddNormComposites(CompositeTable& table);
 void AddProductComposites(CompositeTable& table);

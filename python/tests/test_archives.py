@@ -183,6 +183,19 @@ def test_a_transformer_keeps_its_layers_its_weights_and_its_extra_files(tmp_path
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_the_layers_of_a_convolutional_network_are_chunked_and_run(tmp_path):
+    nn = torch.nn
+    model = nn.Sequential(
+        nn.Conv2d(1, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU(inplace=True),
+        nn.GroupNorm(4, 64), nn.MaxPool2d(3, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten(),
+    )  # fmt: skip
+    inputs = (torch.randn(8, 1, 12, 12),)
+    model(*inputs)
+    path = exported(model.eval(), inputs, tmp_path / "m.pt2")
+    check(path, inputs, "--num-chunks=4")
+    assert cli("verify", path, path.with_suffix(".chunked.pt2")).returncode == 0
+
+
 def test_two_stages_stay_apart_under_inductor(tmp_path):
     def fn(x, w):
         z = x @ w.T
