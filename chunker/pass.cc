@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/macros.h"
 #include "chunker/canonicalize.h"
+#include "chunker/exact_repeats.h"
 #include "chunker/splice.h"
 #include "chunker/unroll.h"
 #include "graph/verifier.h"
@@ -143,10 +144,12 @@ absl::StatusOr<Outcome> Pass::CarryOut(Plan plan,
       continue;
     }
     const Way& way = candidates_[region].ways[choice.way];
+    EqualiseRepeats(way.stages, choice.chunk_sizes);
     std::vector<SymInt> sizes;
     sizes.reserve(way.stages.size());
     for (size_t i = 0; i < way.stages.size(); ++i)
       sizes.push_back(ChunkSize(way.stages[i], choice.chunk_sizes[i], context));
+    EqualiseRepeats(way.stages, sizes);
     outcome.rewrites[region] = RewriteStages(*way.staging, way.stages, sizes,
                                              survey_.phases[region], context);
   }
