@@ -23,14 +23,17 @@ PEERS = ["upstream:16", "upstream:64", "liger", "cce", "cce_unfiltered"]
 if hasattr(F, "linear_cross_entropy"):
     PEERS.append("torch_fused")
 LOSSES = ["dpo", "grpo", "distill_jsd"]
-LABELS = {
-    "compile": "torch.compile",
-    "upstream:16": "PyTorch's chunker, 16",
-    "upstream:64": "PyTorch's chunker, 64",
-    "liger": "Liger",
-    "cce": "CCE",
-    "cce_unfiltered": "CCE, unfiltered",
-    "torch_fused": "F.linear_cross_entropy",
+OURS, THEIRS = "#1a73e8", "#5f6368"
+STYLES = {  # A label and a marker.
+    "eager": ("eager", "x"),
+    "compile": ("torch.compile", "s"),
+    "upstream:16": ("PyTorch's chunker, 16", "^"),
+    "upstream:64": ("PyTorch's chunker, 64", "v"),
+    "liger": ("Liger", "D"),
+    "cce": ("CCE", "P"),
+    "cce_unfiltered": ("CCE, unfiltered", "h"),
+    "torch_fused": ("F.linear_cross_entropy", "<"),
+    "native": ("autochunk, native", "*"),
 }
 
 
@@ -44,19 +47,13 @@ def linear_ce(size: str, repeats: int) -> list[dict]:
 
 
 def draw_panel(axes, rows: list[dict]) -> None:
-    is_ours = {row["engine"]: row["engine"].startswith(("autochunk", "budget")) for row in rows}
-    ours = sorted((row["peak"], row["ms"]) for row in rows if is_ours[row["engine"]])
-    axes.plot(*zip(*ours, strict=True), "o-", color="#1a73e8", label="autochunk")
-    for row, marker in zip(
-        (r for r in rows if not is_ours[r["engine"]]), "xs^vDPh*<>", strict=False
-    ):
-        label = (
-            "autochunk, native"
-            if row["engine"] == "native"
-            else LABELS.get(row["engine"], row["engine"])
-        )
-        color = "#1a73e8" if row["engine"] == "native" else "#5f6368"
-        axes.plot(row["peak"], row["ms"], marker, color=color, label=label, fillstyle="none")
+    ours = sorted((row["peak"], row["ms"]) for row in rows if row["engine"] not in STYLES)
+    axes.plot(*zip(*ours, strict=True), "o-", color=OURS, label="autochunk")
+    for row in rows:
+        if row["engine"] in STYLES:
+            label, marker = STYLES[row["engine"]]
+            color = OURS if row["engine"] == "native" else THEIRS
+            axes.plot(row["peak"], row["ms"], marker, color=color, label=label, fillstyle="none")
     axes.set(xscale="log", xlabel="peak MiB", ylabel="ms for a step", ylim=(0, None))
     axes.set_title(f"{rows[0]['workload']}, size {rows[0]['size']}")
     axes.grid(alpha=0.25)

@@ -11,6 +11,7 @@ from . import _ddp, _settings, _step, _torch
 from ._pass import ChunkingPass, with_graph_break
 from ._report import Report
 from ._settings import Settings
+from ._torch_distributed import amend_ddp_splits
 
 HOOK = "joint_custom_pre_pass"
 
@@ -87,4 +88,4 @@ def backend(
     return Backend.of(mode, options, dynamic=None)(module, inputs)
 
 
-_torch.amend_ddp_splits(lambda b: b is backend or isinstance(b, Backend), _ddp.without_large_cuts)
+amend_ddp_splits(lambda b: b is backend or isinstance(b, Backend), _ddp.without_large_cuts)

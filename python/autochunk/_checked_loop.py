@@ -21,7 +21,7 @@ from ._report import ChunkingError, ChunkingWarning
 def arguments(
     loop: Sequence[Any], check: Json, at_hand: Mapping[str, fx.Node], repro: Json
 ) -> tuple[Any, ...]:
-    """`loop` are the plain op's arguments, and `repro` those of `_repro.write` but for the graph."""
+    """`loop` are the plain op's arguments, and `repro` those of `_repro.write` but the graph."""
     inputs = [node for node in _decode.inputs(check["before"]) if node["name"] in at_hand]
     tensors = [node["name"] for node in inputs if "size" not in node["type"]]
     sizes = [node["name"] for node in inputs if "size" in node["type"]]
@@ -37,7 +37,7 @@ def _pending(text: str) -> list[Json]:
 
 def _check(task: Json, values: Sequence[Any]) -> None:
     check, given = task["check"], dict(zip(task["names"], values, strict=True))
-    sizes = {}
+    sizes: dict[str, int] = {}
     for node in _decode.inputs(check["before"]):
         if (value := given.get(node["name"])) is not None:
             declared = node["type"].get("shape", [node["type"].get("size")])

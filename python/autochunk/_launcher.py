@@ -1,6 +1,7 @@
 """What a saved minify.py runs. Those that users have kept rely on `main` as it is."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,13 @@ from ._core import Json
 
 
 def _fails_in_pytorch(graph: Json, flags: list[str]) -> bool:
-    from . import _verify
+    # These import PyTorch, which the launcher itself does without.
+    from . import _decode, _verify
 
-    symbols = json.dumps([node.get("type") for node in graph["nodes"]])
-    sizes = dict(flag.split("=")[1:] for flag in flags if flag.startswith("--size="))
-    sizes = {name: int(size) for name, size in sizes.items() if name in symbols}
+    # A graph may lose symbols as it shrinks.
+    types = json.dumps(list(_decode.types(graph).values()))
+    given = [flag.split("=")[1:] for flag in flags if flag.startswith("--size=")]
+    sizes = {name: int(size) for name, size in given if re.search(rf"\b{name}\b", types)}
     flags = [flag for flag in flags if not flag.startswith("--size=")]
     flags += [f"--size={name}={size}" for name, size in sizes.items()]
     answer = _core.chunk(graph, [*flags, "--verify"])

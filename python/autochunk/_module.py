@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import _torch
+from ._torch_distributed import share_fsdp_state
 
 
 class _Forward:
@@ -43,7 +43,7 @@ def _twin(
         setattr(twin_type, name, value)
     twin = object.__new__(twin_type)
     object.__setattr__(twin, "__dict__", module.__dict__)
-    _torch.share_fsdp_state(module, twin)
+    share_fsdp_state(module, twin)
     return twin
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from . import _decode, _sizes, _torch
+from . import _decode, _sizes
 from ._core import Json
 from ._report import ChunkingWarning
+from ._torch_segments import SegmentCompiler, compile_lock
 
 # Without stored intermediates, Inductor's work grows with the paths through a segment.
 _MAX_INLINED_OPS = 20_000
@@ -93,7 +94,7 @@ class Segment:
             else:
                 roles.append(_stride_roles(value, varies))
                 variables += [value.stride(d) for d, role in enumerate(roles[-1]) if role is None]
-        with _torch.compile_lock():
+        with compile_lock():
             for kernel in self._kernels:
                 if kernel.roles == tuple(roles) and kernel.accepts(variables):
                     return kernel, variables
@@ -101,7 +102,7 @@ class Segment:
             return self._kernels[-1], variables
 
     def _compile(self, inputs: list[Any], roles: tuple[Any, ...], variables: list[int]) -> _Kernel:
-        compiler = _torch.SegmentCompiler(variables)
+        compiler = SegmentCompiler(variables)
         graph = fx.Graph()
         pending = iter([(graph.placeholder(f"v{i}"), v) for i, v in enumerate(compiler.variables)])
         values: dict[str, Any] = {}

@@ -108,6 +108,6 @@ def find_fault(check: Json, given: Mapping[str, Any], sizes: Mapping[str, int]) 
         return None
     # It may be the unchunked result that rounding has moved.
     for ours, theirs, exact in zip(got, want, unchunked(wide=True), strict=True):
-        if (error := _error(ours, exact)) > tolerance + 2 * _error(theirs, exact):
-            return f"`{check['name']}` gives other results in chunks: relative error {error:.2g}"
+        if (distance := _error(ours, exact)) > tolerance + 2 * _error(theirs, exact):
+            return f"`{check['name']}` gives other results in chunks: relative error {distance:.2g}"
     return None

@@ -17,7 +17,7 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.utils.checkpoint import checkpoint
 
 import autochunk
-from autochunk import _backend, _core, _segment
+from autochunk import _backend, _segment
 
 
 def chunks():
@@ -129,7 +129,7 @@ def test_a_segment_that_does_not_compile_runs_eagerly(monkeypatch):
     def fail(*_):
         raise RuntimeError("no compiler")
 
-    monkeypatch.setattr("autochunk._torch.SegmentCompiler.compile", fail)
+    monkeypatch.setattr("autochunk._torch_segments.SegmentCompiler.compile", fail)
     with pytest.warns(autochunk.ChunkingWarning, match="no compiler"):
         compiled = autochunk.compile(linear_ce, num_chunks=5)
         assert error_of(compiled, linear_ce, head(vocab=409)) < 1e-5

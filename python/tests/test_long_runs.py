@@ -7,6 +7,7 @@ from measure import step, worst_error
 from support import head, linear_ce
 
 import autochunk
+from autochunk._torch_segments import SegmentCompiler
 
 
 def live_bytes():
@@ -16,9 +17,10 @@ def live_bytes():
 
 
 def test_changing_lengths_cause_neither_growth_nor_steady_recompiling(monkeypatch):
-    compiled, compile_ = [], autochunk._torch.SegmentCompiler.compile
+    compiled, compile_ = [], SegmentCompiler.compile
     monkeypatch.setattr(
-        "autochunk._torch.SegmentCompiler.compile", lambda *a: compiled.append(1) or compile_(*a)
+        "autochunk._torch_segments.SegmentCompiler.compile",
+        lambda *a: compiled.append(1) or compile_(*a),
     )
     fast, lengths = autochunk.compile(linear_ce, num_chunks=8), random.Random(0)
 
