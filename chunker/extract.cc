@@ -92,7 +92,14 @@ class Extractor {
         [](const Node* input) { return input->type().size() != nullptr; });
     const bool is_large_mask =
         regions_.is_mask[node] && context_.Numel(node) > region.floor;
-    return is_constant || is_large_mask || HasKind(*node, OpKind::kView) ||
+    // A learned temperature, which would be rounded if it were passed in.
+    const bool is_narrow_scalar =
+        HasKind(*node, OpKind::kPointwise) && node->shape().empty() &&
+        ItemSize(node->tensor().dtype) == 2 &&
+        std::ranges::count(node->inputs(), Op::kPlaceholder, &Node::op) ==
+            std::ssize(node->inputs());
+    return is_constant || is_large_mask || is_narrow_scalar ||
+           HasKind(*node, OpKind::kView) ||
            (tangent_steps_[node] > 0 &&
             tangent_steps_[node] <= kMaxTangentSteps);
   }
