@@ -31,7 +31,8 @@ absl::Status SaveMinified(const opcheck::FuzzCase& fuzz_case,
   std::cout << "  from " << fuzz_case.graph.size() << " to " << least.size()
             << " nodes: autochunk opt " << path << " "
             << absl::StrJoin(fuzz_case.flags, " ") << " --verify -o -"
-            << std::endl;
+            << "\n"
+            << std::flush;
   return absl::OkStatus();
 }
 
@@ -76,8 +77,8 @@ absl::StatusOr<Exit> Fuzz(const Flags& flags) {
     ++counts[result->finding];
     if (!result->fault) continue;
     const Fault& fault = faults.emplace_back(*result->fault);
-    std::cout << "seed " << fuzz_case.seed << ": " << fault.ToString()
-              << std::endl;
+    std::cout << "seed " << fuzz_case.seed << ": " << fault.ToString() << "\n"
+              << std::flush;
     if (std::ranges::count_if(faults, [&](const Fault& other) {
           return other.Resembles(fault);
         }) <= kMinifiedPerKind) {

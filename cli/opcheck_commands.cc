@@ -235,7 +235,7 @@ void PrintRow(absl::string_view first, const std::vector<std::string>& cells) {
   std::string row = absl::StrFormat("%-52s", first);
   for (const std::string& cell : cells)
     absl::StrAppendFormat(&row, " %-17s", cell);
-  std::cout << absl::StripTrailingAsciiWhitespace(row) << std::endl;
+  std::cout << absl::StripTrailingAsciiWhitespace(row) << "\n" << std::flush;
 }
 
 absl::Status WriteRepro(const std::string& directory, const Verdict& verdict,

@@ -37,7 +37,7 @@ absl::StatusOr<std::string> ParseOp(absl::string_view text) {
 }
 
 absl::StatusOr<Linearity> ParseLinearity(absl::string_view text) {
-  const absl::Status malformed = Invalid(
+  absl::Status malformed = Invalid(
       "expected sets of argument positions, like `linear in {0, 1} {2}`, not `",
       text, "`");
   const std::string compact = absl::StrReplaceAll(text, {{" ", ""}});

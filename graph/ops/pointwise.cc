@@ -55,7 +55,7 @@ absl::StatusOr<Type> InferDifference(const Node& node) {
 }
 
 absl::StatusOr<Type> InferRoundingDiv(const Node& node) {
-  AC_ASSIGN_OR_RETURN(const Type type, InferPointwise(node));
+  AC_ASSIGN_OR_RETURN(Type type, InferPointwise(node));
   const std::string mode = node.arg("rounding_mode").ToString();
   if (mode != "None" && mode != "'floor'" && mode != "'trunc'")
     return Invalid(mode, " is not a rounding mode");

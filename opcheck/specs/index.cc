@@ -199,12 +199,13 @@ void AddByIndices(SpecTable& specs) {
                              shape.erase(shape.begin());
                            return BroadcastOf(shape, place) == place;
                          }});
-  // PyTorch takes a 0-d index as a number, and is then stricter about that.
+  // PyTorch is stricter about that when it accumulates, and with a 0-d index.
   constraints.push_back(Assume([](const Args& a) {
     return a.rank("values") <= std::ssize(IndexedShape(a)) ||
-           std::ranges::none_of(a["indices"].tensors, [](const auto& x) {
-             return x && x->shape.empty();
-           });
+           (!a.flag("accumulate") &&
+            std::ranges::none_of(a["indices"].tensors, [](const auto& x) {
+              return x && x->shape.empty();
+            }));
   }));
   specs.Add("_unsafe_index_put index_put",
             {self, indices, values, Bool("accumulate")}, constraints);
@@ -215,6 +216,9 @@ void AddByIndices(SpecTable& specs) {
       constraints.end(),
       {Assume(IsMask("mask")), Assume(BroadcastsTo("mask", IndexedShape)),
        Assume(BroadcastsTo("values", IndexedShape))});
+  // The executor refuses more beside a mask.
+  constraints.push_back(
+      Assume([](const Args& a) { return a["indices"].tensors.size() < 4; }));
   specs.Add("_unsafe_masked_index_put_accumulate",
             {self, Late(Mask("mask", IndexedShape)), indices, values},
             constraints);
@@ -269,7 +273,7 @@ SampleArgument DrawParts(const Draw& draw) {
       draw.args.Wrap(draw.args.integer("dim"), static_cast<int>(shape.size()));
   for (int64_t more = draw.random.Between(0, 2); more > 0; --more) {
     if (!shape.empty()) shape[dim] = draw.random.Between(1, 4);
-    const Dims own = draw.random.Percent(10) ? Dims{0} : shape;
+    Dims own = draw.random.Percent(10) ? Dims{0} : shape;
     const Param part =
         TensorIn("", {.shape = [=](const Args&) { return own; }});
     list.tensors.push_back(

@@ -147,7 +147,7 @@ void AddBinary(SpecTable& specs) {
         kAll, {Self(), Other()});
   AddOp(specs,
         "clamp_max clamp_min copysign.Scalar div.Scalar eq.Scalar "
-        "float_power.Tensor_Scalar ge.Scalar gt.Scalar "
+        "ge.Scalar gt.Scalar "
         "le.Scalar lt.Scalar mul.Scalar ne.Scalar true_divide.Scalar "
         "xlogy.Scalar_Other",
         kAll, {Self(), scalar}, {}, {fits});
@@ -232,6 +232,7 @@ void AddArithmetic(SpecTable& specs) {
         {has_number, Assume([](const Args& a) {
            return IsFloat(a.dtype("self")) || a.number("scalar") >= 0;
          })});
+  AddOp(specs, "float_power.Tensor_Scalar", kAll, {dividend, scalar});
   AddOp(specs, "pow.Scalar", kAll, {OneOf("scalar", {1, 2, 0.5}), dividend});
 
   const Param third = TensorIn("third");
