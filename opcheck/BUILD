@@ -42,6 +42,7 @@ cc_library(
 
 cc_test(
     name = "opcheck_test",
+    size = "large",  # Under the sanitizers.
     srcs = ["opcheck_test.cc"],
     data = ["//tests:frozen"],
     deps = [

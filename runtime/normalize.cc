@@ -175,6 +175,10 @@ absl::Status Distances(const Call& call) {
 absl::Status DistancesBackward(const Call& call) {
   const auto p = call.operand("p").At<double>(0);
   const Values grads = call.operand("grad_output").ToVector();
+  if (grads.empty() || call.result().layout.numel() == 0) {
+    CopyInto(call.result(), call.operand(Argument(0)));
+    return absl::OkStatus();
+  }
   const Values distances = call.operand("cdist").ToVector();
   return ForEachPair(call, [&](int64_t pair, int64_t, const Values& difference,
                                Values& lane) {

@@ -374,7 +374,11 @@ absl::StatusOr<Type> InferDistancesBackward(const Node& node) {
   Shape shape = forward.tensor()->shape;
   AC_RETURN_IF_ERROR(ExpectShapeOf(node, "grad_output", shape));
   AC_RETURN_IF_ERROR(ExpectShapeOf(node, "cdist", shape));
-  shape.back() = Operand(node, "x1").shape.back();
+  const TensorType& points = Operand(node, "x1");
+  // With nothing to compute, PyTorch does not broadcast.
+  if (Product(shape) == 0 || points.numel() == 0)
+    return points.With(points.shape);
+  shape.back() = points.shape.back();
   return Self(node).With(std::move(shape));
 }
 
