@@ -157,7 +157,7 @@ class Finder {
         [&](const Node* factor) { return facts_[factor].stored; });
     const int64_t rows = facts_[small].stored;
     if (rows == 0 || facts.stored / kChainedAmplification < rows ||
-        facts_[weight].stored / kChainedAmplification >= facts_[weight].origin)
+        facts_[weight].origin < facts_[weight].stored)
       return;
     facts_[ViewBase(weight)].is_weight = facts.is_amplifier = true;
     facts_[ViewBase(weight)].is_amplifier = false;
