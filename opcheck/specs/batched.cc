@@ -526,9 +526,9 @@ void AddDistances(SpecTable& specs) {
     shape.insert(shape.end(), {a.size("x1", -2), a.size("x2", -2)});
     return shape;
   };
-  constraints = Join(constraints, {ShapeIs("grad_output", pairs),
-                                   ShapeIs("cdist", pairs), NotEmpty("cdist"),
-                                   SameDType({"x1", "grad_output", "cdist"})});
+  constraints =
+      Join(constraints, {ShapeIs("grad_output", pairs), ShapeIs("cdist", pairs),
+                         SameDType({"x1", "grad_output", "cdist"})});
   for (Constraint& constraint : constraints) constraint = Assume(constraint);
   specs.Add("_cdist_backward",
             {Late(Shaped("grad_output", pairs)), first, second, p,
