@@ -21,6 +21,10 @@
 namespace autochunk {
 namespace {
 
+// Whoever drops an output does so to have it chunked. Where the knee finds that
+// too slow, the fastest plan within this share of the peak is taken.
+constexpr double kShareAfterDrop = 0.75;
+
 absl::Status CheckOptions(const Graph& graph, const Options& options) {
   if (options.memory_budget && options.num_chunks)
     return Invalid("give a memory budget or a number of chunks, not both");
@@ -96,6 +100,11 @@ absl::StatusOr<Report> Run(Graph& graph, const Options& options,
   {
     const Pass pass(copy.graph(), options, context, std::move(memory));
     AC_ASSIGN_OR_RETURN(Outcome outcome, pass.Decide(budget));
+    if (drops && !budget && !options.num_chunks && !outcome.graph) {
+      const double wanted = kShareAfterDrop * outcome.memory.peak;
+      AC_ASSIGN_OR_RETURN(Outcome thrifty, pass.Decide(SaturatedBytes(wanted)));
+      if (thrifty.memory.peak <= wanted) outcome = std::move(thrifty);
+    }
     Describe(pass, outcome, budget, context, report);
     if (pairs != nullptr) {
       AC_RETURN_IF_ERROR(pass.AddPairs(outcome, *pairs));
