@@ -228,6 +228,14 @@ def test_run_and_verify_use_the_weights_and_the_given_inputs(tmp_path):
     assert "`x` is f64[2, 50, 4], and the graph takes f32" in run(x=x.double()).stderr
 
 
+def test_sizes_and_offsets_in_zip64_fields(tmp_path, monkeypatch):
+    """As beyond 4 GiB."""
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
+    path = rezipped(tmp_path / "m.pt2", lambda name, content: content)
+    assert cli("opt", path, "-o", path, "--num-chunks=1").returncode == 0
+    assert entries(path) == entries(SAMPLE)
+
+
 def test_a_compressed_archive_through_a_pipe(tmp_path):
     path = rezipped(tmp_path / "m.pt2", lambda name, content: content, zipfile.ZIP_DEFLATED)
     out = tmp_path / "out.pt2"

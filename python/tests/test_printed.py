@@ -22,7 +22,8 @@ from torch._inductor.graph import GraphLowering
 
 def step(x, w, y):
     x = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
-    x = F.scaled_dot_product_attention(x[None], x[None], x[None])[0] * torch.tensor([2.0, 3.0]).sum()
+    x = F.scaled_dot_product_attention(x[None], x[None], x[None])[0]
+    x = x * torch.tensor([2.0, 3.0]).sum()
     return F.cross_entropy((x @ w).flatten(0, 1), y.flatten())
 
 GraphLowering.compile_to_module = lambda self: exit()
