@@ -219,7 +219,8 @@ class Finder {
   }
 
   void AddPreamble(size_t first, const Prefix& prefix, Found& found) {
-    for (size_t index = first; index-- > 0 && first - index <= kMaxPreamble;) {
+    for (size_t back = 1; back <= std::min(first, kMaxPreamble); ++back) {
+      const size_t index = first - back;
       const std::optional<absl::string_view> rest = prefix.Strip(lines_[index]);
       if (!rest) continue;
       if (is_taken_[index]) return;

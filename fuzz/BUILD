@@ -25,6 +25,7 @@ cc_binary(
 
 cc_test(
     name = "seeded_test",
+    timeout = "long",  # Under the sanitizers.
     srcs = ["seeded_test.cc"],
     data = [
         "//tests:frozen",

@@ -14,7 +14,7 @@ Node* First(Emitter& e, Node* tuple) {
 // A setting for each of `count` dims, from a list that may give one for all.
 Argument PerDim(Emitter& e, absl::string_view name, int count,
                 int64_t fallback) {
-  const Argument given = e.GetOr(name, fallback);
+  Argument given = e.GetOr(name, fallback);
   if (given.is_sequence() && given.items().size() != 1) return given;
   return Argument::List(
       Arguments(count, given.is_sequence() ? given.items()[0] : given));
