@@ -30,7 +30,7 @@ def forward(self, x: "f32[$0, 16]", w: "f32[900, 16]", tangents_1: "f32[]", tang
 }
 
 TEST(HeadTest, ReturnedLogitsAreNamedAndChunkedOnceDropped) {
-  for (const int tokens : {12, 16, 20}) {
+  for (const int tokens : {12, 16, 20, 64}) {
     Graph graph = Head(tokens);
     EXPECT_THAT(ChunkGraph(graph, {}).value().ToText(),
                 HasSubstr("--drop-output logits"))
