@@ -4,8 +4,10 @@ Only this and the other _torch modules touch it. They are written against PyTorc
 """
 
 import contextlib
+import contextvars
 import logging
 import sys
+import threading
 import types
 import warnings
 from collections.abc import Iterator, Sequence
@@ -208,11 +210,29 @@ class _AlsoLoggers(set[Any]):
         return item in _logger_methods() or super().__contains__(item)
 
 
-def logging_without_breaks() -> Any:
-    """Within this context, Dynamo logs after a graph rather than breaking it to log.
+class _SharedContext:
+    """Stays entered for as long as any thread is within it."""
 
-    A PyTorch that cannot put off a logger's methods skips them instead.
-    """
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._make = make
+        self._lock = threading.Lock()
+        self._users = 0
+        self._entered = contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._entered.enter_context(self._make())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._entered.close()
+
+
+def _patch_logging() -> Any:
     from torch._dynamo.variables.misc import LoggingLoggerVariable
 
     config = torch._dynamo.config
@@ -223,3 +243,16 @@ def logging_without_breaks() -> Any:
     else:
         changes["ignore_logging_functions"] = _AlsoLoggers(config.ignore_logging_functions)
     return config.patch(changes)
+
+
+_SHARED_LOGGING = _SharedContext(_patch_logging)
+
+
+def logging_without_breaks() -> Any:
+    """Within this context, Dynamo logs after a graph rather than breaking it to log.
+
+    A PyTorch that cannot put off a logger's methods skips them instead.
+    """
+    entry = torch._dynamo.config._config["reorderable_logging_functions"]  # type: ignore[attr-defined]
+    is_per_thread = isinstance(entry.user_override, contextvars.ContextVar)
+    return _patch_logging() if is_per_thread else _SHARED_LOGGING
