@@ -96,7 +96,7 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
       {"report", report.ToJson()},
       {"text", internal::JsonString(report.ToText())},
       {"text_with_curve",
-       internal::JsonString(report.ToText(/*with_curve=*/true))},
+       internal::JsonString(report.ToText(/*with_details=*/true))},
       {"html", internal::JsonString(report.ToHtmlElement(/*title=*/""))},
       {"graph", may_differ ? PrintJson(graph) : "null"},
       {"programs",
