@@ -1,1 +1,7 @@
 # Repository rules and build macros.
+
+config_setting(
+    name = "no_batches",
+    define_values = {"batches": "no"},
+    visibility = ["//:project"],
+)

@@ -1,11 +1,7 @@
-cc_library(
+load("//bazel:layer.bzl", "cc_layer")
+
+cc_layer(
     name = "chunker",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
-    linkstatic = True,
     visibility = ["//visibility:public"],
     deps = [
         "//base",
@@ -14,14 +10,5 @@ cc_library(
         "//rules",
         "@abseil",
         "@json",
-    ],
-)
-
-cc_test(
-    name = "chunker_test",
-    srcs = glob(["*_test.cc"]),
-    deps = [
-        ":chunker",
-        "//tests:support",
     ],
 )

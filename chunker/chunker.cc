@@ -43,9 +43,9 @@ absl::Status CheckOptions(const Graph& graph, const Options& options) {
   return absl::OkStatus();
 }
 
-void Describe(const Pass& pass, const Outcome& outcome,
-              std::optional<int64_t> budget, const Context& context,
-              Report& report) {
+void FillReport(const Pass& pass, const Outcome& outcome,
+                std::optional<int64_t> budget, const Context& context,
+                Report& report) {
   report.peak_after = SaturatedBytes(outcome.memory.peak);
   report.after = DescribeMemory(
       outcome.graph ? *outcome.graph : pass.survey().graph, outcome.memory);
@@ -105,7 +105,7 @@ absl::StatusOr<Report> Run(Graph& graph, const Options& options,
       AC_ASSIGN_OR_RETURN(Outcome thrifty, pass.Decide(SaturatedBytes(wanted)));
       if (thrifty.memory.peak <= wanted) outcome = std::move(thrifty);
     }
-    Describe(pass, outcome, budget, context, report);
+    FillReport(pass, outcome, budget, context, report);
     if (pairs != nullptr) {
       AC_RETURN_IF_ERROR(pass.AddPairs(outcome, *pairs));
     }

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/bytes.h"
+#include "chunker/fusion.h"
 #include "graph/schema.h"
 #include "graph/views.h"
 
@@ -33,7 +34,15 @@ bool IsCollective(const Node& node) {
       [&](const char* prefix) { return absl::StartsWith(target, prefix); });
 }
 
-ValueReport Describe(const Node* node, const Context& context) {
+// Such as dropout's random numbers, which a compiler draws where they are used.
+bool IsNeverStored(const Node& node, const Context& context) {
+  return context.model == MemoryModel::kFused && IsFusible(node) &&
+         std::ranges::none_of(node.users(), [](const Node* user) {
+           return user->op() == Op::kOutput || IsLibraryCall(*user);
+         });
+}
+
+ValueReport DescribeValue(const Node* node, const Context& context) {
   return {node->name(), node->type().Brief(), context.Bytes(node),
           node->location()};
 }
@@ -42,7 +51,7 @@ Remark NotChunked(const Node* node, const Context& context, std::string code,
                   absl::string_view why) {
   return {std::move(code),
           absl::StrCat("was not chunked", why.empty() ? "" : ": ", why),
-          Describe(node, context)};
+          DescribeValue(node, context)};
 }
 
 Remark Refused(const Node* seed, const std::vector<Refusal>& refusals,
@@ -80,18 +89,16 @@ std::optional<Remark> Pinned(const Survey& survey, int index,
   }
   if (pinned == nullptr) return std::nullopt;
   const Node* user = outside_user(pinned);
-  Remark remark{"needed-whole", "must exist whole", Describe(pinned, context)};
+  Remark remark{"needed-whole", "must exist whole",
+                DescribeValue(pinned, context)};
   if (user->op() == Op::kOutput) {
     const Arguments results = survey.graph.results();
     remark.code = "returned";
     remark.message = absl::StrCat(
         "must exist whole, because it is output ",
         std::ranges::find(results, pinned, &Argument::node) - results.begin());
-    remark.help =
-        absl::StrCat("if nothing needs it, ",
-                     context.model == MemoryModel::kFused
-                         ? "name it in autochunk.compile(..., drop=...)"
-                         : absl::StrCat("pass --drop-output ", pinned->name()));
+    remark.help = absl::StrCat("if nothing needs it, pass --drop-output ",
+                               pinned->name());
   } else if (context.HasRule(user)) {
     remark.notes.push_back(
         {user->location(),
@@ -138,7 +145,7 @@ Remark LeftAlone(const Survey& survey, int index, const Candidates& candidates,
 
 RegionReport DescribeRegion(const Survey& survey, int region, const Way& way,
                             const Choice& choice, const Context& context) {
-  RegionReport report{Describe(survey.regions.list[region].seed, context),
+  RegionReport report{DescribeValue(survey.regions.list[region].seed, context),
                       {},
                       way.factors_tangent};
   const std::vector<const Node*>& inputs = survey.excerpts[region].inputs;
@@ -172,6 +179,7 @@ std::vector<Remark> RemarksOnWholeValues(
     }
   }
   for (const Node* node : survey.regions.opaque) {
+    if (IsNeverStored(*node, context)) continue;
     const bool is_collective = IsCollective(*node);
     remarks.push_back(NotChunked(
         node, context, is_collective ? "collective" : "no-rule",
@@ -211,9 +219,8 @@ std::optional<Remark> RemarkOnUnknownSizes(const Graph& graph,
   remark.notes.push_back(
       {example->location(),
        absl::StrCat("`", example->name(), "` is ", example->type().Brief())});
-  if (context.model == MemoryModel::kEager)
-    remark.help = absl::StrCat("give typical sizes: --size ",
-                               absl::StrJoin(symbols, "=N --size "), "=N");
+  remark.help = absl::StrCat("give typical sizes: --size ",
+                             absl::StrJoin(symbols, "=N --size "), "=N");
   return remark;
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 // The rest of a list is folded away.
 constexpr size_t kMaxOpen = 6;
-constexpr size_t kPlaceWidth = 56;
+constexpr size_t kSourceWidth = 56;
 
 // Colours are those of the surroundings, or see-through, so that the element
 // suits a light page and a dark notebook alike.
@@ -71,7 +71,7 @@ Markup Prose(const std::string& message) {
 Markup Source(const Location& location) {
   if (location == nullptr) return {};
   return Markup::Element("p", {{"class", "quiet"}, {"title", location->file}},
-                         {PlaceText(*location, kPlaceWidth), " ",
+                         {PlaceText(*location, kSourceWidth), " ",
                           Tag("code", "", {location->code})});
 }
 

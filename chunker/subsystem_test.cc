@@ -19,13 +19,13 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 
 constexpr absl::string_view kLoss = R"(
-def forward(self, x: "bf16[200, 64]DEVICE", w: "bf16[64, 1031]DEVICE", y: "i64[200, 1]DEVICE", tangents_1: "bf16[]DEVICE"):
+def forward(self, x: "bf16[ROWS, 64]DEVICE", w: "bf16[64, 1031]DEVICE", y: "i64[ROWS, 1]DEVICE", tangents_1: "bf16[]DEVICE"):
     z = aten.mm(x, w)
     e = aten.exp(z)
     s = aten.sum.dim_IntList(e, [1], True)
     l = aten.log(s)
     loss = aten.sum(l)
-    zero = aten.full([200, 1031], 0, dtype = torch.bfloat16, device = device(type='KIND'))
+    zero = aten.full([ROWS, 1031], 0, dtype = torch.bfloat16, device = device(type='KIND'))
     hot = aten.scatter.value(zero, 1, y, 1.0)
     n = aten.sub(z, l)
     p = aten.exp(n)
@@ -37,9 +37,9 @@ def forward(self, x: "bf16[200, 64]DEVICE", w: "bf16[64, 1031]DEVICE", y: "i64[2
     dx = aten.mm(g, wt)
     return (loss, dx, dw))";
 
-Graph Loss(const char* device = "cpu") {
-  return Parse(
-      absl::StrReplaceAll(kLoss, {{"DEVICE", device}, {"KIND", device}}));
+Graph Loss(const char* device = "cpu", const char* rows = "200") {
+  return Parse(absl::StrReplaceAll(
+      kLoss, {{"DEVICE", device}, {"KIND", device}, {"ROWS", rows}}));
 }
 
 Options With(const Step& step) {
@@ -102,18 +102,19 @@ TEST(SubsystemTest, EachSwitchChangesTheGraph) {
 }
 
 TEST(SubsystemTest, EachSwitchChangesTheProgram) {
-  const std::string all_on = Program(Loss("cuda"), With({}));
+  // So much work that one loop over the rows is the fastest.
+  auto loss = [] { return Loss("cuda", /*rows=*/"2000000"); };
+  const std::string all_on = Program(loss(), With({}));
   auto expect = [&](const char* name, const char* on_only) {
     EXPECT_THAT(all_on, HasSubstr(on_only));
-    EXPECT_THAT(Program(Loss("cuda"), Without(name)), Not(HasSubstr(on_only)))
+    EXPECT_THAT(Program(loss(), Without(name)), Not(HasSubstr(on_only)))
         << name;
   };
   expect("padding", "1088]");
   expect("direct_products", "bias = destination");
   expect("segments", "compiled = True");
   EXPECT_THAT(all_on, Not(HasSubstr("buffer_1")));
-  EXPECT_THAT(Program(Loss("cuda"), Without("buffer_reuse")),
-              HasSubstr("buffer_1"));
+  EXPECT_THAT(Program(loss(), Without("buffer_reuse")), HasSubstr("buffer_1"));
 }
 
 TEST(LowerTest, OnlyAGpuWritesSeveralBuffersInOneKernel) {

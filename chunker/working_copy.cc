@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
+#include "chunker/diagonals.h"
 #include "chunker/prepare.h"
 
 namespace autochunk {
@@ -20,6 +21,7 @@ WorkingCopy::WorkingCopy(const Graph& original, const Context& context,
   };
   if (decomposes) decompose(Depth::kScopes);
   if (HasSizeQueries(graph())) ResolveSizeQueries(Editable());
+  if (HasDiagonals(graph())) SpellOutDiagonals(Editable());
   if (decomposes) decompose(Depth::kComposites);
 }
 

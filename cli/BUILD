@@ -1,3 +1,5 @@
+load("//bazel:layer.bzl", "batched_library")
+
 genrule(
     name = "version",
     srcs = ["//:VERSION"],
@@ -10,14 +12,13 @@ config_setting(
     values = {"platform_suffix": "sanitize"},
 )
 
-cc_library(
+batched_library(
     name = "commands",
     srcs = glob(
         ["*.cc"],
         exclude = ["main.cc"],
-    ) + ["version.h"],
-    hdrs = glob(["*.h"]),
-    linkstatic = True,
+    ),
+    hdrs = glob(["*.h"]) + ["version.h"],
     visibility = ["//:project"],
     deps = [
         "//base",

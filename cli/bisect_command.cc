@@ -115,7 +115,7 @@ absl::StatusOr<Exit> BisectCommand(const Flags& flags) {
   return Announce(next, flags);
 }
 
-constexpr absl::string_view kHelp = R"(
+constexpr absl::string_view kBisectHelp = R"(
 Turns parts of the pass off until it finds the one that makes a program go wrong.
 
   run -- CMD...   runs CMD as often as it takes; exit status 0 is good
@@ -137,7 +137,7 @@ std::vector<Command> BisectCommands() {
        {.flags = "--json --force", .files = std::nullopt, .runs_program = true},
        "  autochunk bisect run -- CMD... | bisect start|good|bad|end    find a "
        "fault\n",
-       kHelp}};
+       kBisectHelp}};
 }
 
 }  // namespace autochunk

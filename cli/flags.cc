@@ -127,6 +127,14 @@ absl::StatusOr<uint64_t> Flags::Seed() const {
   return seed;
 }
 
+absl::StatusOr<int> Flags::Count(int otherwise) const {
+  const std::optional<std::string> text = Value("--count");
+  int count = otherwise;
+  if (text && (!absl::SimpleAtoi(*text, &count) || count < 1))
+    return Invalid("--count takes a positive integer, not `", *text, "`");
+  return count;
+}
+
 absl::StatusOr<Options> Flags::GivenOptions() const {
   Options options;
   options.rules = rules_;

@@ -54,6 +54,7 @@ class Flags {
   absl::StatusOr<Sizes> NamedCounts(const std::string& name) const;
   absl::StatusOr<Sizes> GivenSizes() const { return NamedCounts("--size"); }
   absl::StatusOr<uint64_t> Seed() const;
+  absl::StatusOr<int> Count(int otherwise) const;
   absl::StatusOr<Options> GivenOptions() const;
   // Those, and the bisector's step if there is one.
   absl::StatusOr<Options> PlanningOptions() const;

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/macros.h"
+#include "cli/answer.h"
 #include "cli/commands.h"
 #include "formats/files.h"
 #include "formats/json.h"
@@ -38,30 +38,24 @@ absl::Status SaveMinified(const opcheck::FuzzCase& fuzz_case,
 
 // For tests that run the same graphs in PyTorch.
 std::string ToJson(const opcheck::FuzzCase& fuzz_case) {
-  auto quoted = [](std::string* out, const std::string& text) {
-    *out += internal::JsonString(text);
-  };
-  return absl::StrCat(
-      "{\"seed\": ", fuzz_case.seed, ", \"flags\": [",
-      absl::StrJoin(fuzz_case.flags, ", ", quoted), "], \"sizes\": {",
-      absl::StrJoin(
-          fuzz_case.options.sizes, ", ",
-          absl::PairFormatter(quoted, ": ", absl::AlphaNumFormatter())),
-      "}, \"graph\": ", PrintJson(fuzz_case.graph), "}");
+  std::vector<std::string> flags;
+  for (const std::string& flag : fuzz_case.flags)
+    flags.push_back(JsonString(flag));
+  return JsonObject({{"seed", absl::StrCat(fuzz_case.seed)},
+                     {"flags", JsonArray(flags)},
+                     {"sizes", JsonCounts(fuzz_case.options.sizes)},
+                     {"graph", PrintJson(fuzz_case.graph)}});
 }
 
 absl::StatusOr<Exit> Fuzz(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const uint64_t first, flags.Seed());
   AC_ASSIGN_OR_RETURN(const Options given, flags.GivenOptions());
-  const std::string text = flags.Value("--count").value_or("5000");
-  int count = 0;
-  if (!absl::SimpleAtoi(text, &count) || count < 1)
-    return Invalid("--count takes a positive integer, not `", text, "`");
+  AC_ASSIGN_OR_RETURN(const int count, flags.Count(/*otherwise=*/5000));
   if (flags.Has("--list")) {
+    std::vector<std::string> cases;
     for (int i = 0; i < count; ++i)
-      std::cout << (i == 0 ? "[" : ", ")
-                << ToJson(opcheck::MakeFuzzCase(first + i));
-    std::cout << "]\n";
+      cases.push_back(ToJson(opcheck::MakeFuzzCase(first + i)));
+    std::cout << JsonArray(cases) << "\n";
     return Exit::kDone;
   }
   using enum opcheck::FuzzResult::Finding;

@@ -14,6 +14,7 @@
 #include "base/macros.h"
 #include "chunker/prepare.h"
 #include "cli/commands.h"
+#include "cli/graph_input.h"
 #include "diagnose/fault.h"
 #include "diagnose/minify.h"
 #include "diagnose/process.h"
@@ -79,6 +80,19 @@ absl::StatusOr<std::optional<Quarry>> UsersFault(
                   return child.ok() && child->succeeded();
                 },
                 [script](const Graph&) { return std::string(script); }};
+}
+
+// A repro has the one graph, without the sizes that its file gave.
+Flags ForGraphAlone(Flags flags, const Sizes& hints) {
+  std::vector<std::string> sizes;
+  for (const auto& [name, size] : hints)
+    sizes.push_back(absl::StrCat(name, "=", size));
+  // The user's come last, and so win.
+  for (std::string& given : flags.All("--size"))
+    sizes.push_back(std::move(given));
+  flags.Set("--size", std::move(sizes));
+  flags.Set("--graph", {});
+  return flags;
 }
 
 absl::StatusOr<std::optional<Quarry>> OwnFault(Graph& graph,
@@ -154,8 +168,8 @@ absl::StatusOr<Exit> Shrink(const Graph& graph, const Quarry& quarry,
             << (interrupted != 0 ? "" : absl::StrCat(graph.size(), " to "))
             << best.size() << " nodes";
   if (output != "-")
-    std::cerr << ", in " << output << "; to see the fault: sh " << output
-              << ".sh";
+    std::cerr << ", in " << output
+              << "; to see the fault: " << CommandLine({"sh", output + ".sh"});
   std::cerr << "\n";
   return interrupted != 0 ? Exit::kCheckFailed : Exit::kDone;
 }
@@ -172,12 +186,14 @@ absl::StatusOr<Exit> MinifyCommand(const Flags& flags) {
       std::filesystem::equivalent(flags.file(0), output, error))
     return Invalid(
         "-o would overwrite the input, of which little would be left");
-  AC_ASSIGN_OR_RETURN(Graph graph, ReadGraph(flags.file(0)));
+  AC_ASSIGN_OR_RETURN(std::vector<GraphFile> files, OpenGraphs(flags));
+  Graph& graph = files[0].graph;
   const TemporaryDirectory scratch;
-  AC_ASSIGN_OR_RETURN(const std::optional<Quarry> quarry,
-                      flags.program().empty()
-                          ? OwnFault(graph, flags)
-                          : UsersFault(graph, flags, output, scratch));
+  AC_ASSIGN_OR_RETURN(
+      const std::optional<Quarry> quarry,
+      flags.program().empty()
+          ? OwnFault(graph, ForGraphAlone(flags, files[0].hints))
+          : UsersFault(graph, flags, output, scratch));
   if (!quarry)
     std::cerr << "autochunk: the input does not fail"
               << (only_checks ? "\n" : ", so there is nothing to minify\n");
@@ -186,13 +202,14 @@ absl::StatusOr<Exit> MinifyCommand(const Flags& flags) {
   return Shrink(graph, *quarry, output);
 }
 
-constexpr absl::string_view kHelp = R"(
+constexpr absl::string_view kMinifyHelp = R"(
 Shrinks a graph while chunking it still crashes, hangs, fails, or gives wrong
 results in the same way; or else while CMD exits with 0, where {} stands for a
 candidate's file. OUT always has the best graph so far, and the script OUT.sh
 shows the fault again.
 
   --check          only say whether IN fails, with exit status 1 if it does
+  --graph N        which graph to take from a file that holds several
   --seed N         for the random inputs
   --timeout S      seconds for each candidate; 120
   --no-isolate     check candidates in this process, which is quicker
@@ -201,14 +218,15 @@ shows the fault again.
 }  // namespace
 
 std::vector<Command> MinifyCommands() {
-  return {{"minify",
-           MinifyCommand,
-           {.flags = "--output= --check --seed= --timeout= --no-isolate",
-            .plans = true,
-            .runs_program = true},
-           "  autochunk minify IN -o OUT [planning] [-- CMD... {}]    shrink a "
-           "faulty graph\n",
-           kHelp}};
+  return {
+      {"minify",
+       MinifyCommand,
+       {.flags = "--output= --check --graph= --seed= --timeout= --no-isolate",
+        .plans = true,
+        .runs_program = true},
+       "  autochunk minify IN -o OUT [planning] [-- CMD... {}]    shrink a "
+       "faulty graph\n",
+       kMinifyHelp}};
 }
 
 }  // namespace autochunk

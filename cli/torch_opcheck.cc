@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "base/macros.h"
+#include "cli/answer.h"
 #include "cli/commands.h"
 #include "cli/rule_flags.h"
 #include "formats/files.h"
@@ -15,8 +15,6 @@
 namespace autochunk {
 namespace {
 
-using internal::JsonString;
-
 // For a graph of one call: whether a rule covers it, and the trials of a check.
 absl::StatusOr<Exit> PrintTrials(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const Options options, flags.GivenOptions());
@@ -24,25 +22,19 @@ absl::StatusOr<Exit> PrintTrials(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const Graph given, internal::ParseTrustedJson(text));
   AC_ASSIGN_OR_RETURN(const Graph graph, opcheck::Typed(given));
   const Node& call = opcheck::SubjectOf(graph);
-  const Rule* rule = options.rules->Find(call);
   std::vector<std::string> trials;
   for (const opcheck::Trial& trial : opcheck::TrialsOf(
            flags.Value("--check").value_or(""), {graph, *options.rules})) {
-    auto member = [](std::string* out, const auto& size) {
-      absl::StrAppend(out, JsonString(size.first), ": ", size.second);
-    };
-    trials.push_back(absl::StrCat(
-        "{\"claim\": ", JsonString(trial.claim), ", \"sizes\": {",
-        absl::StrJoin(trial.sizes, ", ", member),
-        "}, \"is_narrowed\": ", trial.is_narrowed ? "true" : "false",
-        ", \"expected\": ", PrintJson(*trial.expected),
-        ", \"actual\": ", PrintJson(*trial.actual), "}"));
+    trials.push_back(JsonObject({{"claim", JsonString(trial.claim)},
+                                 {"sizes", JsonCounts(trial.sizes)},
+                                 {"is_narrowed", JsonBool(trial.is_narrowed)},
+                                 {"expected", PrintJson(*trial.expected)},
+                                 {"actual", PrintJson(*trial.actual)}}));
   }
-  std::cout << "{\"fits\": "
-            << (options.rules->SignatureOf(call) ? "true" : "false")
-            << ", \"linear_sets\": "
-            << (rule == nullptr ? 0 : rule->linearity.size())
-            << ", \"trials\": [" << absl::StrJoin(trials, ", ") << "]}\n";
+  const bool fits = options.rules->SignatureOf(call).has_value();
+  std::cout << JsonObject(
+                   {{"fits", JsonBool(fits)}, {"trials", JsonArray(trials)}})
+            << "\n";
   return Exit::kDone;
 }
 
@@ -53,12 +45,13 @@ absl::StatusOr<Exit> PrintFailures(const Flags& flags) {
   const auto failures = opcheck::Failures::Parse(
       text, [](const auto&) { return absl::OkStatus(); });
   AC_RETURN_IF_ERROR(InFile(flags.file(0), failures.status()));
-  auto row = [](std::string* out, const opcheck::Failures::Entry& entry) {
-    absl::StrAppend(
-        out, "[", JsonString(entry.op), ", ", JsonString(entry.test), ", ",
-        entry.skips ? "true" : "false", ", ", JsonString(entry.only_with), "]");
-  };
-  std::cout << "[" << absl::StrJoin(failures->entries(), ", ", row) << "]\n";
+  std::vector<std::string> rows;
+  for (const opcheck::Failures::Entry& entry : failures->entries()) {
+    rows.push_back(
+        JsonArray({JsonString(entry.op), JsonString(entry.test),
+                   JsonBool(entry.skips), JsonString(entry.only_with)}));
+  }
+  std::cout << JsonArray(rows) << "\n";
   return Exit::kDone;
 }
 

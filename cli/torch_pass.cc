@@ -8,10 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "base/macros.h"
 #include "chunker/chunker.h"
 #include "chunker/lower.h"
+#include "cli/answer.h"
 #include "cli/commands.h"
 #include "diagnose/bisect_log.h"
 #include "formats/files.h"
@@ -20,16 +20,6 @@
 
 namespace autochunk {
 namespace {
-
-// Of values that are JSON already.
-using Object = std::map<std::string, std::string>;
-
-std::string ToJson(const Object& object) {
-  auto member = [](std::string* out, const Object::value_type& each) {
-    absl::StrAppend(out, internal::JsonString(each.first), ": ", each.second);
-  };
-  return absl::StrCat("{", absl::StrJoin(object, ", ", member), "}");
-}
 
 std::vector<std::pair<const Node*, Loop>> LoopsOf(const Graph& graph) {
   std::vector<std::pair<const Node*, Loop>> loops;
@@ -40,9 +30,9 @@ std::vector<std::pair<const Node*, Loop>> LoopsOf(const Graph& graph) {
 }
 
 // By loop. `device`, if any, is whose profile to use in the place of their own.
-Object Programs(const Graph& graph, const Options& options,
-                const std::optional<std::string>& device) {
-  Object programs;
+JsonMembers Programs(const Graph& graph, const Options& options,
+                     const std::optional<std::string>& device) {
+  JsonMembers programs;
   for (const auto& [node, loop] : LoopsOf(graph)) {
     Options chunk = options;
     chunk.sizes = loop.SizesOfChunk(
@@ -56,25 +46,35 @@ Object Programs(const Graph& graph, const Options& options,
 
 // Each region before and after, by its first loop, with the names that its
 // loops have in `graph`.
-Object Checks(const Graph& graph,
-              const std::vector<internal::RegionPair>& regions) {
+JsonMembers Checks(const Graph& graph,
+                   const std::vector<internal::RegionPair>& regions) {
   std::map<const Graph*, std::string> by_body;
   for (const auto& [node, loop] : LoopsOf(graph))
     by_body[loop.body] = node->name();
-  Object checks;
+  JsonMembers checks;
   for (const internal::RegionPair& region : regions) {
     const auto loops = LoopsOf(region.after);
     if (loops.empty()) continue;
-    Object names;
+    JsonMembers names;
     for (const auto& [node, loop] : loops)
-      names[node->name()] = internal::JsonString(by_body[loop.body]);
+      names[node->name()] = JsonString(by_body[loop.body]);
     checks[by_body[loops[0].second.body]] =
-        ToJson({{"name", internal::JsonString(region.name)},
-                {"before", PrintJson(region.before)},
-                {"after", PrintJson(region.after)},
-                {"loops", ToJson(names)}});
+        JsonObject({{"name", JsonString(region.name)},
+                    {"before", PrintJson(region.before)},
+                    {"after", PrintJson(region.after)},
+                    {"loops", JsonObject(names)}});
   }
   return checks;
+}
+
+// The pass's own help names flags of the binary.
+void RewordHelp(Report& report) {
+  for (Remark& remark : report.remarks) {
+    if (remark.code == "unknown-size") remark.help.clear();
+    if (remark.code == "returned")
+      remark.help =
+          "if nothing needs it, name it in autochunk.compile(..., drop=...)";
+  }
 }
 
 absl::StatusOr<Exit> TorchPass(const Flags& flags) {
@@ -88,27 +88,23 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Graph graph, internal::ParseTrustedJson(text));
   std::vector<internal::RegionPair> regions;
   AC_ASSIGN_OR_RETURN(
-      const Report report,
+      Report report,
       internal::ChunkGraph(graph, options,
                            flags.Has("--verify") ? &regions : nullptr));
+  RewordHelp(report);
   const bool may_differ = !report.regions.empty() || switchboard != nullptr;
-  Object answer = {
+  const JsonMembers answer = {
       {"report", report.ToJson()},
-      {"text", internal::JsonString(report.ToText())},
-      {"text_with_curve",
-       internal::JsonString(report.ToText(/*with_details=*/true))},
-      {"html", internal::JsonString(report.ToHtmlElement(/*title=*/""))},
+      {"text", JsonString(report.ToText())},
+      {"text_with_curve", JsonString(report.ToText(/*with_details=*/true))},
+      {"html", JsonString(report.ToHtmlElement(/*title=*/""))},
       {"graph", may_differ ? PrintJson(graph) : "null"},
       {"programs",
-       ToJson(Programs(graph, options, flags.Value("--lower-for")))},
-      {"checks", ToJson(Checks(graph, regions))}};
-  Object used;
-  if (switchboard != nullptr) {
-    for (const auto& [name, count] : switchboard->counts())
-      used[name] = absl::StrCat(count);
-  }
-  answer["used"] = ToJson(used);
-  std::cout << ToJson(answer) << "\n";
+       JsonObject(Programs(graph, options, flags.Value("--lower-for")))},
+      {"checks", JsonObject(Checks(graph, regions))},
+      {"used",
+       switchboard == nullptr ? "{}" : JsonCounts(switchboard->counts())}};
+  std::cout << JsonObject(answer) << "\n";
   return Exit::kDone;
 }
 

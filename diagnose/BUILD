@@ -1,11 +1,8 @@
-cc_library(
+load("//bazel:layer.bzl", "cc_layer")
+
+cc_layer(
     name = "diagnose",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
-    linkstatic = True,
+    test_deps = ["//tests/faults"],
     visibility = ["//:project"],
     deps = [
         "//base",
@@ -13,15 +10,5 @@ cc_library(
         "//graph",
         "//runtime",
         "@abseil",
-    ],
-)
-
-cc_test(
-    name = "diagnose_test",
-    srcs = glob(["*_test.cc"]),
-    deps = [
-        ":diagnose",
-        "//tests:support",
-        "//tests/faults",
     ],
 )

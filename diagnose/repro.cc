@@ -8,11 +8,8 @@
 #include "absl/strings/str_replace.h"
 
 namespace autochunk {
-namespace {
 
-// Each word with a space before it, and quoted unless the shell leaves it
-// alone.
-std::string Quoted(const std::vector<std::string>& words) {
+std::string CommandLine(const std::vector<std::string>& words) {
   std::string text;
   for (const std::string& word : words) {
     const bool is_plain =
@@ -20,7 +17,7 @@ std::string Quoted(const std::vector<std::string>& words) {
           return absl::ascii_isalnum(c) || absl::StrContains("-_=./,", c);
         });
     absl::StrAppend(
-        &text, " ",
+        &text, text.empty() ? "" : " ",
         is_plain
             ? word
             : absl::StrCat("'", absl::StrReplaceAll(word, {{"'", R"('\'')"}}),
@@ -29,8 +26,6 @@ std::string Quoted(const std::vector<std::string>& words) {
   return text;
 }
 
-}  // namespace
-
 std::string ReproOfCheck(absl::string_view fault,
                          const std::vector<std::string>& arguments,
                          absl::string_view graph) {
@@ -38,15 +33,16 @@ std::string ReproOfCheck(absl::string_view fault,
   std::ranges::replace_if(comment, absl::ascii_iscntrl, ' ');
   std::string end = "GRAPH";
   while (absl::StrContains(graph, end)) end += "_";
-  return absl::StrCat("#!/bin/sh\n# ", comment,
-                      "\nexec \"${AUTOCHUNK_BINARY:-autochunk}\"",
-                      Quoted(arguments), " <<'", end, "'\n", graph, end, "\n");
+  return absl::StrCat(
+      "#!/bin/sh\n# ", comment, "\nexec \"${AUTOCHUNK_BINARY:-autochunk}\" ",
+      CommandLine(arguments), " <<'", end, "'\n", graph, end, "\n");
 }
 
 std::string ReproOfProgram(const std::string& directory,
                            const std::vector<std::string>& program) {
-  return absl::StrCat("#!/bin/sh\n# Exits with 0 while the fault shows.\ncd",
-                      Quoted({directory}), " && exec", Quoted(program), "\n");
+  return absl::StrCat("#!/bin/sh\n# Exits with 0 while the fault shows.\ncd ",
+                      CommandLine({directory}), " && exec ",
+                      CommandLine(program), "\n");
 }
 
 }  // namespace autochunk

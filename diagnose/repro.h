@@ -10,6 +10,9 @@
 
 namespace autochunk {
 
+// Each word is quoted, unless the shell leaves it alone.
+std::string CommandLine(const std::vector<std::string>& words);
+
 // Runs autochunk with `arguments` and `graph` as its standard input.
 std::string ReproOfCheck(absl::string_view fault,
                          const std::vector<std::string>& arguments,

@@ -29,7 +29,8 @@ constexpr std::array<std::pair<const char*, const char*>, 11> kWithoutRule = {{
      "sym_storage_offset sym_stride"},
     {"They are defined by storage, not by dims.",
      "as_strided as_strided_scatter empty empty_permuted empty_strided"},
-    {"They use one axis in two dims of a tensor, and a cut has one dim.",
+    {"They use one axis in two dims of a tensor, and a cut has one dim. A "
+     "diagonal of the last two dims is rewritten as a lookup.",
      "_pdist_forward diagonal diagonal_scatter"},
     {"They compute with complex numbers, which inference does not cover.",
      "_fft_c2c _fft_c2r _fft_r2c view_as_complex view_as_real"},

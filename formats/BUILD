@@ -1,11 +1,11 @@
-cc_library(
+load("//bazel:layer.bzl", "cc_layer")
+
+cc_layer(
     name = "formats",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
-    linkstatic = True,
+    test_data = [
+        "//tests:frozen",
+        "//tests:printed",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//base",
@@ -13,18 +13,5 @@ cc_library(
         "@abseil",
         "@json",
         "@minizip",
-    ],
-)
-
-cc_test(
-    name = "formats_test",
-    srcs = glob(["*_test.cc"]),
-    data = [
-        "//tests:frozen",
-        "//tests:printed",
-    ],
-    deps = [
-        ":formats",
-        "//tests:support",
     ],
 )

@@ -23,7 +23,7 @@ using foreign::Optional;
 using foreign::Text;
 
 // A union is an object with one member. Empty and null for any other value.
-std::pair<std::string, const Json&> Choice(const Json& json) {
+std::pair<std::string, const Json&> ReadUnion(const Json& json) {
   if (!json.is_object() || json.size() != 1) return {"", Optional(json, "")};
   return {json.begin().key(), json.front()};
 }
@@ -51,7 +51,7 @@ double ReadFloat(const Json& json) {
                        : json.get<double>();
 }
 
-std::optional<SymInt> ReadSize(const Json& json, ExportedProgram& program) {
+std::optional<SymInt> ReadSymInt(const Json& json, ExportedProgram& program) {
   if (json.contains("as_int")) return Integer(json.at("as_int"));
   const Json& expression = json.at("as_expr");
   std::optional<SymInt> size =
@@ -66,7 +66,7 @@ std::optional<SymInt> ReadSize(const Json& json, ExportedProgram& program) {
 std::optional<Shape> ReadShape(const Json& json, ExportedProgram& program) {
   Shape shape;
   for (const Json& item : Items(json)) {
-    const std::optional<SymInt> size = ReadSize(item, program);
+    const std::optional<SymInt> size = ReadSymInt(item, program);
     if (!size) return std::nullopt;
     shape.push_back(*size);
   }
@@ -119,7 +119,7 @@ class GraphReader {
     if (kind == "as_tensor")
       value.type = ReadTensorMeta(*value.entry, program_);
     if (kind == "as_sym_int") {
-      if (const std::optional<SymInt> size = ReadSize(*value.entry, program_))
+      if (const std::optional<SymInt> size = ReadSymInt(*value.entry, program_))
         value.type = *size;
     }
     if (value.type.is_unknown()) {
@@ -149,7 +149,7 @@ class GraphReader {
   }
 
   absl::Status AddInput(const Json& json) {
-    const auto [kind, content] = Choice(json);
+    const auto [kind, content] = ReadUnion(json);
     const size_t index = graph_.size();
     std::string name = absl::StrCat("arg", index);
     if (is_outermost_) {
@@ -246,7 +246,7 @@ class GraphReader {
   }
 
   absl::StatusOr<Argument> ReadArgument(const Json& json) {
-    const auto [kind, content] = Choice(json);
+    const auto [kind, content] = ReadUnion(json);
     if (kind == "as_custom_obj") return Reference(content.at("name"));
     std::string source = ConstantSource(kind, content);
     if (source.empty()) return ReadValue(kind, content);
@@ -290,8 +290,9 @@ class GraphReader {
     std::vector<Type> types;
     for (const Json& item : json) {
       tuple.elements.push_back(
-          kind.empty() ? ReadResult(Choice(item).first, Choice(item).second)
-                       : ReadResult(kind.substr(0, kind.size() - 1), item));
+          kind.empty()
+              ? ReadResult(ReadUnion(item).first, ReadUnion(item).second)
+              : ReadResult(kind.substr(0, kind.size() - 1), item));
       types.push_back(tuple.elements.back().value.type);
     }
     tuple.value.type = Type::Tuple(std::move(types));
@@ -337,10 +338,11 @@ class GraphReader {
     const bool is_single =
         Items(outputs).size() == 1 &&
         (Optional(json, "is_hop_single_tensor_return") != false ||
-         Choice(outputs[0]).second.is_array() ||
+         ReadUnion(outputs[0]).second.is_array() ||
          outputs[0].contains("as_none"));
     if (is_single) {
-      result = ReadResult(Choice(outputs[0]).first, Choice(outputs[0]).second);
+      result =
+          ReadResult(ReadUnion(outputs[0]).first, ReadUnion(outputs[0]).second);
     } else if (!outputs.empty()) {
       result = ReadResult("", outputs);
     }

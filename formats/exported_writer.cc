@@ -20,7 +20,7 @@ using foreign::Json;
 using foreign::Optional;
 using Kind = Argument::Kind;
 
-Json Choice(const std::string& kind, Json content) {
+Json WriteUnion(const std::string& kind, Json content) {
   return Json::object({{kind, std::move(content)}});
 }
 
@@ -43,8 +43,9 @@ Json WriteDevice(const std::string& device) {
 Json WriteEnum(absl::string_view source) {
   const auto* member =
       std::ranges::find(kExportEnums, source, &ExportEnum::source);
-  return member == kExportEnums.end() ? Json()
-                                      : Choice(member->kind, member->number);
+  return member == kExportEnums.end()
+             ? Json()
+             : WriteUnion(member->kind, member->number);
 }
 
 class ProgramWriter {
@@ -72,11 +73,11 @@ class ProgramWriter {
 
  private:
   Json WriteSize(const SymInt& size) const {
-    if (size.is_constant()) return Choice("as_int", size.value());
+    if (size.is_constant()) return WriteUnion("as_int", size.value());
     const std::optional<int64_t> hint = size.Evaluate(program_.hints);
-    return Choice("as_expr",
-                  {{"expr_str", PrintSympy(size, program_.symbols)},
-                   {"hint", hint ? Choice("as_int", *hint) : Json()}});
+    return WriteUnion("as_expr",
+                      {{"expr_str", PrintSympy(size, program_.symbols)},
+                       {"hint", hint ? WriteUnion("as_int", *hint) : Json()}});
   }
 
   Json WriteTensorMeta(const TensorType& type) const {
@@ -108,16 +109,16 @@ class ProgramWriter {
 
   Json Reference(const std::string& name, const Type& type) const {
     const char* kind = KindOf(type);
-    if (kind == nullptr) return Choice("as_none", true);
+    if (kind == nullptr) return WriteUnion("as_none", true);
     if (absl::StartsWith(kind, "as_sym"))
-      return Choice(kind, Choice("as_name", name));
-    Json content = Choice("name", name);
+      return WriteUnion(kind, WriteUnion("as_name", name));
+    Json content = WriteUnion("name", name);
     if (type.opaque() != nullptr) {
       const Json& fqn = Optional(
           *program_.opaque_values.at(*type.opaque()).entry, "class_fqn");
       if (!fqn.is_null()) content["class_fqn"] = fqn;
     }
-    return Choice(kind, std::move(content));
+    return WriteUnion(kind, std::move(content));
   }
 
   // Enters a value in its table, as it was if it is what it was.
@@ -153,11 +154,12 @@ class ProgramWriter {
       contents.push_back(is_member ? item : item.front());
     }
     if (kind == "as_tensors")
-      return Choice("as_nested_tensors", std::move(contents));
-    if (kind == "as_ints") return Choice("as_int_lists", std::move(contents));
+      return WriteUnion("as_nested_tensors", std::move(contents));
+    if (kind == "as_ints")
+      return WriteUnion("as_int_lists", std::move(contents));
     if (kind == "as_floats")
-      return Choice("as_float_lists", std::move(contents));
-    return Choice(kind + "s", std::move(contents));
+      return WriteUnion("as_float_lists", std::move(contents));
+    return WriteUnion(kind + "s", std::move(contents));
   }
 
   absl::StatusOr<Json> WriteNode(const Node& node) const {
@@ -168,7 +170,7 @@ class ProgramWriter {
     }
     const Json* graph =
         program_.subgraphs.at(node.graph().subgraphs().at(node.target()));
-    return Choice("as_graph", {{"name", node.name()}, {"graph", *graph}});
+    return WriteUnion("as_graph", {{"name", node.name()}, {"graph", *graph}});
   }
 
   absl::StatusOr<Json> WriteConstant(const Argument& argument) const {
@@ -179,21 +181,21 @@ class ProgramWriter {
       return member;
     if (DeviceName(argument).empty())
       return Invalid("an archive has no form for ", argument.text());
-    return Choice("as_device", WriteDevice(DeviceName(argument)));
+    return WriteUnion("as_device", WriteDevice(DeviceName(argument)));
   }
 
   absl::StatusOr<Json> WriteArgument(const Argument& argument) const {
     switch (argument.kind()) {
       case Kind::kNone:
-        return Choice("as_none", true);
+        return WriteUnion("as_none", true);
       case Kind::kBool:
-        return Choice("as_bool", argument.boolean());
+        return WriteUnion("as_bool", argument.boolean());
       case Kind::kInt:
-        return Choice("as_int", argument.integer());
+        return WriteUnion("as_int", argument.integer());
       case Kind::kFloat:
-        return Choice("as_float", WriteFloat(argument.number()));
+        return WriteUnion("as_float", WriteFloat(argument.number()));
       case Kind::kString:
-        return Choice("as_string", argument.text());
+        return WriteUnion("as_string", argument.text());
       case Kind::kNode:
         return WriteNode(*argument.node());
       case Kind::kExpr:
@@ -209,7 +211,7 @@ class ProgramWriter {
     Json members = Json::object();
     for (size_t i = 0; i + 1 < items.size(); i += 2)
       members[foreign::Text(items[i].front())] = std::move(items[i + 1]);
-    return Choice("as_string_to_argument", std::move(members));
+    return WriteUnion("as_string_to_argument", std::move(members));
   }
 
   absl::StatusOr<Json> WriteInputs(
@@ -243,7 +245,7 @@ class ProgramWriter {
     if (type.tuple() != nullptr) {
       AC_ASSIGN_OR_RETURN(const std::vector<Json> elements,
                           WriteElements(takers, name, type));
-      return elements.empty() ? Choice("as_tensors", Json::array())
+      return elements.empty() ? WriteUnion("as_tensors", Json::array())
                               : ListOf(elements);
     }
     for (const Node* taker : takers) names_[taker] = name;

@@ -23,58 +23,59 @@
 namespace autochunk {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 // A member, or null. A value that is no object has none.
-const Json& Member(const Json& object, const char* key) {
-  static const auto* const kNull = new Json;
+const OrderedJson& Member(const OrderedJson& object, const char* key) {
+  static const auto* const kNull = new OrderedJson;
   const auto found = object.find(key);
   return found == object.end() ? *kNull : *found;
 }
 
-absl::Status ExpectKeys(const Json& object,
+absl::Status ExpectKeys(const OrderedJson& object,
                         std::initializer_list<absl::string_view> keys) {
   if (!object.is_object())
     return Invalid("expected an object, found ", object.type_name());
   for (auto member = object.begin(); member != object.end(); ++member) {
     if (std::ranges::count(keys, member.key()) == 0)
-      return Invalid("unknown key ", Json(member.key()).dump());
+      return Invalid("unknown key ", OrderedJson(member.key()).dump());
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> Text(const Json& object, const char* key,
-                                 bool required = true) {
-  const Json& value = Member(object, key);
+absl::StatusOr<std::string> ReadText(const OrderedJson& object, const char* key,
+                                     bool required = true) {
+  const OrderedJson& value = Member(object, key);
   if (value.is_string()) return value.get<std::string>();
   if (value.is_null() && !required) return "";
   return Invalid("\"", key, "\" must be a string");
 }
 
-bool IsInt64(const Json& json) {
+bool IsInt64(const OrderedJson& json) {
   return json.is_number_integer() &&
          (!json.is_number_unsigned() ||
           json.get<uint64_t>() <= std::numeric_limits<int64_t>::max());
 }
 
 template <typename Read>
-auto ReadArray(const Json& json, absl::string_view what, const Read& read)
+auto ReadArray(const OrderedJson& json, absl::string_view what,
+               const Read& read)
     -> absl::StatusOr<std::vector<typename decltype(read(json))::value_type>> {
   if (!json.is_array()) return Invalid("\"", what, "\" must be an array");
   std::vector<typename decltype(read(json))::value_type> items;
-  for (const Json& item : json) {
+  for (const OrderedJson& item : json) {
     AC_ASSIGN_OR_RETURN(items.emplace_back(), read(item));
   }
   return items;
 }
 
-absl::StatusOr<SymInt> ReadSize(const Json& json) {
+absl::StatusOr<SymInt> ReadSize(const OrderedJson& json) {
   if (IsInt64(json)) return json.get<int64_t>();
   if (json.is_string()) return ParseSize(json.get_ref<const std::string&>());
   return Invalid(json.dump(), " is not a size");
 }
 
-absl::StatusOr<Type> ReadType(const Json& json) {
+absl::StatusOr<Type> ReadType(const OrderedJson& json) {
   if (json.is_null()) return Type();
   AC_RETURN_IF_ERROR(ExpectKeys(json, {"dtype", "shape", "strides", "device",
                                        "size", "tuple", "opaque"}));
@@ -85,12 +86,12 @@ absl::StatusOr<Type> ReadType(const Json& json) {
     return Type::Tuple(std::move(elements));
   }
   if (json.contains("opaque")) {
-    AC_ASSIGN_OR_RETURN(std::string text, Text(json, "opaque"));
+    AC_ASSIGN_OR_RETURN(std::string text, ReadText(json, "opaque"));
     return Type::Opaque(std::move(text));
   }
-  AC_ASSIGN_OR_RETURN(const std::string name, Text(json, "dtype"));
+  AC_ASSIGN_OR_RETURN(const std::string name, ReadText(json, "dtype"));
   const std::optional<DType> dtype = DTypeFromShortName(name);
-  if (!dtype) return Invalid("unknown dtype ", Json(name).dump());
+  if (!dtype) return Invalid("unknown dtype ", OrderedJson(name).dump());
   TensorType tensor{*dtype};
   AC_ASSIGN_OR_RETURN(tensor.shape,
                       ReadArray(Member(json, "shape"), "shape", ReadSize));
@@ -98,9 +99,10 @@ absl::StatusOr<Type> ReadType(const Json& json) {
     AC_ASSIGN_OR_RETURN(tensor.strides, ReadArray(Member(json, "strides"),
                                                   "strides", ReadSize));
   }
-  AC_ASSIGN_OR_RETURN(tensor.device, Text(json, "device", /*required=*/false));
+  AC_ASSIGN_OR_RETURN(tensor.device,
+                      ReadText(json, "device", /*required=*/false));
   if (!IsDeviceName(tensor.device))
-    return Invalid(Json(tensor.device).dump(), " is not a device");
+    return Invalid(OrderedJson(tensor.device).dump(), " is not a device");
   return tensor;
 }
 
@@ -112,12 +114,15 @@ absl::StatusOr<Argument> ReadConstant(const std::string& source,
   const Scope no_nodes;
   absl::StatusOr<Argument> value = ExpressionParser(in, no_nodes).Value();
   if (value.ok() && value->kind() == kind && in.AtEnd()) return value;
-  return Invalid(Json(source).dump(), " is not a constant");
+  return Invalid(OrderedJson(source).dump(), " is not a constant");
 }
 
-absl::StatusOr<Argument> ReadArgument(const Json& json, const Graph& graph) {
+absl::StatusOr<Argument> ReadArgument(const OrderedJson& json,
+                                      const Graph& graph) {
   using Kind = Argument::Kind;
-  auto read = [&](const Json& item) { return ReadArgument(item, graph); };
+  auto read = [&](const OrderedJson& item) {
+    return ReadArgument(item, graph);
+  };
   if (json.is_null()) return Argument();
   if (json.is_boolean()) return json.get<bool>();
   if (IsInt64(json)) return json.get<int64_t>();
@@ -140,22 +145,23 @@ absl::StatusOr<Argument> ReadArgument(const Json& json, const Graph& graph) {
       return Invalid("a dict needs a value for each key");
     return Argument::Container(kind, std::move(items));
   }
-  AC_ASSIGN_OR_RETURN(const std::string text, Text(json, key.c_str()));
+  AC_ASSIGN_OR_RETURN(const std::string text, ReadText(json, key.c_str()));
   if (key != "node")
     return ReadConstant(text, key == "expr" ? Kind::kExpr : Kind::kFloat);
   if (Node* node = graph.Find(text)) return node;
   return Invalid(json.front().dump(), " is not defined");
 }
 
-absl::StatusOr<Location> ReadLocation(const Json& json) {
+absl::StatusOr<Location> ReadLocation(const OrderedJson& json) {
   if (json.is_null()) return nullptr;
   AC_RETURN_IF_ERROR(
       ExpectKeys(json, {"file", "line", "function", "code", "backward"}));
   SourceLocation location;
-  AC_ASSIGN_OR_RETURN(location.file, Text(json, "file"));
+  AC_ASSIGN_OR_RETURN(location.file, ReadText(json, "file"));
   AC_ASSIGN_OR_RETURN(location.function,
-                      Text(json, "function", /*required=*/false));
-  AC_ASSIGN_OR_RETURN(location.code, Text(json, "code", /*required=*/false));
+                      ReadText(json, "function", /*required=*/false));
+  AC_ASSIGN_OR_RETURN(location.code,
+                      ReadText(json, "code", /*required=*/false));
   if (!IsInt64(Member(json, "line")))
     return Invalid("\"line\" must be an integer");
   location.line = Member(json, "line").get<int64_t>();
@@ -163,19 +169,22 @@ absl::StatusOr<Location> ReadLocation(const Json& json) {
   return std::make_shared<SourceLocation>(std::move(location));
 }
 
-absl::Status ReadArguments(const Json& json, const Graph& graph,
+absl::Status ReadArguments(const OrderedJson& json, const Graph& graph,
                            NodeSpec& spec) {
-  auto read = [&](const Json& item) { return ReadArgument(item, graph); };
+  auto read = [&](const OrderedJson& item) {
+    return ReadArgument(item, graph);
+  };
   if (json.contains("args")) {
     AC_ASSIGN_OR_RETURN(spec.args,
                         ReadArray(Member(json, "args"), "args", read));
   }
-  const Json& kwargs = Member(json, "kwargs");
+  const OrderedJson& kwargs = Member(json, "kwargs");
   if (!kwargs.is_null() && !kwargs.is_object())
     return Invalid("\"kwargs\" must be an object");
   for (auto member = kwargs.begin(); member != kwargs.end(); ++member) {
     if (!IsIdentifier(member.key()))
-      return Invalid(Json(member.key()).dump(), " is not a valid keyword");
+      return Invalid(OrderedJson(member.key()).dump(),
+                     " is not a valid keyword");
     AC_ASSIGN_OR_RETURN(Argument value, read(*member));
     spec.kwargs.emplace_back(member.key(), std::move(value));
   }
@@ -190,24 +199,25 @@ absl::Status ReadArguments(const Json& json, const Graph& graph,
   return absl::OkStatus();
 }
 
-absl::StatusOr<NodeSpec> ReadNode(const Json& json, const Graph& graph) {
+absl::StatusOr<NodeSpec> ReadNode(const OrderedJson& json, const Graph& graph) {
   AC_RETURN_IF_ERROR(ExpectKeys(json, {"name", "op", "target", "args", "kwargs",
                                        "type", "location", "tags"}));
   if (graph.output() != nullptr)
     return Invalid("the output must be the last node");
   NodeSpec spec;
-  AC_ASSIGN_OR_RETURN(spec.name, Text(json, "name"));
+  AC_ASSIGN_OR_RETURN(spec.name, ReadText(json, "name"));
   if (!IsIdentifier(spec.name) || IsReservedName(spec.name))
-    return Invalid(Json(spec.name).dump(), " is not a valid name");
+    return Invalid(OrderedJson(spec.name).dump(), " is not a valid name");
   if (graph.Find(spec.name) != nullptr)
     return Invalid("`", spec.name, "` is already defined");
-  AC_ASSIGN_OR_RETURN(const std::string op, Text(json, "op"));
+  AC_ASSIGN_OR_RETURN(const std::string op, ReadText(json, "op"));
   const auto* known = std::ranges::find(kOpNames, op);
-  if (known == kOpNames.end()) return Invalid("unknown op ", Json(op).dump());
+  if (known == kOpNames.end())
+    return Invalid("unknown op ", OrderedJson(op).dump());
   spec.op = static_cast<Op>(known - kOpNames.begin());
   spec.target = op;
   if (spec.op != Op::kPlaceholder && spec.op != Op::kOutput) {
-    AC_ASSIGN_OR_RETURN(spec.target, Text(json, "target"));
+    AC_ASSIGN_OR_RETURN(spec.target, ReadText(json, "target"));
     // An attribute may have any name, such as the "0" of a Sequential.
     const bool is_attribute =
         spec.op == Op::kGetAttr || spec.op == Op::kCallModule;
@@ -215,7 +225,7 @@ absl::StatusOr<NodeSpec> ReadNode(const Json& json, const Graph& graph) {
             ? spec.target.empty()
             : !IsDottedName(spec.target) ||
                   (spec.op == Op::kCallMethod && !IsIdentifier(spec.target)))
-      return Invalid(Json(spec.target).dump(), " is not a valid target");
+      return Invalid(OrderedJson(spec.target).dump(), " is not a valid target");
     if (spec.op == Op::kCallFunction) spec.target = TargetFor(spec.target);
   }
   AC_RETURN_IF_ERROR(ReadArguments(json, graph, spec));
@@ -228,9 +238,9 @@ absl::StatusOr<NodeSpec> ReadNode(const Json& json, const Graph& graph) {
 
 // Parses a document a node at a time, since all of it as a tree would take
 // several times the memory of the graph.
-class GraphReader {
+class JsonGraphReader {
  public:
-  explicit GraphReader(bool trusted) : trusted_(trusted) {}
+  explicit JsonGraphReader(bool trusted) : trusted_(trusted) {}
 
   // The object that the last error is about.
   absl::string_view culprit() const { return culprit_; }
@@ -240,7 +250,7 @@ class GraphReader {
     if (Parsed(members["format"]) != std::string(kJsonFormat))
       return Invalid("this is not a graph: \"format\" is not \"", kJsonFormat,
                      "\"");
-    if (const Json version = Parsed(members["version"]);
+    if (const OrderedJson version = Parsed(members["version"]);
         version != kJsonVersion) {
       return Invalid("the format version is ", version.dump(),
                      "; this autochunk reads version ", kJsonVersion);
@@ -252,10 +262,10 @@ class GraphReader {
   using Members = std::map<std::string, absl::string_view>;
 
   // Null for no text, and discarded for text that is no JSON.
-  static Json Parsed(absl::string_view text) {
+  static OrderedJson Parsed(absl::string_view text) {
     if (text.empty()) return nullptr;
-    return Json::parse(text.begin(), text.end(), nullptr,
-                       /*allow_exceptions=*/false);
+    return OrderedJson::parse(text.begin(), text.end(), nullptr,
+                              /*allow_exceptions=*/false);
   }
 
   absl::StatusOr<Members> Split(absl::string_view text) {
@@ -264,7 +274,7 @@ class GraphReader {
     if (!parts || text[0] != '{') return Invalid("expected an object");
     Members members;
     for (size_t i = 0; i < parts->size(); i += 2) {
-      const Json key = Parsed((*parts)[i]);
+      const OrderedJson key = Parsed((*parts)[i]);
       if (!key.is_string() ||
           !members.emplace(key.get<std::string>(), (*parts)[i + 1]).second)
         return Invalid("a key is given twice");
@@ -279,7 +289,7 @@ class GraphReader {
     AC_ASSIGN_OR_RETURN(const Members subgraphs, Split(text));
     for (const auto& [name, content] : subgraphs) {
       if (!IsIdentifier(name) || IsReservedName(name))
-        return Invalid(Json(name).dump(), " is not a valid name");
+        return Invalid(OrderedJson(name).dump(), " is not a valid name");
       AC_ASSIGN_OR_RETURN(Members members, Split(content));
       AC_ASSIGN_OR_RETURN(Graph subgraph,
                           Read(content, std::move(members), depth + 1));
@@ -293,7 +303,7 @@ class GraphReader {
     for (const auto& [key, value] : members) {
       if (key != "format" && key != "version" && key != "nodes" &&
           key != "subgraphs")
-        return Invalid("unknown key ", Json(key).dump());
+        return Invalid("unknown key ", OrderedJson(key).dump());
     }
     const auto nodes = JsonParts(members["nodes"]);
     if (!nodes || members["nodes"][0] != '[')
@@ -328,12 +338,12 @@ class GraphReader {
 absl::Status CheckSyntax(absl::string_view text) {
   try {
     // Keeps nothing.
-    const Json discarded =
-        Json::parse(text.begin(), text.end(),
-                    [](int, Json::parse_event_t, Json&) { return false; });
-  } catch (const Json::exception& error) {
+    const OrderedJson discarded = OrderedJson::parse(
+        text.begin(), text.end(),
+        [](int, OrderedJson::parse_event_t, OrderedJson&) { return false; });
+  } catch (const OrderedJson::exception& error) {
     // The cause follows the library's own label and position.
-    const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
+    const auto* syntax = dynamic_cast<const OrderedJson::parse_error*>(&error);
     const absl::string_view what = error.what();
     return ErrorAt(
         text, syntax == nullptr ? 0 : syntax->byte - 1,
@@ -345,7 +355,7 @@ absl::Status CheckSyntax(absl::string_view text) {
 
 absl::StatusOr<Graph> Parse(absl::string_view text, bool trusted) {
   AC_RETURN_IF_ERROR(CheckJsonNesting(text));
-  GraphReader reader(trusted);
+  JsonGraphReader reader(trusted);
   absl::StatusOr<Graph> graph =
       reader.Document(absl::StripAsciiWhitespace(text));
   if (graph.ok()) return graph;

@@ -12,46 +12,47 @@
 namespace autochunk {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 // Source lines need not be UTF-8.
-std::string Dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string Dump(const OrderedJson& json) {
+  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
-Json Tagged(absl::string_view tag, Json value) {
-  Json object = Json::object();
+OrderedJson Tagged(absl::string_view tag, OrderedJson value) {
+  OrderedJson object = OrderedJson::object();
   object[std::string(tag)] = std::move(value);
   return object;
 }
 
-Json ToJson(const SymInt& size) {
-  return size.is_constant() ? Json(size.value()) : Json(size.ToString());
+OrderedJson ToJson(const SymInt& size) {
+  return size.is_constant() ? OrderedJson(size.value())
+                            : OrderedJson(size.ToString());
 }
-Json ToJson(const Type& type);
-Json ToJson(const Argument& argument);
+OrderedJson ToJson(const Type& type);
+OrderedJson ToJson(const Argument& argument);
 
 template <typename T>
-Json Array(const std::vector<T>& items) {
-  Json array = Json::array();
+OrderedJson Array(const std::vector<T>& items) {
+  OrderedJson array = OrderedJson::array();
   for (const T& item : items) array.push_back(ToJson(item));
   return array;
 }
 
-Json ToJson(const Type& type) {
+OrderedJson ToJson(const Type& type) {
   if (type.size() != nullptr) return Tagged("size", ToJson(*type.size()));
   if (type.tuple() != nullptr) return Tagged("tuple", Array(*type.tuple()));
   if (type.opaque() != nullptr) return Tagged("opaque", *type.opaque());
   const TensorType* tensor = type.tensor();
   if (tensor == nullptr) return nullptr;
-  Json json = Tagged("dtype", std::string(ShortName(tensor->dtype)));
+  OrderedJson json = Tagged("dtype", std::string(ShortName(tensor->dtype)));
   json["shape"] = Array(tensor->shape);
   if (tensor->strides) json["strides"] = Array(*tensor->strides);
   if (!tensor->device.empty()) json["device"] = tensor->device;
   return json;
 }
 
-Json ToJson(const Argument& argument) {
+OrderedJson ToJson(const Argument& argument) {
   using enum Argument::Kind;
   for (const auto& [name, kind] : kContainerNames) {
     if (argument.kind() == kind) return Tagged(name, Array(argument.items()));
@@ -63,7 +64,7 @@ Json ToJson(const Argument& argument) {
       return argument.integer();
     case kFloat:
       return std::isfinite(argument.number())
-                 ? Json(argument.number())
+                 ? OrderedJson(argument.number())
                  : Tagged("float", argument.ToString());
     case kNode:
       return Tagged("node", argument.node()->name());
@@ -78,8 +79,8 @@ Json ToJson(const Argument& argument) {
   }
 }
 
-Json ToJson(const SourceLocation& location) {
-  Json json = Tagged("file", location.file);
+OrderedJson ToJson(const SourceLocation& location) {
+  OrderedJson json = Tagged("file", location.file);
   json["line"] = location.line;
   json["function"] = location.function;
   json["code"] = location.code;
@@ -87,8 +88,8 @@ Json ToJson(const SourceLocation& location) {
   return json;
 }
 
-Json ToJson(const Node& node) {
-  Json json = Tagged("name", node.name());
+OrderedJson ToJson(const Node& node) {
+  OrderedJson json = Tagged("name", node.name());
   json["op"] = std::string(kOpNames[static_cast<size_t>(node.op())]);
   if (node.op() != Op::kPlaceholder && node.op() != Op::kOutput)
     json["target"] = node.target();

@@ -137,8 +137,10 @@ Argument Literal(absl::string_view source) {
 }
 
 // Without strides, a tensor is contiguous.
-absl::StatusOr<Type> Tensor(absl::string_view shape, absl::string_view strides,
-                            absl::string_view dtype, absl::string_view device) {
+absl::StatusOr<Type> DeclaredTensor(absl::string_view shape,
+                                    absl::string_view strides,
+                                    absl::string_view dtype,
+                                    absl::string_view device) {
   const std::optional<DType> known =
       dtype.empty() ? DType::kF32 : Literal(dtype).dtype();
   if (!known) return Type::Opaque("torch.Tensor");
@@ -205,8 +207,8 @@ absl::StatusOr<std::vector<Type>> ParseLoadArgs(Scanner& in, size_t indentation,
       type = Size(call, hints);
     } else if (callee == "reader.tensor") {
       call.args.resize(3);
-      type = Tensor(call.args[1], call.args[2], call.kwargs["dtype"],
-                    devices[call.args[0]]);
+      type = DeclaredTensor(call.args[1], call.args[2], call.kwargs["dtype"],
+                            devices[call.args[0]]);
     }
     if (!type.ok()) return in.Error(start, type.status().message());
     types.push_back(*type);
@@ -233,7 +235,7 @@ absl::StatusOr<std::vector<Type>> ParseArgsList(Scanner& in) {
     AC_ASSIGN_OR_RETURN(RawCall item, ReadRawCall(in));
     item.args.resize(4);
     const absl::StatusOr<Type> type =
-        Tensor(item.args[0], item.args[1], item.args[2], item.args[3]);
+        DeclaredTensor(item.args[0], item.args[1], item.args[2], item.args[3]);
     if (!type.ok()) return in.Error(start, type.status().message());
     types.push_back(*type);
     if (!in.Consume(",")) break;

@@ -10,12 +10,12 @@
 namespace autochunk {
 namespace {
 
-void Flatten(const Argument& argument, Arguments& leaves) {
+void CollectLeaves(const Argument& argument, Arguments& leaves) {
   if (!argument.is_container()) {
     leaves.push_back(argument);
     return;
   }
-  for (const Argument& item : argument.items()) Flatten(item, leaves);
+  for (const Argument& item : argument.items()) CollectLeaves(item, leaves);
 }
 
 // "aten.mm.default" gives "mm".
@@ -150,7 +150,8 @@ Node* Graph::output() const {
 
 Arguments Graph::results() const {
   Arguments leaves;
-  for (const Argument& argument : output()->args()) Flatten(argument, leaves);
+  for (const Argument& argument : output()->args())
+    CollectLeaves(argument, leaves);
   return leaves;
 }
 

@@ -69,7 +69,7 @@ Type MaxPoolWithOffsets(Emitter& e) {
 }
 
 // What else a fused attention returns differs between kernels and releases.
-Type Attention(Emitter& e) {
+Type AttentionType(Emitter& e) {
   const Node* query = e.Tensor("query");
   Shape shape = query->shape();
   if (!e.Require(!shape.empty())) return {};
@@ -168,7 +168,7 @@ Typings BuildTypings() {
        {"cudnn_attention", "efficient_attention", "flash_attention",
         "flash_attention_for_cpu", "fused_attention_overrideable"}) {
     const std::string op = absl::StrCat("_scaled_dot_product_", kernel);
-    add(op, "query key value", Attention);
+    add(op, "query key value", AttentionType);
     add(op + "_backward", "grad_output query key value", AttentionBackward);
   }
   add("_c10d_functional::all_gather_into_tensor", "self group_size",

@@ -1,3 +1,5 @@
+load("//bazel:layer.bzl", "cc_layer")
+
 # Text files that the binary carries, as string literals.
 [
     genrule(
@@ -12,16 +14,12 @@
     ]
 ]
 
-cc_library(
+cc_layer(
     name = "opcheck",
-    srcs = glob(
-        ["**/*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["**/*.h"]),
     # Its time goes into the libraries that it checks, so it may as well compile quickly.
     copts = ["-O0"],
-    linkstatic = True,
+    test_data = ["//tests:frozen"],
+    test_timeout = "long",
     textual_hdrs = [
         "known_failures.inc",
         "torch_worker.inc",
@@ -37,16 +35,5 @@ cc_library(
         "//rules",
         "//runtime",
         "@abseil",
-    ],
-)
-
-cc_test(
-    name = "opcheck_test",
-    size = "large",  # Under the sanitizers.
-    srcs = ["opcheck_test.cc"],
-    data = ["//tests:frozen"],
-    deps = [
-        ":opcheck",
-        "//tests:support",
     ],
 )

@@ -10,7 +10,7 @@
 namespace autochunk::opcheck {
 namespace {
 
-double ToleranceFor(DType dtype) {
+double ToleranceOfType(DType dtype) {
   if (dtype == DType::kBF16) return 4e-2;
   if (dtype == DType::kF16) return 5e-3;
   return dtype == DType::kF32 ? 1e-4 : 1e-9;
@@ -41,18 +41,18 @@ std::optional<std::string> DifferentValue(const Tensor& expected,
 }  // namespace
 
 double ToleranceFor(const Graph& graph) {
-  double tolerance = ToleranceFor(DType::kF64);
+  double tolerance = ToleranceOfType(DType::kF64);
   for (const Node* node : graph.nodes()) {
     if (const TensorType* type = node->type().leading_tensor())
-      tolerance = std::max(tolerance, ToleranceFor(type->dtype));
+      tolerance = std::max(tolerance, ToleranceOfType(type->dtype));
   }
   return tolerance;
 }
 
 double ToleranceFor(const std::vector<Tensor>& tensors) {
-  double tolerance = ToleranceFor(DType::kF64);
+  double tolerance = ToleranceOfType(DType::kF64);
   for (const Tensor& tensor : tensors)
-    tolerance = std::max(tolerance, ToleranceFor(tensor.dtype));
+    tolerance = std::max(tolerance, ToleranceOfType(tensor.dtype));
   return tolerance;
 }
 

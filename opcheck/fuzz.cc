@@ -24,7 +24,7 @@ namespace {
 using Finding = FuzzResult::Finding;
 using Kind = Fault::Kind;
 
-constexpr Seconds kTimeLimit{60};
+constexpr Seconds kGraphTimeLimit{60};
 // A child exits with one of these, plus its finding or the kind of its fault.
 constexpr int kInvalid = 40;
 constexpr int kFirstFinding = 50;
@@ -173,7 +173,8 @@ absl::StatusOr<FuzzResult> RunFuzzCase(const Graph& graph,
     return result.ok() ? kFirstKind + static_cast<int>(result->fault->kind)
                        : kInvalid;
   };
-  AC_ASSIGN_OR_RETURN(const ChildResult child, RunInChild(run, kTimeLimit));
+  AC_ASSIGN_OR_RETURN(const ChildResult child,
+                      RunInChild(run, kGraphTimeLimit));
   const std::string first_line =
       child.output.substr(0, child.output.find('\n'));
   if (child.timed_out)

@@ -27,7 +27,7 @@ SharedGraph Share(Graph graph) {
 }
 
 // The first place in which the axis shows.
-std::string Describe(const Signature& signature, const AxisCut& axis) {
+std::string DescribeCut(const Signature& signature, const AxisCut& axis) {
   std::string text = "the result";
   std::optional<Cut> cut = signature.CutFor(signature.result, axis);
   for (auto operand = signature.operands.rbegin();
@@ -93,9 +93,9 @@ class Looper {
 void AddChunked(const Looper& looper, const AxisCut& axis, const SymInt& extent,
                 const SymInt& chunk_size, bool with_loop, Trial trial,
                 std::vector<Trial>& trials) {
-  trial.claim =
-      absl::StrCat(Describe(looper.signature().value(), axis), " in chunks of ",
-                   chunk_size.Substitute(trial.sizes).ToString());
+  trial.claim = absl::StrCat(DescribeCut(looper.signature().value(), axis),
+                             " in chunks of ",
+                             chunk_size.Substitute(trial.sizes).ToString());
   if (!trial.sizes.empty())
     absl::StrAppend(&trial.claim, ", with ", kSymbol, " = ",
                     trial.sizes.at(kSymbol));

@@ -1,11 +1,7 @@
-cc_library(
+load("//bazel:layer.bzl", "cc_layer")
+
+cc_layer(
     name = "propagate",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
-    linkstatic = True,
     visibility = [
         "//chunker:__pkg__",
         "//opcheck:__pkg__",
@@ -14,14 +10,5 @@ cc_library(
         "//graph",
         "//rules",
         "@abseil",
-    ],
-)
-
-cc_test(
-    name = "propagate_test",
-    srcs = ["propagate_test.cc"],
-    deps = [
-        ":propagate",
-        "//tests:support",
     ],
 )

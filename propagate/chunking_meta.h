@@ -23,8 +23,6 @@ struct ChunkingMeta {
   // led to it (null at the seed).
   std::optional<AxisCut> axis;
   const Node* source = nullptr;
-
-  bool need_sum() const { return merge == Merge::kSum; }
 };
 
 // Kept beside the graph, so that trying an axis changes nothing.

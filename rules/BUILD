@@ -1,25 +1,12 @@
-cc_library(
+load("//bazel:layer.bzl", "cc_layer")
+
+cc_layer(
     name = "rules",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
-    linkstatic = True,
+    test_data = ["//tests:frozen"],
     visibility = ["//visibility:public"],
     deps = [
         "//base",
         "//graph",
         "@abseil",
-    ],
-)
-
-cc_test(
-    name = "rules_test",
-    srcs = ["rules_test.cc"],
-    data = ["//tests:frozen"],
-    deps = [
-        ":rules",
-        "//tests:support",
     ],
 )

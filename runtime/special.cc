@@ -112,9 +112,9 @@ double Hermite(Operands x) {
   });
 }
 
-class Adder {
+class DoubleAdder {
  public:
-  explicit Adder(KernelTable& table) : table_(table) {}
+  explicit DoubleAdder(KernelTable& table) : table_(table) {}
   void operator()(absl::string_view names, double (*function)(Operands)) const {
     table_.Add(names, InDouble(function));
   }
@@ -123,7 +123,7 @@ class Adder {
   KernelTable& table_;
 };
 
-void AddElementary(const Adder& add) {
+void AddRareElementary(const DoubleAdder& add) {
   add("angle",
       [](Operands x) { return std::isnan(x[0]) ? x[0] : (x[0] < 0 ? pi : 0); });
   add("deg2rad", [](Operands x) { return x[0] * (pi / 180); });
@@ -146,7 +146,7 @@ void AddElementary(const Adder& add) {
   });
 }
 
-void AddActivations(const Adder& add) {
+void AddRareActivations(const DoubleAdder& add) {
   add("celu", [](Operands x) {
     return x[0] > 0 ? x[0] : x[1] * std::expm1(x[0] / x[1]);
   });
@@ -169,7 +169,7 @@ void AddActivations(const Adder& add) {
   });
 }
 
-void AddGammaAndError(const Adder& add) {
+void AddGammaAndError(const DoubleAdder& add) {
   add("lgamma", Unary<LogGamma>);
   add("digamma prims::digamma", Unary<Digamma>);
   add("polygamma", [](Operands x) {
@@ -194,7 +194,7 @@ void AddGammaAndError(const Adder& add) {
   });
 }
 
-void AddBessel(const Adder& add) {
+void AddBessel(const DoubleAdder& add) {
   add("special_airy_ai", Unary<Airy>);
   add("special_bessel_j0", [](Operands x) { return eigen::bessel_j0(x[0]); });
   add("special_bessel_j1", [](Operands x) {
@@ -222,7 +222,7 @@ void AddBessel(const Adder& add) {
       [](Operands x) { return x[0] == 0 ? 1 : std::sin(x[0]) / x[0]; });
 }
 
-void AddPolynomials(const Adder& add) {
+void AddPolynomials(const DoubleAdder& add) {
   add("special_chebyshev_polynomial_t", Chebyshev<1, 0, false>);
   add("special_chebyshev_polynomial_u", Chebyshev<2, 0, false>);
   add("special_chebyshev_polynomial_v", Chebyshev<2, -1, false>);
@@ -324,9 +324,9 @@ absl::Status NextAfter(const Call& call) {
 }  // namespace
 
 void AddSpecialKernels(KernelTable& table) {
-  for (auto* add : {AddElementary, AddActivations, AddGammaAndError, AddBessel,
-                    AddPolynomials})
-    add(Adder(table));
+  for (auto* add : {AddRareElementary, AddRareActivations, AddGammaAndError,
+                    AddBessel, AddPolynomials})
+    add(DoubleAdder(table));
   table.Add("frexp", Frexp);
   table.Add("nan_to_num", NanToNum);
   table.Add("nextafter prims::nextafter",

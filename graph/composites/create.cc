@@ -12,7 +12,7 @@ constexpr absl::string_view kOptions = " dtype layout device pin_memory";
 // The type of a new tensor, which is like `fallback` unless the call says
 // otherwise. The default dtype and device are global settings, which only a
 // declared type gives away.
-TensorType Created(Emitter& e, const TensorType& fallback) {
+TensorType RequestedType(Emitter& e, const TensorType& fallback) {
   e.Require(!e.Bool("pin_memory") &&
             e.GetOr("layout", Argument::Expr("torch.strided")).ToString() ==
                 "torch.strided");
@@ -23,12 +23,12 @@ TensorType Created(Emitter& e, const TensorType& fallback) {
 }
 
 Node* Filled(Emitter& e, const Argument& value) {
-  return e.Full(Created(e, {DType::kF32, e.Sizes("size")}), value);
+  return e.Full(RequestedType(e, {DType::kF32, e.Sizes("size")}), value);
 }
 
 Node* FilledNew(Emitter& e, const Argument& value) {
   Node* x = e.Tensor("self");
-  const TensorType type = Created(e, x->tensor().With(e.Sizes("size")));
+  const TensorType type = RequestedType(e, x->tensor().With(e.Sizes("size")));
   // Without a device in the text, only `x` knows where the result belongs.
   e.Require(!type.device.empty());
   return e.Full(type, value);
@@ -50,7 +50,7 @@ Node* Arange(Emitter& e) {
   if (!e.Require(step.is_constant() && step.value() > 0)) return e.Fail();
   const SymInt length =
       SymInt::Call("FloorDiv", {e.Size("end") - start + step - 1, step});
-  const TensorType type = Created(e, {DType::kI64, {length}});
+  const TensorType type = RequestedType(e, {DType::kI64, {length}});
   Node* x = e.Iota(length, type);
   if (step != 1) x = e.Mul(x, step.value());
   if (start != 0) x = e.Add(x, e.Value(start));
@@ -60,7 +60,7 @@ Node* Arange(Emitter& e) {
 Node* Eye(Emitter& e) {
   const SymInt rows = e.Size("n");
   const SymInt columns = e.Size("m", rows);
-  const TensorType type = Created(e, {DType::kF32, {rows, columns}});
+  const TensorType type = RequestedType(e, {DType::kF32, {rows, columns}});
   Node* hit = e.Call(
       "eq.Tensor", {e.Unsqueeze(e.Iota(rows, type), 1), e.Iota(columns, type)});
   return e.Convert(hit, type.dtype);

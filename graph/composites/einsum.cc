@@ -16,7 +16,7 @@ namespace autochunk {
 namespace {
 
 // A tensor, and a character for each of its dims.
-struct Term {
+struct EinsumTerm {
   Node* value;
   std::string labels;
 
@@ -48,8 +48,8 @@ class Contraction {
       if (!e_.Require(first >= 0 && first < second &&
                       second < std::ssize(terms_)))
         break;
-      const Term right = Take(second);
-      Term product = Multiply(Take(first), right);
+      const EinsumTerm right = Take(second);
+      EinsumTerm product = Multiply(Take(first), right);
       terms_.insert(has_path ? terms_.end() : terms_.begin(),
                     std::move(product));
     }
@@ -99,7 +99,7 @@ class Contraction {
   }
 
   // Without its dims of size 1, which may be broadcast.
-  void AddTerm(const Term& given) {
+  void AddTerm(const EinsumTerm& given) {
     if (!e_.Require(std::ssize(given.labels) == Emitter::Rank(given.value)))
       return;
     std::string labels;
@@ -114,8 +114,8 @@ class Contraction {
     terms_.push_back({e_.Reshape(given.value, ShapeOf(labels)), labels});
   }
 
-  Term Take(int64_t index) {
-    Term term = terms_[index];
+  EinsumTerm Take(int64_t index) {
+    EinsumTerm term = terms_[index];
     terms_.erase(terms_.begin() + index);
     return term;
   }
@@ -129,10 +129,10 @@ class Contraction {
   bool IsNeededLater(char label) const {
     return absl::StrContains(output_, label) ||
            std::ranges::any_of(
-               terms_, [&](const Term& term) { return term.Has(label); });
+               terms_, [&](const EinsumTerm& term) { return term.Has(label); });
   }
 
-  Term SumUnneeded(const Term& term, const std::string& partner) {
+  EinsumTerm SumUnneeded(const EinsumTerm& term, const std::string& partner) {
     Arguments dims;
     std::string kept;
     for (size_t dim = 0; dim < term.labels.size(); ++dim) {
@@ -149,7 +149,7 @@ class Contraction {
   }
 
   // With its dims in the order of `labels`, and size 1 for those that it lacks.
-  Node* Arranged(const Term& term, const std::string& labels) {
+  Node* Arranged(const EinsumTerm& term, const std::string& labels) {
     std::vector<int> order;
     Shape shape;
     for (const char label : labels) {
@@ -160,9 +160,9 @@ class Contraction {
     return e_.Reshape(e_.Permute(term.value, order), shape);
   }
 
-  Term Multiply(const Term& left, const Term& right) {
-    const Term a = SumUnneeded(left, right.labels);
-    const Term b = SumUnneeded(right, left.labels);
+  EinsumTerm Multiply(const EinsumTerm& left, const EinsumTerm& right) {
+    const EinsumTerm a = SumUnneeded(left, right.labels);
+    const EinsumTerm b = SumUnneeded(right, left.labels);
     std::string batch;
     std::string rows;
     std::string columns;
@@ -180,7 +180,7 @@ class Contraction {
     }
     if (summed.empty())
       return {e_.Mul(Arranged(a, all), Arranged(b, all)), all};
-    auto matrices = [&](const Term& term, const std::string& down,
+    auto matrices = [&](const EinsumTerm& term, const std::string& down,
                         const std::string& across) {
       Shape shape = {Product(ShapeOf(down)), Product(ShapeOf(across))};
       if (!batch.empty()) shape.insert(shape.begin(), Product(ShapeOf(batch)));
@@ -194,7 +194,7 @@ class Contraction {
   }
 
   // A later `view` may rely on the order in memory that PyTorch's has.
-  Node* Finish(const Term& term) {
+  Node* Finish(const EinsumTerm& term) {
     const std::vector<int> order = e_.declared() == nullptr
                                        ? std::vector<int>()
                                        : DimsByStride(*e_.declared());
@@ -210,7 +210,7 @@ class Contraction {
   }
 
   Emitter& e_;
-  std::vector<Term> terms_;
+  std::vector<EinsumTerm> terms_;
   std::map<char, SymInt> sizes_;
   std::string output_;
 };

@@ -15,7 +15,7 @@ Shape Leading(const Node* x, int count) {
           x->shape().end() - std::min(count, Emitter::Rank(x))};
 }
 
-Shape Joined(Shape leading, const Shape& trailing) {
+Shape JoinedShape(Shape leading, const Shape& trailing) {
   leading.insert(leading.end(), trailing.begin(), trailing.end());
   return leading;
 }
@@ -37,14 +37,14 @@ Node* Linear(Emitter& e) {
   if (Emitter::Rank(weight) != 2 || Emitter::Rank(bias) > 1)
     return e.Add(Matmul(e, x, weight), bias);
   return e.Reshape(e.Call("addmm.default", {bias, Rows(e, x), weight}),
-                   Joined(Leading(x, 1), {e.SizeOf(weight, 1)}));
+                   JoinedShape(Leading(x, 1), {e.SizeOf(weight, 1)}));
 }
 
 // |x - y|^2 = [-2x, |x|^2, 1] . [y, 1, |y|^2]
 Node* EuclideanByProduct(Emitter& e, Node* x, Node* y) {
   auto squares = [&](Node* v) { return e.Sum(e.Mul(v, v), -1, true); };
   auto ones = [&](Node* v) {
-    return e.Full(v->tensor().With(Joined(Leading(v, 1), {1})), 1);
+    return e.Full(v->tensor().With(JoinedShape(Leading(v, 1), {1})), 1);
   };
   auto cat = [&](Arguments parts) {
     return e.Call("cat.default", {Argument::List(std::move(parts)), -1});
@@ -81,9 +81,11 @@ Node* SharedHeads(Emitter& e, Node* x, const Node* query) {
   if (own == heads || e.failed()) return x;
   const Shape matrix = {e.SizeOf(x, -2), e.SizeOf(x, -1)};
   const Shape groups = {own, SymInt::Call("FloorDiv", {heads, own})};
-  Node* spread = e.Expand(e.Unsqueeze(x, -3),
-                          Joined(Joined(Leading(x, 3), groups), matrix));
-  return e.Reshape(spread, Joined(Joined(Leading(x, 3), {heads}), matrix));
+  Node* spread =
+      e.Expand(e.Unsqueeze(x, -3),
+               JoinedShape(JoinedShape(Leading(x, 3), groups), matrix));
+  return e.Reshape(spread,
+                   JoinedShape(JoinedShape(Leading(x, 3), {heads}), matrix));
 }
 
 Node* Attention(Emitter& e) {
@@ -120,20 +122,20 @@ Node* Matmul(Emitter& e, Node* a, Node* b) {
     return e.Reshape(Matmul(e, a, e.Unsqueeze(b, 1)), Leading(a, 1));
   if (Emitter::Rank(b) == 2) {
     return e.Reshape(e.Call("mm.default", {Rows(e, a), b}),
-                     Joined(Leading(a, 1), {e.SizeOf(b, 1)}));
+                     JoinedShape(Leading(a, 1), {e.SizeOf(b, 1)}));
   }
   if (Emitter::Rank(a) == 1) {
     return e.Reshape(Matmul(e, e.Unsqueeze(a, 0), b),
-                     Joined(Leading(b, 2), {e.SizeOf(b, -1)}));
+                     JoinedShape(Leading(b, 2), {e.SizeOf(b, -1)}));
   }
   const Shape batch = CommonBatch(e, a, b);
   auto stacked = [&](Node* x) {
     const Shape matrix = {e.SizeOf(x, -2), e.SizeOf(x, -1)};
-    return e.Reshape(e.Expand(x, Joined(batch, matrix)),
-                     Joined({Product(batch)}, matrix));
+    return e.Reshape(e.Expand(x, JoinedShape(batch, matrix)),
+                     JoinedShape({Product(batch)}, matrix));
   };
   return e.Reshape(e.Call("bmm.default", {stacked(a), stacked(b)}),
-                   Joined(batch, {e.SizeOf(a, -2), e.SizeOf(b, -1)}));
+                   JoinedShape(batch, {e.SizeOf(a, -2), e.SizeOf(b, -1)}));
 }
 
 void AddProductComposites(CompositeTable& table) {

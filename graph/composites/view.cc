@@ -11,7 +11,7 @@ namespace autochunk {
 namespace {
 
 // More pieces than this are left to `unbind`.
-constexpr int64_t kMaxPieces = 1 << 10;
+constexpr int64_t kMaxSpelledPieces = 1 << 10;
 
 std::vector<int> Identity(const Node* x) {
   std::vector<int> order(Emitter::Rank(x));
@@ -77,7 +77,8 @@ Node* Unbind(Emitter& e) {
   Node* x = e.Tensor("self");
   const int dim = e.Dim("dim", x);
   const SymInt count = e.SizeOf(x, dim);
-  if (!e.Require(count.is_constant() && count.value() <= kMaxPieces)) return x;
+  if (!e.Require(count.is_constant() && count.value() <= kMaxSpelledPieces))
+    return x;
   std::vector<Node*> pieces;
   for (int64_t i = 0; i < count.value(); ++i)
     pieces.push_back(e.Call("select.int", {x, dim, i}));

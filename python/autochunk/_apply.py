@@ -16,6 +16,7 @@ class _Editor:
         self._graph = graph
         self._answer = answer
         self._old: dict[str, fx.Node] = {node.name: node for node in graph.nodes}
+        self._old_targets = {node.target for node in graph.nodes}
         self._nodes = dict(self._old)
         self._types = _decode.types(answer["graph"])
         self._forward: dict[str, fx.Node] = {}  # What comes before the node being added.
@@ -65,6 +66,8 @@ class _Editor:
                 args = _checked_loop.arguments(args, check, self._forward, self._repro)
         else:
             target = _decode.target(encoded["target"])
+            if target not in self._old_targets and _torch.needs_decomposing(target):
+                raise ValueError(f"the core has made {target}, which Inductor cannot lower")
             args, kwargs = _decode.arguments(encoded, self._nodes)
         node = self._graph.create_node("call_function", target, args, kwargs, name=name)
         self._nodes[name] = node

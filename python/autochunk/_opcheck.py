@@ -1,6 +1,7 @@
 """autochunk.opcheck"""
 
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -78,7 +79,8 @@ def run_check(
             str(cause) if isinstance(cause, OpCheckError) else f"{type(cause).__name__}: {cause}"
         )
         if repro_dir is not None:
-            detail += f"\nto repeat it: python {_write_repro(call, check, repro_dir)}"
+            script = shlex.quote(str(_write_repro(call, check, repro_dir)))
+            detail += f"\nto repeat it: python {script}"
         error = OpCheckError(f"{call.op} fails {check}: {detail}")
         error.__cause__ = None if isinstance(cause, OpCheckError) else cause
         return error

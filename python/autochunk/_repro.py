@@ -1,6 +1,7 @@
 """Writes the graph on which the pass has failed, and a script that minifies it."""
 
 import json
+import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,4 +34,4 @@ def write(directory: str | None, graph: Json, flags: Sequence[str]) -> str:
         launcher.write_text(_LAUNCHER.format(flags=list(flags)), encoding="utf-8")
     except OSError as error:
         return f"No repro could be saved: {error}"
-    return f"For a small repro, run: python {launcher}"
+    return f"For a small repro, run: python {shlex.quote(str(launcher))}"

@@ -92,6 +92,13 @@ def inductor_options(mode: str | None, options: dict[str, Any], dynamic: bool | 
     return torch._TorchCompileInductorWrapper(mode, options, dynamic).config
 
 
+def needs_decomposing(target: Any) -> bool:
+    """Inductor has done that by the time of our pass, and fails on such an op afterwards."""
+    from torch._inductor import decomposition, lowering
+
+    return target in decomposition.select_decomp_table() and target not in lowering.lowerings
+
+
 def configured_joint_pass() -> Any:
     return inductor_config.joint_custom_pre_pass
 

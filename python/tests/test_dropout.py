@@ -27,5 +27,6 @@ def test_a_backward_that_only_the_mask_ties_to_its_forward(dynamic):
     torch.testing.assert_close((w * w.grad).sum(), loss, rtol=1e-4, atol=1e-2)
     # The rows of h are equal, so equal gradients would be equal rows of the mask.
     assert len(h.grad.unique(dim=0)) == ROWS
+    assert "no-rule" not in [remark["code"] for remark in last_report().remarks]
     # The mask has a byte for each element; a float would have four.
     assert ROWS * COLUMNS < last_report().peak_after < 2 * ROWS * COLUMNS

@@ -57,6 +57,19 @@ def test_a_fault_in_a_whole_model(plant, tmp_path):
     assert_small_repro(tmp_path / "small.fx", "wrong")
 
 
+def test_one_of_several_graphs(plant, tmp_path):
+    plant("aten.exp:wrong")
+    log, out = tmp_path / "train.log", tmp_path / "my graph.fx"
+    log.write_text(
+        "def forward(self, x: f32[4]):\n    y = aten.sin(x)\n    return y\n"
+        "def forward(self, x: f32[40, 2], w: f32[2, 50]):\n    z = aten.mm(x, w)\n"
+        "    e = aten.exp(z)\n    s = aten.sum(e)\n    return s\n"
+    )
+    done = cli("minify", log, "--graph=2", "--num-chunks=4", "-o", out)
+    assert done.stderr.endswith(f"to see the fault: sh '{out}.sh'\n")
+    assert_small_repro(out, "wrong")
+
+
 def test_an_input_that_does_not_fail(tmp_path):
     graph = tmp_path / "in.fx"
     graph.write_text("def forward(self, x: f32[4]):\n    y = aten.exp(x)\n    return y")

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shlex
 import sys
 import unittest
 
@@ -89,7 +90,7 @@ def test_a_repro_repeats_the_failure(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["repro"])
     message, _, script = str(first.value).partition("\nto repeat it: python ")
     with pytest.raises(autochunk.OpCheckError) as second:
-        runpy.run_path(script)
+        runpy.run_path(*shlex.split(script))
     assert str(second.value) == message
 
 
