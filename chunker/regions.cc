@@ -110,8 +110,9 @@ class Finder {
     facts.is_amplifier = node->op() == Op::kCallFunction &&
                          !HasKind(*node, OpKind::kView) && !IsLoop(*node) &&
                          numel > largest;
-    const bool is_lookup = HasKind(*node, OpKind::kIndexing) &&
-                           !node->inputs().empty() && facts.is_amplifier;
+    // A constant is none, even one whose sizes are inputs.
+    const bool is_lookup =
+        HasKind(*node, OpKind::kIndexing) && largest > 0 && facts.is_amplifier;
     const bool starts_afresh =
         !facts.has_rule || is_lookup ||
         (HasKind(*node, OpKind::kMatmul) && numel < largest / 2);
