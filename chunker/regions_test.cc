@@ -41,12 +41,12 @@ TEST(RegionsTest, AScatterIntoZerosStartsARegion) {
 
 // With few rows, the gradient of the logits could pass for a weight.
 TEST(RegionsTest, ZerosOfASymbolicSizeAreNoWeight) {
-  const Graph graph = Parse(R"(
+  const Graph graph = Parse(R"fx(
 def forward(self, n: "Sym(s0)", x: "f64[s0, 4]", w: "f64[4, 2000]", index: "i64[s0, 1]", tangents_1: "f64[]"):
     z = aten.mm(x, w); e = aten.exp(z); y = aten.sum(e)
     zeros = aten.full([n, 2000], 0, dtype = torch.float64)
     picked = aten.scatter.value(zeros, 1, index, -1.0)
-    slope = aten.add(picked, e); g = aten.mul(slope, tangents_1))" +
+    slope = aten.add(picked, e); g = aten.mul(slope, tangents_1))fx" +
                             std::string(kGradients));
   const Report report =
       ChunkAndCheck(graph, {.num_chunks = 10, .sizes = {{"s0", 120}}}).report;
