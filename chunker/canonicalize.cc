@@ -75,12 +75,15 @@ Node* Simplify(Builder& builder, Node& node, int64_t floor,
                const Context& context) {
   // A copy sets the strides of what follows. Only a large one, whose users
   // return to their declared strides as they leave the loop, can do without.
-  const bool sets_strides =
-      node.Is("aten.clone") &&
-      (context.Numel(&node) <= floor ||
-       std::ranges::count(node.users(), Op::kOutput, &Node::op) > 0);
-  if (Node* simpler = sets_strides ? nullptr : SimplifyView(builder, node))
-    return simpler;
+  const bool may_lose_strides =
+      context.Numel(&node) > floor &&
+      std::ranges::count(node.users(), Op::kOutput, &Node::op) == 0;
+  if (may_lose_strides || !node.Is("aten.clone")) {
+    if (Node* simpler = SimplifyView(builder, node)) return simpler;
+  }
+  if (may_lose_strides) {
+    if (Node* simpler = SimplifyOverwrite(builder, node)) return simpler;
+  }
   if (context.model == MemoryModel::kFused && context.Numel(&node) > floor) {
     if (Node* sum = UnfuseBias(builder, node)) return sum;
   }

@@ -19,6 +19,7 @@ void Canonicalize(Graph& graph, int64_t floor, const Context& context);
 // The steps of Canonicalize. Each returns a replacement for `node`, built in
 // front of it, or null.
 Node* SimplifyView(Builder& builder, Node& node);
+Node* SimplifyOverwrite(Builder& builder, Node& node);
 Node* DecomposeReduction(Builder& builder, Node& node);
 Node* FlattenRows(Builder& builder, Node& node);
 Node* SimplifyRowLookup(Builder& builder, Node& node);

@@ -2,39 +2,21 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <optional>
-#include <set>
-#include <string>
 #include <vector>
 
-#include "graph/builder.h"
 #include "graph/effects.h"
+#include "graph/schema.h"
 #include "graph/shapes.h"
 #include "graph/views.h"
 
 namespace autochunk {
 namespace {
 
-struct Diagonal {
-  Node* matrix;
-  Node* source;    // For a scatter; else null.
-  int64_t offset;  // Above the main one.
-};
-
-// Whether a Builder can compute the sizes, and they have a row and a column.
-bool IsMatrix(const TensorType* type, const Graph& graph) {
-  if (type == nullptr || type->rank() < 2 || !IsArithmetic(type->dtype) ||
-      type->numel() == 0)
-    return false;
-  std::set<std::string> symbols;
-  Type(*type).CollectSymbols(symbols);
-  if (symbols.empty()) return true;
-  const std::map<std::string, Node*> sources = SymbolSources(graph);
-  return std::ranges::all_of(type->shape, IsComputable) &&
-         std::ranges::all_of(symbols, [&](const std::string& name) {
-           return sources.contains(name);
-         });
+bool IsComputedMatrix(const Argument& argument) {
+  const TensorType* type = argument.tensor();
+  return type != nullptr && type->rank() >= 2 && type->numel() != 0 &&
+         ViewBase(argument.node())->op() != Op::kPlaceholder;
 }
 
 // A caller may rebuild a returned view from its strides and offset, and a later
@@ -57,17 +39,15 @@ bool MindsLayout(const Node& node, bool scatters) {
   return false;
 }
 
-std::optional<Diagonal> AsDiagonal(const Node& node) {
+std::optional<Diagonal> NamedDiagonal(const Node& node) {
   const bool scatters = node.target() == "aten.diagonal_scatter.default";
   if (!scatters && node.target() != "aten.diagonal.default")
     return std::nullopt;
   const Arguments& args = node.args();
   const size_t tensors = scatters ? 2 : 1;
   std::array<int64_t, 3> numbers = {0, 0, 1};  // The offset and the two dims.
-  if (node.tags().opaque || !node.kwargs().empty() ||
-      node.type().tensor() == nullptr || args.size() < tensors ||
-      args.size() > tensors + numbers.size() ||
-      !IsMatrix(args[0].tensor(), node.graph()))
+  if (args.size() < tensors || args.size() > tensors + numbers.size() ||
+      !IsComputedMatrix(args[0]))
     return std::nullopt;
   for (size_t i = tensors; i < args.size(); ++i) {
     if (!args[i].is_int()) return std::nullopt;
@@ -76,47 +56,100 @@ std::optional<Diagonal> AsDiagonal(const Node& node) {
   const TensorType& type = *args[0].tensor();
   const int first = WrapDim(numbers[1], type.rank()).value_or(-1);
   const int second = WrapDim(numbers[2], type.rank()).value_or(-1);
-  if (std::min(first, second) != type.rank() - 2 || first == second ||
-      ViewBase(args[0].node())->op() == Op::kPlaceholder)
+  if (std::min(first, second) != type.rank() - 2 || first == second)
     return std::nullopt;
-  // It must be as long as it says it is, and not empty.
+  // It must be as long as it says it is.
   const TensorType* line = scatters ? args[1].tensor() : node.type().tensor();
   const SymInt offset = SymInt(numbers[0]) * (first < second ? 1 : -1);
-  if (line == nullptr || line->dtype != type.dtype || !offset.is_constant())
-    return std::nullopt;
+  if (line == nullptr || !offset.is_constant()) return std::nullopt;
   const int64_t k = offset.value();
   Shape expected(type.shape.begin(), type.shape.end() - 2);
   const SymInt rows = type.shape.end()[-2] + std::min<int64_t>(k, 0);
   const SymInt columns = type.shape.back() - std::max<int64_t>(k, 0);
   expected.push_back(rows == columns ? rows
                                      : SymInt::Call("Min", {rows, columns}));
-  if (line->shape != expected || line->numel() == 0 ||
-      (scatters && node.shape() != type.shape) ||
-      node.tensor().dtype != type.dtype || MindsLayout(node, scatters))
+  if (line->shape != expected) return std::nullopt;
+  return Diagonal{scatters, k};
+}
+
+// Whether the matrix is contiguous from the start of its storage, from which
+// as_strided counts. A write keeps the offset of what it writes to.
+bool FillsItsStorage(const Node* matrix) {
+  if (matrix->tensor().strides != Shape{matrix->shape()[1], 1}) return false;
+  auto keeps_offset = [](const Node* node) {
+    return !node->inputs().empty() &&
+           (IsReshape(*node) || node->Is("aten.copy") ||
+            node->target().ends_with("_scatter.default"));
+  };
+  while (keeps_offset(matrix)) matrix = matrix->inputs()[0];
+  return matrix->target() == "aten.new_empty_strided.default" ||
+         (IsUnderstood(*matrix) && !HasKind(*matrix, OpKind::kView));
+}
+
+// Every (columns + 1)th element, once for each row or each column. Were it the
+// larger of the two, the last would be out of bounds.
+std::optional<Diagonal> StridedDiagonal(const Node& node) {
+  const bool scatters = node.target() == "aten.as_strided_scatter.default";
+  if (!scatters && node.target() != "aten.as_strided.default")
     return std::nullopt;
-  return Diagonal{args[0].node(), scatters ? args[1].node() : nullptr, k};
+  const Arguments& args = node.args();
+  const size_t tensors = scatters ? 2 : 1;
+  if (args.size() != tensors + 3 || !IsComputedMatrix(args[0]) ||
+      args[0].tensor()->rank() != 2 || !FillsItsStorage(args[0].node()))
+    return std::nullopt;
+  auto is_just = [](const Argument& list, const SymInt& size) {
+    return list.is_sequence() && list.items().size() == 1 &&
+           list.items()[0].size() == size;
+  };
+  const Shape& shape = args[0].tensor()->shape;
+  const TensorType* line = scatters ? args[1].tensor() : node.type().tensor();
+  if (line == nullptr || line->rank() != 1 ||
+      std::ranges::count(shape, line->shape[0]) == 0 ||
+      !is_just(args[tensors], line->shape[0]) ||
+      !is_just(args[tensors + 1], shape[1] + 1) ||
+      args.back().size() != SymInt(0))
+    return std::nullopt;
+  return Diagonal{scatters, 0};
+}
+
+}  // namespace
+
+std::optional<Diagonal> AsDiagonal(const Node& node) {
+  std::optional<Diagonal> diagonal = NamedDiagonal(node);
+  if (!diagonal) diagonal = StridedDiagonal(node);
+  if (!diagonal || node.tags().opaque || !node.kwargs().empty() ||
+      node.type().tensor() == nullptr)
+    return std::nullopt;
+  const bool scatters = diagonal->scatters;
+  const TensorType& matrix = *node.args()[0].tensor();
+  const TensorType& line = scatters ? *node.args()[1].tensor() : node.tensor();
+  if (line.numel() == 0 || line.dtype != matrix.dtype ||
+      node.tensor().dtype != matrix.dtype ||
+      (scatters && node.shape() != matrix.shape) || MindsLayout(node, scatters))
+    return std::nullopt;
+  return diagonal;
 }
 
 Node* SpellOut(Builder& builder, const Diagonal& diagonal, const Node& node) {
-  const TensorType& type = diagonal.matrix->tensor();
+  Node* matrix = node.args()[0].node();
+  const TensorType& type = matrix->tensor();
   const SymInt& rows = type.shape.end()[-2];
   const int64_t first_row = std::max<int64_t>(-diagonal.offset, 0);
   Shape one_each = type.shape;
   one_each.back() = 1;
   Node* columns = builder.Reshape(
       builder.Iota(rows, diagonal.offset, type.device), {rows, 1});
-  if (diagonal.source == nullptr) {
+  if (!diagonal.scatters) {
     // Rows that the diagonal misses look anywhere, and are then dropped.
     Node* index = builder.Call("aten.remainder.Scalar",
                                {columns, builder.Size(type.shape.back())});
-    Node* picked =
-        builder.Call("aten.gather.default",
-                     {diagonal.matrix, -1, builder.Expand(index, one_each)});
+    Node* picked = builder.Call("aten.gather.default",
+                                {matrix, -1, builder.Expand(index, one_each)});
     return builder.Reshape(
         builder.Narrow(picked, type.rank() - 2, first_row, node.shape().back()),
         node.shape());
   }
-  Node* values = diagonal.source;
+  Node* values = node.args()[1].node();
   if (const SymInt missing = rows - values->shape().back(); missing != 0)
     values = builder.Call(
         "aten.constant_pad_nd.default",
@@ -124,38 +157,17 @@ Node* SpellOut(Builder& builder, const Diagonal& diagonal, const Node& node) {
   Node* hit =
       builder.Call("aten.eq.Tensor",
                    {builder.Iota(type.shape.back(), 0, type.device), columns});
-  return builder.Where(hit, builder.Reshape(values, one_each), diagonal.matrix);
+  return builder.Where(hit, builder.Reshape(values, one_each), matrix);
 }
 
-}  // namespace
-
-bool HasDiagonals(const Graph& graph) {
-  const std::vector<Node*> nodes = graph.nodes();
-  auto minds_views = [](const Node* node) {
-    return node->target().starts_with("aten.as_strided") ||
+bool MindsViews(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    return (node->target().starts_with("aten.as_strided") &&
+            !AsDiagonal(*node)) ||
            std::ranges::any_of(WrittenInputs(*node), [](const Node* written) {
              return written->op() != Op::kPlaceholder;
            });
-  };
-  return std::ranges::any_of(
-             nodes,
-             [](const Node* node) { return AsDiagonal(*node).has_value(); }) &&
-         std::ranges::none_of(nodes, minds_views);
-}
-
-void SpellOutDiagonals(Graph& graph) {
-  Builder builder(graph);
-  std::vector<Node*> replaced;
-  for (Node* node : graph.nodes()) {
-    const std::optional<Diagonal> diagonal = AsDiagonal(*node);
-    if (!diagonal) continue;
-    builder.set_before(node);
-    builder.set_location(node->location());
-    node->ReplaceAllUsesWith(SpellOut(builder, *diagonal, *node));
-    replaced.push_back(node);
-  }
-  // Only now, so that no new node takes an old one's name.
-  for (Node* node : replaced) graph.Erase(node);
+  });
 }
 
 }  // namespace autochunk

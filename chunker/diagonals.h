@@ -7,15 +7,26 @@
 #ifndef AUTOCHUNK_CHUNKER_DIAGONALS_H_
 #define AUTOCHUNK_CHUNKER_DIAGONALS_H_
 
-#include "graph/graph.h"
+#include <cstdint>
+#include <optional>
+
+#include "graph/builder.h"
 
 namespace autochunk {
 
-// Whether there are any over the last two dims of a computed value, in a graph
-// where it cannot matter that a diagonal is a view.
-bool HasDiagonals(const Graph& graph);
-// Requires HasDiagonals.
-void SpellOutDiagonals(Graph& graph);
+struct Diagonal {
+  bool scatters;   // Else it is read.
+  int64_t offset;  // Above the main one.
+};
+
+// If the node reads or replaces a diagonal of the last two dims of a computed
+// value, by name or, as fill_diagonal_ does, by strides.
+std::optional<Diagonal> AsDiagonal(const Node& node);
+
+// Whether it could matter anywhere in the graph that a diagonal is a view.
+bool MindsViews(const Graph& graph);
+
+Node* SpellOut(Builder& builder, const Diagonal& diagonal, const Node& node);
 
 }  // namespace autochunk
 

@@ -19,7 +19,7 @@ Node* EmitChunk(Builder& builder, const Rule& rule, const Node& node,
   if (!rule.emit) return builder.Add(std::move(call));
   return rule.emit(builder,
                    {node, std::move(call), !cut, range.offset * axis.inner,
-                    range.size * axis.inner});
+                    range.size * axis.inner, axis.dim});
 }
 
 Shape IsolatedShape(Shape shape, const Cut& cut, const SymInt& steps) {

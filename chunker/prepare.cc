@@ -97,8 +97,9 @@ void FoldAddedZeros(Graph& graph) {
 }
 
 bool IsSizeQuery(const Node* node) {
-  return HasKind(*node, OpKind::kScalar) && node->type().size() != nullptr &&
-         node->inputs().size() == 1 &&
+  return (HasKind(*node, OpKind::kScalar) ||
+          node->target() == "aten.sym_stride.int") &&
+         node->type().size() != nullptr && node->inputs().size() == 1 &&
          node->inputs()[0]->op() == Op::kCallFunction &&
          node->inputs()[0]->type().tensor() != nullptr;
 }
@@ -158,13 +159,7 @@ void ResolveSizeQueries(Graph& graph) {
   for (Node* node : graph.nodes()) {
     if (!IsSizeQuery(node)) continue;
     const SymInt size = *node->type().size();
-    std::set<std::string> symbols;
-    size.CollectSymbols(symbols);
-    if (!IsComputable(size) ||
-        !std::ranges::all_of(symbols, [&](const std::string& name) {
-          return sources.contains(name);
-        }))
-      continue;
+    if (!IsComputableFrom(size, sources)) continue;
     builder.set_before(node);
     const Argument value = builder.Size(size);
     for (Node* user : std::vector(node->users())) {

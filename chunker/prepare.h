@@ -17,7 +17,8 @@ namespace autochunk {
 // doubt, this fails.
 absl::Status DropOutputs(Graph& graph, const std::vector<std::string>& names);
 
-// Whether a size is read off a computed tensor, which would keep it whole.
+// Whether a size or stride is read off a computed tensor, which would keep it
+// whole.
 bool HasSizeQueries(const Graph& graph);
 // Computes those sizes from the graph's inputs instead, where it can.
 void ResolveSizeQueries(Graph& graph);

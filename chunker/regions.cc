@@ -113,9 +113,13 @@ class Finder {
     // A constant is none, even one whose sizes are inputs.
     const bool is_lookup =
         HasKind(*node, OpKind::kIndexing) && largest > 0 && facts.is_amplifier;
+    const bool narrows = HasKind(*node, OpKind::kMatmul) && numel < largest / 2;
+    // What follows an embedding is the model itself, however small the table.
+    const bool is_still_amplified =
+        numel / kChainedAmplification >= facts.origin &&
+        !node->Is("aten.embedding");
     const bool starts_afresh =
-        !facts.has_rule || is_lookup ||
-        (HasKind(*node, OpKind::kMatmul) && numel < largest / 2);
+        !facts.has_rule || ((is_lookup || narrows) && !is_still_amplified);
     facts.origin = starts_afresh ? numel : std::min(numel, facts.origin);
     MeasureAgainstWeight(node);
     MeasureScatter(node);

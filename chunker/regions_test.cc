@@ -53,5 +53,21 @@ def forward(self, n: "Sym(s0)", x: "f64[s0, 4]", w: "f64[4, 2000]", index: "i64[
   EXPECT_LT(report.peak_after, report.peak_before / 5);
 }
 
+// Edges outnumber the weights' elements, but are no weights themselves.
+TEST(RegionsTest, MessagesAlongEdgesAreOneRegion) {
+  const Report report = ChunkAndCheck(Parse(R"(
+def forward(self, x: f64[20, 32], a: i64[3000], b: i64[3000], w: f64[96, 32], v: f64[32, 32]):
+    near = aten.index(x, [a]); far = aten.index(x, [b]); gap = aten.sub(near, far)
+    joined = aten.cat([near, far, gap], 1); first = aten.mm(joined, w)
+    bent = aten.tanh(first); message = aten.mm(bent, v)
+    zeros = aten.full([20, 32], 0, dtype = torch.float64)
+    y = aten.index_put(zeros, [b], message, True)
+    return y)"),
+                                      {.num_chunks = 10})
+                            .report;
+  EXPECT_EQ(report.regions.size(), 1);
+  EXPECT_LT(report.peak_after, report.peak_before / 6);
+}
+
 }  // namespace
 }  // namespace autochunk

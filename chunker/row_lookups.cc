@@ -76,11 +76,8 @@ Node* SimplifyRowLookup(Builder& builder, Node& node) {
   };
   // Unlike gather, indexing counts a negative index from the end.
   Node* given = node.arg("indices").items()[lookup->dim].node();
-  Node* index = arranged(builder.Where(
-      builder.Call("aten.lt.Scalar", {given, 0}),
-      builder.Call("aten.add.Tensor",
-                   {given, builder.Size(Self(node).shape[lookup->dim])}),
-      given));
+  Node* index =
+      arranged(builder.FromFront(given, Self(node).shape[lookup->dim]));
   const Argument& self = node.arg("self");
   if (!writes)
     return builder.Reshape(

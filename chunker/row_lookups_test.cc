@@ -61,5 +61,13 @@ TEST(RowLookupTest, WritingOneToEachRowIsASelect) {
   }
 }
 
+TEST(RowLookupTest, AnyPairsAreReadAndAddedToChunkByChunk) {
+  const std::string text = Chunk(R"(other = aten.flip(y, [0])
+    p = aten.index_put(z, [y, other], v, True); q = aten.tanh(p)
+    r = aten.index(q, [other, y]))");
+  EXPECT_THAT(text, HasSubstr("autochunk.loop"));
+  EXPECT_THAT(text, Not(HasSubstr("[60, 60]")));
+}
+
 }  // namespace
 }  // namespace autochunk

@@ -5,8 +5,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
-#include "chunker/diagonals.h"
 #include "chunker/prepare.h"
+#include "chunker/respell.h"
 
 namespace autochunk {
 
@@ -21,7 +21,7 @@ WorkingCopy::WorkingCopy(const Graph& original, const Context& context,
   };
   if (decomposes) decompose(Depth::kScopes);
   if (HasSizeQueries(graph())) ResolveSizeQueries(Editable());
-  if (HasDiagonals(graph())) SpellOutDiagonals(Editable());
+  if (NeedsRespelling(graph(), context)) Respell(Editable(), context);
   if (decomposes) decompose(Depth::kComposites);
 }
 

@@ -12,8 +12,8 @@
 
 namespace autochunk {
 
-// Has sizes computed from the inputs, and diagonals and composite ops spelled
-// out. A graph that needs none of that is not copied.
+// Has sizes computed from the inputs, and composite ops and the calls of
+// chunker/respell.h spelled out. A graph that needs none of that is not copied.
 class WorkingCopy {
  public:
   // Keeps a reference to `original`.

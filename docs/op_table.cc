@@ -27,8 +27,10 @@ constexpr std::array<std::pair<const char*, const char*>, 11> kWithoutRule = {{
     {"They give a Python value.",
      "_local_scalar_dense equal sym_is_contiguous sym_numel sym_size "
      "sym_storage_offset sym_stride"},
-    {"They are defined by storage, not by dims.",
-     "as_strided as_strided_scatter empty empty_permuted empty_strided"},
+    {"They are defined by storage, not by dims. A diagonal, and an empty "
+     "tensor that is then filled, are rewritten.",
+     "as_strided as_strided_scatter empty empty_permuted empty_strided "
+     "new_empty_strided"},
     {"They use one axis in two dims of a tensor, and a cut has one dim. A "
      "diagonal of the last two dims is rewritten as a lookup.",
      "_pdist_forward diagonal diagonal_scatter"},

@@ -1,6 +1,7 @@
 #include "graph/builder.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/macros.h"
 #include "graph/device.h"
@@ -32,6 +33,16 @@ bool IsComputable(const SymInt& size) {
     }
   }
   return !size.overflowed();
+}
+
+bool IsComputableFrom(const SymInt& size,
+                      const std::map<std::string, Node*>& sources) {
+  std::set<std::string> symbols;
+  size.CollectSymbols(symbols);
+  return IsComputable(size) &&
+         std::ranges::all_of(symbols, [&](const std::string& name) {
+           return sources.contains(name);
+         });
 }
 
 std::map<std::string, Node*> SymbolSources(const Graph& graph) {
@@ -162,6 +173,11 @@ Node* Builder::Iota(const SymInt& length, const SymInt& start,
 
 Node* Builder::Where(Node* condition, Node* if_true, Node* if_false) {
   return Call("aten.where.self", {condition, if_true, if_false});
+}
+
+Node* Builder::FromFront(Node* index, const SymInt& extent) {
+  return Where(Call("aten.lt.Scalar", {index, 0}),
+               Call("aten.add.Tensor", {index, Size(extent)}), index);
 }
 
 }  // namespace autochunk

@@ -42,6 +42,8 @@ class Builder {
   Node* Iota(const SymInt& length, const SymInt& start,
              const std::string& device);
   Node* Where(Node* condition, Node* if_true, Node* if_false);
+  // An index that may count from the end of `extent`, as one that does not.
+  Node* FromFront(Node* index, const SymInt& extent);
 
  private:
   Argument Atom(const SymInt::Atom& atom);
@@ -58,6 +60,10 @@ bool IsComputable(const SymInt& size);
 
 // For each symbol, the first input that is it or has it as the size of a dim.
 std::map<std::string, Node*> SymbolSources(const Graph& graph);
+
+// Whether Builder::Size can compute `size` in a graph with these sources.
+bool IsComputableFrom(const SymInt& size,
+                      const std::map<std::string, Node*>& sources);
 
 }  // namespace autochunk
 

@@ -61,11 +61,12 @@ class Generator {
     Node* x = Recent();
     if (x->shape().empty()) return;
     const auto step = random_.Pick<Step>(
-        {&G::Unary,   &G::Unary,   &G::Combine,   &G::Combine, &G::Choose,
-         &G::Dropout, &G::Softmax, &G::Centre,    &G::Reduce,  &G::Observe,
-         &G::Scan,    &G::Sort,    &G::Permute,   &G::Reshape, &G::Widen,
-         &G::Slice,   &G::Select,  &G::Join,      &G::Gather,  &G::LookUp,
-         &G::Project, &G::Attend,  &G::LayerNorm, &G::Pool,    &G::Buffer});
+        {&G::Unary,    &G::Unary,   &G::Combine,   &G::Combine, &G::Choose,
+         &G::Dropout,  &G::Softmax, &G::Centre,    &G::Reduce,  &G::Observe,
+         &G::Scan,     &G::Sort,    &G::Permute,   &G::Reshape, &G::Widen,
+         &G::Slice,    &G::Select,  &G::Join,      &G::Gather,  &G::LookUp,
+         &G::Project,  &G::Attend,  &G::LayerNorm, &G::Pool,    &G::Buffer,
+         &G::Overwrite});
     Node* value = (this->*step)(
         x, static_cast<int>(random_.Between(0, x->tensor().rank() - 1)));
     if (value != nullptr && Size(value->tensor().numel()) <= kMostElements)
@@ -426,6 +427,33 @@ class Generator {
                   });
   }
 
+  // `x[part] *= -0.5`, as functionalization and autograd write it. What follows
+  // reads all of `x`, or that part, or the one beside it.
+  Node* Overwrite(Node* x, int dim) {
+    if (Size(x->shape()[dim]) < 4) return nullptr;
+    auto take = [this, dim](Node* whole, int start) {
+      return Call("slice.Tensor", {whole, dim, start, start - 2});
+    };
+    auto put = [this, dim](Node* whole, Node* part, int start) {
+      return Call("slice_scatter.default",
+                  {whole, part, dim, start, start - 2});
+    };
+    const int written = random_.Pick({0, 1});
+    auto scale = [=, this](Node* whole) {
+      Node* part = take(whole, written);
+      return put(whole, Call("copy.default", {part, Times(part, -0.5)}),
+                 written);
+    };
+    Node* y = Record(scale(x), x, [=, this](Node* g) {
+      return scale(Call("copy.default", {tape_.Full(x->shape(), 0), g}));
+    });
+    if (random_.Percent(40)) return y;
+    const int read = random_.Percent(75) ? written : 1 - written;
+    return Record(take(y, read), y, [=, this](Node* g) {
+      return put(tape_.Full(x->shape(), 0), g, read);
+    });
+  }
+
   Node* Select(Node* x, int dim) {
     const int64_t index = random_.Pick({0, -1});
     return Record(Call("select.int", {x, dim, index}), x, [=, this](Node* g) {
@@ -472,7 +500,9 @@ class Generator {
 
   Node* LookUp(Node* x, int dim) {
     Arguments indices(dim);
-    indices.emplace_back(tape_.Input({random_.Pick({2, 7})}, DType::kI64));
+    const Shape count = {random_.Pick({2, 7})};
+    do indices.emplace_back(tape_.Input(count, DType::kI64));
+    while (indices.size() < x->shape().size() && random_.Percent(50));
     return Record(Call("index.Tensor", {x, Argument::List(indices)}), x,
                   [=, this](Node* g) {
                     return Call("index_put.default",

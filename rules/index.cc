@@ -33,8 +33,14 @@ std::optional<Signature> Gather(const Node& node) {
   return signature;
 }
 
-Node* EmitGather(Builder& builder, Chunk chunk) {
-  if (!chunk.is_partial) return builder.Add(std::move(chunk.call));
+// An index into a dim of `extent`, as one into the chunk of that dim.
+struct LocalIndex {
+  Node* index;  // Zero if it belongs to another chunk.
+  Node* here;   // Whether it belongs to this one.
+};
+
+LocalIndex Localize(Builder& builder, const Chunk& chunk, Node* index,
+                    const SymInt& extent) {
   auto compare = [&](const char* op, Node* x, const SymInt& bound) {
     return builder.Call(op, {x, builder.Size(bound)});
   };
@@ -43,19 +49,29 @@ Node* EmitGather(Builder& builder, Chunk chunk) {
         "aten.logical_and.default",
         {compare("aten.ge.Scalar", x, 0), compare("aten.lt.Scalar", x, size)});
   };
-  const TensorType& self = Self(chunk.whole);
-  Node* index = chunk.arg("index").node();
   Node* local =
       builder.Call("aten.sub.Tensor", {index, builder.Size(chunk.offset)});
   Node* here = within(local, chunk.size);
   // An index that no chunk has stays out of range, so it is still an error.
-  Node* elsewhere = builder.Call(
-      "aten.logical_xor.default",
-      {within(index, self.shape[DimOf(chunk.whole, self.rank())]), here});
-  chunk.arg("index") = builder.Where(
-      elsewhere, builder.Full(index->tensor().With(Shape()), 0), local);
-  Node* zero = builder.Full(self.With(Shape()), 0);
-  return builder.Where(here, builder.Add(std::move(chunk.call)), zero);
+  Node* elsewhere =
+      builder.Call("aten.logical_xor.default", {within(index, extent), here});
+  return {builder.Where(elsewhere,
+                        builder.Full(index->tensor().With(Shape()), 0), local),
+          here};
+}
+
+Node* ZeroUnless(Builder& builder, Node* here, Node* x) {
+  return builder.Where(here, x, builder.Full(x->tensor().With(Shape()), 0));
+}
+
+Node* EmitGather(Builder& builder, Chunk chunk) {
+  if (!chunk.is_partial) return builder.Add(std::move(chunk.call));
+  const TensorType& self = Self(chunk.whole);
+  const auto [index, here] =
+      Localize(builder, chunk, chunk.arg("index").node(),
+               self.shape[DimOf(chunk.whole, self.rank())]);
+  chunk.arg("index") = index;
+  return ZeroUnless(builder, here, builder.Add(std::move(chunk.call)));
 }
 
 std::optional<Signature> SameRankAlongDim(const Node& node) {
@@ -86,19 +102,29 @@ std::optional<Signature> IndexSelect(const Node& node) {
   return signature;
 }
 
-// Binds `self` and `indices`, and returns the dims of `self[indices]`.
+// Binds `self` and `indices`, and returns the dims of `self[indices]`. Each dim
+// that is indexed gets an axis after those, which merges by `looked_up`.
 DimMap BindIndexing(const Node& node, const Indexing& indexing,
-                    Signature& signature) {
+                    std::optional<Merge> looked_up, Signature& signature) {
   DimMap dims = AddAxes(signature, indexing.shape);
   DimMap self(Self(node).shape.size());
   for (size_t dim = 0; dim < dims.size(); ++dim) {
     if (const std::optional<int> source = indexing.sources[dim])
       self[*source] = dims[dim];
   }
+  const Arguments& indices = node.arg("indices").items();
+  for (size_t dim = 0; dim < indices.size(); ++dim) {
+    if (indices[dim].is_none()) continue;
+    // Indexing takes an index on the CPU, but `where` takes no such mask.
+    const bool is_apart = indices[dim].tensor()->device != Self(node).device;
+    self[dim] = {signature.AddAxis({Self(node).shape[dim],
+                                    is_apart ? std::nullopt : looked_up,
+                                    /*is_positional=*/true})};
+  }
   signature.operands = {{&node.arg("self"), self}};
   const DimMap up_to_indices(
       dims.begin(), dims.begin() + indexing.first + indexing.index_rank);
-  for (const Argument& index : node.arg("indices").items()) {
+  for (const Argument& index : indices) {
     if (!index.is_none())
       signature.operands.push_back(
           {&index, BroadcastDims(index, up_to_indices)});
@@ -106,37 +132,79 @@ DimMap BindIndexing(const Node& node, const Indexing& indexing,
   return dims;
 }
 
+// If the chunk is one of an indexed dim, makes that dim's index local, and
+// returns where in `self[indices]` it hits; else null.
+Node* LocalizeIndices(Builder& builder, Chunk& chunk) {
+  const Indexing indexing = IndexingOf(chunk.whole).value();
+  int64_t before = chunk.axis - std::ssize(indexing.shape);
+  Arguments indices = chunk.arg("indices").items();
+  for (size_t dim = 0; dim < indices.size(); ++dim) {
+    if (indices[dim].is_none() || before-- != 0) continue;
+    const SymInt& extent = Self(chunk.whole).shape[dim];
+    const auto [index, here] = Localize(
+        builder, chunk, builder.FromFront(indices[dim].node(), extent), extent);
+    // Else an index just in front of the dim would count from the chunk's end.
+    indices[dim] = builder.Where(builder.Call("aten.lt.Scalar", {index, 0}),
+                                 indices[dim].node(), index);
+    chunk.arg("indices") = Argument::List(std::move(indices));
+    Shape shape = here->shape();
+    shape.resize(shape.size() + indexing.shape.size() - indexing.first -
+                     indexing.index_rank,
+                 1);
+    return builder.Reshape(here, shape);
+  }
+  return nullptr;
+}
+
+// Like gather, it sums over the chunks of a dim that it looks up in.
 std::optional<Signature> Index(const Node& node) {
   if (HasMaskIndex(node)) return std::nullopt;
   Signature signature;
-  signature.result = BindIndexing(node, IndexingOf(node).value(), signature);
+  signature.result =
+      BindIndexing(node, IndexingOf(node).value(), Merge::kSum, signature);
   return signature;
 }
 
-// The dims that are not indexed cut freely. So do those of the indices if
-// values are accumulated: then the chunks' results add up.
+Node* EmitIndex(Builder& builder, Chunk chunk) {
+  Node* here = LocalizeIndices(builder, chunk);
+  Node* picked = builder.Add(std::move(chunk.call));
+  return here == nullptr ? picked : ZeroUnless(builder, here, picked);
+}
+
+// The dims that are not indexed cut freely. If values are accumulated, so do
+// the others, where a chunk adds zero for what is not its own, and those of the
+// indices, where the chunks' results add up.
 std::optional<Signature> IndexPut(const Node& node) {
   if (HasMaskIndex(node)) return std::nullopt;
   const Indexing indexing = IndexingOf(node).value();
   if (node.arg("values").tensor()->shape.size() > indexing.shape.size())
     return std::nullopt;
   const bool masked = node.Is("aten._unsafe_masked_index_put_accumulate");
+  const bool adds = (masked || node.arg("accumulate").boolean()) &&
+                    IsFloat(node.tensor().dtype);
   Signature signature;
-  const DimMap dims = BindIndexing(node, indexing, signature);
+  const DimMap dims = BindIndexing(
+      node, indexing,
+      adds && !masked ? std::optional(Merge::kConcat) : std::nullopt,
+      signature);
   signature.result = signature.operands[0].dims;
   signature.operands.push_back(
       {&node.arg("values"), BroadcastDims(node.arg("values"), dims)});
   if (masked)
     signature.operands.push_back(
         {&node.arg("mask"), BroadcastDims(node.arg("mask"), dims)});
-  const bool adds = (masked || node.arg("accumulate").boolean()) &&
-                    IsFloat(node.tensor().dtype);
   for (int i = 0; i < indexing.index_rank; ++i) {
     Axis& axis = signature.axes[indexing.first + i];
     axis = {axis.size, adds ? std::optional(Merge::kSum) : std::nullopt,
             /*is_positional=*/true};
   }
   return signature;
+}
+
+Node* EmitIndexPut(Builder& builder, Chunk chunk) {
+  if (Node* here = LocalizeIndices(builder, chunk))
+    chunk.arg("values") = ZeroUnless(builder, here, chunk.arg("values").node());
+  return internal::EmitWithSelfOnce(builder, std::move(chunk));
 }
 
 std::optional<Signature> SelectScatter(const Node& node) {
@@ -178,13 +246,13 @@ void AddIndexRules(RuleRegistry& rules) {
   rules.Add("aten.gather", {Gather, {{0}}, EmitGather});
   rules.Add("aten.embedding", {Embedding, {{0}}});
   rules.Add("aten.index_select", {IndexSelect, {{0}}});
-  AddAll(rules, "_unsafe_index index", {Index, {{0}}});
+  AddAll(rules, "_unsafe_index index", {Index, {{0}}, EmitIndex});
 
   AddAll(rules, "scatter.src scatter.value scatter_add",
          {SameRankAlongDim, {{0, 3}}});
   rules.Add("aten.scatter_reduce", {SameRankAlongDim});
   AddAll(rules, "_unsafe_index_put index_put",
-         {IndexPut, {{0, 2}}, internal::EmitWithSelfOnce});
+         {IndexPut, {{0, 2}}, EmitIndexPut});
   rules.Add("aten._unsafe_masked_index_put_accumulate",
             {IndexPut, {{0, 3}}, internal::EmitWithSelfOnce});
   rules.Add("aten.slice_scatter", {SameRankAlongDim, {{0, 1}}});

@@ -31,6 +31,7 @@ struct Chunk {
   // The range of a positional axis that the chunk covers.
   SymInt offset;
   SymInt size;
+  int axis = 0;  // The one of the signature that is cut.
 
   // An argument of `call`, by its name in the op's schema.
   Argument& arg(absl::string_view name);

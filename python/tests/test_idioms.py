@@ -1,4 +1,4 @@
-"""Ways of picking elements from a large value that people write in losses."""
+"""Ways of picking or changing elements of a large value that people write in losses."""
 
 import pytest
 import torch
@@ -26,7 +26,49 @@ def best_unseen(scores):
     return scores.scatter(1, seen, -1e9).topk(4).values.mean()
 
 
-@pytest.mark.parametrize("loss", [by_arange, info_nce, other_diagonals, best_unseen])
+def matched_pairs(scores):
+    rows, columns = torch.arange(40) ** 2 % 160 - 80, torch.arange(40) // 3 * 30 - 200
+    return -(scores.log_softmax(0) + scores.log_softmax(1))[rows, columns].mean()
+
+
+def banned_columns(scores):
+    scores[:, 0] = -1e4
+    scores[:, 5:90] -= 3
+    return scores.logsumexp(1)
+
+
+def masked_writes(scores):
+    scores[scores < -1] = 0
+    scores[:, torch.arange(200) % 3 == 0] = -2
+    scores[torch.arange(160) % 7 == 0] = 1
+    return scores.logsumexp(1)
+
+
+def without_itself(scores):
+    scores.diagonal(2).sub_(0.3)
+    return scores.fill_diagonal_(-1e4).logsumexp(1)
+
+
+def shifted_and_cooled(scores):
+    scores = scores.view(4, 40, 200)[:, 2:-1]
+    scores /= 0.7
+    return scores.logsumexp(-1)
+
+
+LOSSES = [
+    by_arange,
+    info_nce,
+    other_diagonals,
+    best_unseen,
+    matched_pairs,
+    banned_columns,
+    masked_writes,
+    without_itself,
+    shifted_and_cooled,
+]
+
+
+@pytest.mark.parametrize("loss", LOSSES)
 def test_is_chunked(loss):
     def fn(a, b):
         return loss(a @ b.T)

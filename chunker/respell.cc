@@ -1,0 +1,142 @@
+#include "chunker/respell.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "chunker/diagonals.h"
+#include "graph/builder.h"
+#include "graph/indexing.h"
+#include "graph/schema.h"
+#include "graph/shapes.h"
+#include "graph/views.h"
+
+namespace autochunk {
+namespace {
+
+const Subsystem kRespell(Backend::kCanonicalize, "respell",
+                         Subsystem::Kind::kSwitch,
+                         "spells out diagonals and writes to a part");
+
+// Builds the node that takes a call's place.
+using Respelling = std::function<Node*(Builder&)>;
+
+// As far as the type says. A later `view` may rely on any other order.
+bool IsRowMajor(const TensorType& type, const Sizes& sizes) {
+  if (!type.strides) return true;
+  const std::optional<Layout> layout = Layout::Declared(type, sizes);
+  return layout && layout->is_contiguous();
+}
+
+// Contiguous memory with nothing in it yet, which only ops that we know read:
+// zeroing the buffer of someone's own kernel would take time.
+bool IsBlank(const Node& node, const Sizes& sizes) {
+  const bool is_strided = node.target() == "aten.new_empty_strided.default" ||
+                          node.target() == "aten.empty_strided.default";
+  if (!is_strided && node.target() != "aten.empty.memory_format") return false;
+  TensorType type = node.tensor();
+  if (!type.strides) {
+    if (!is_strided || node.args().size() < 2) return false;
+    type.strides.emplace();
+    if (!node.args().back().is_sequence()) return false;
+    for (const Argument& stride : node.args().back().items()) {
+      if (!stride.size()) return false;
+      type.strides->push_back(stride.size().value());
+    }
+  }
+  return !type.device.empty() && type.strides->size() == type.shape.size() &&
+         IsRowMajor(type, sizes) &&
+         std::ranges::all_of(node.users(), [](const Node* user) {
+           return IsUnderstood(*user);
+         });
+}
+
+// The shape in which the one mask of `x[:, mask] = scalar` broadcasts to `x`.
+std::optional<Shape> ShapeOfMask(const Node& node, const Sizes& sizes) {
+  if (!node.Is("aten.index_put") || !HasMaskIndex(node) ||
+      node.arg("accumulate").boolean())
+    return std::nullopt;
+  const TensorType& self = Self(node);
+  const TensorType& value = *node.arg("values").tensor();
+  const Arguments& indices = node.arg("indices").items();
+  const TensorType* mask = indices.back().tensor();
+  const int64_t first = std::ssize(indices) - 1;
+  if (mask == nullptr || mask->dtype != DType::kBool ||
+      std::ranges::count_if(indices, &Argument::is_none) != first ||
+      first + mask->rank() > self.rank() ||
+      !std::equal(mask->shape.begin(), mask->shape.end(),
+                  self.shape.begin() + first) ||
+      value.rank() != 0 || value.dtype != self.dtype ||
+      mask->device != self.device || !IsRowMajor(self, sizes) ||
+      !IsRowMajor(*mask, sizes))
+    return std::nullopt;
+  Shape shape = mask->shape;
+  shape.resize(self.rank() - first, 1);
+  return shape;
+}
+
+Respelling RespellingOf(const Node& node, const Sizes& sizes,
+                        bool minds_views) {
+  if (IsBlank(node, sizes))
+    return [&node](Builder& builder) { return builder.Full(node.tensor(), 0); };
+  if (const auto diagonal = AsDiagonal(node); diagonal && !minds_views) {
+    return [&node, diagonal = *diagonal](Builder& builder) {
+      return SpellOut(builder, diagonal, node);
+    };
+  }
+  const std::optional<Shape> shape = ShapeOfMask(node, sizes);
+  if (!shape) return nullptr;
+  return [&node, shape = *shape](Builder& builder) {
+    Node* mask = node.arg("indices").items().back().node();
+    return builder.Where(builder.Reshape(mask, shape),
+                         node.arg("values").node(), node.arg("self").node());
+  };
+}
+
+std::vector<std::pair<Node*, Respelling>> Respellings(const Graph& graph,
+                                                      const Sizes& sizes) {
+  const std::map<std::string, Node*> sources = SymbolSources(graph);
+  auto has_sizes_at_hand = [&](const Node* node) {
+    const TensorType* type = node->type().tensor();
+    return type == nullptr ||
+           std::ranges::all_of(type->shape, [&](const SymInt& size) {
+             return IsComputableFrom(size, sources);
+           });
+  };
+  const bool minds_views = MindsViews(graph);
+  std::vector<std::pair<Node*, Respelling>> found;
+  for (Node* node : graph.nodes()) {
+    if (node->op() != Op::kCallFunction || node->tags().opaque ||
+        node->type().tensor() == nullptr || !IsArithmetic(node->tensor().dtype))
+      continue;
+    Respelling respelling = RespellingOf(*node, sizes, minds_views);
+    if (respelling && has_sizes_at_hand(node) &&
+        std::ranges::all_of(node->inputs(), has_sizes_at_hand))
+      found.emplace_back(node, std::move(respelling));
+  }
+  return found;
+}
+
+}  // namespace
+
+bool NeedsRespelling(const Graph& graph, const Context& context) {
+  return !Respellings(graph, context.sizes).empty() && context.Allows(kRespell);
+}
+
+void Respell(Graph& graph, const Context& context) {
+  const auto found = Respellings(graph, context.sizes);
+  Builder builder(graph);
+  for (const auto& [node, respelling] : found) {
+    builder.set_before(node);
+    builder.set_location(node->location());
+    node->ReplaceAllUsesWith(respelling(builder));
+  }
+  // Only now, so that no new node takes an old one's name.
+  for (const auto& [node, respelling] : found) graph.Erase(node);
+}
+
+}  // namespace autochunk

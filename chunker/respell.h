@@ -1,0 +1,22 @@
+// Writes some calls that have no rule with ops that have one. They are what
+// functionalization leaves of writes to a part of a tensor:
+//
+//   new_empty_strided(g, ...)   is  zeros, for `copy` or a scatter to fill
+//   index_put(x, [mask], 0-d)    =  where(mask, 0-d, x)
+//
+// and the diagonals of chunker/diagonals.h.
+
+#ifndef AUTOCHUNK_CHUNKER_RESPELL_H_
+#define AUTOCHUNK_CHUNKER_RESPELL_H_
+
+#include "chunker/context.h"
+#include "graph/graph.h"
+
+namespace autochunk {
+
+bool NeedsRespelling(const Graph& graph, const Context& context);
+void Respell(Graph& graph, const Context& context);
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_RESPELL_H_
