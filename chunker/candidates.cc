@@ -186,7 +186,10 @@ Candidates FindCandidates(const Survey& survey, int region,
   // Moving slices may repeat work, or be needless, so it is a choice.
   Graph moved = canonical.Clone();
   add_both(std::move(canonical));
-  if (MoveSlices(moved, floor, context)) add_both(std::move(moved));
+  if (MoveSlices(moved, floor, context)) add_both(moved.Clone());
+  // This always repeats work, so it is the last resort.
+  if (candidates.ways.size() == 1 && SeparateTransposes(moved, floor, context))
+    add_both(std::move(moved));
   return candidates;
 }
 

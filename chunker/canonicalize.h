@@ -35,6 +35,11 @@ Node* SimplifyOneHot(Builder& builder, Node& node, const RuleRegistry& rules);
 // Returns whether there was any to move.
 bool MoveSlices(Graph& graph, int64_t floor, const Context& context);
 
+// Computes the large values behind a transposed operand a second time, so that
+// `x + x.T` can be cut. Canonicalize would merge them again. Returns whether
+// there was any.
+bool SeparateTransposes(Graph& graph, int64_t floor, const Context& context);
+
 }  // namespace autochunk
 
 #endif  // AUTOCHUNK_CHUNKER_CANONICALIZE_H_

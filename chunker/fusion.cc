@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "chunker/device_profile.h"
+#include "chunker/spills.h"
 #include "graph/schema.h"
 #include "graph/views.h"
 #include "graph/walk.h"
@@ -67,13 +68,6 @@ bool MayHavePaddedRows(const TensorType& type) {
   const int64_t alignment = ProfileFor(type.device).row_alignment;
   return type.rank() > 1 &&
          !(type.shape.back() * ItemSize(type.dtype)).ExactDiv(alignment);
-}
-
-// Such as exp or log.
-bool IsSlowFunction(const Node& node) {
-  return HasKind(node, OpKind::kPointwise) &&
-         node.schema()->result_type == ResultType::kFloat &&
-         !node.Is("aten.div");
 }
 
 // Whether a kernel would repeat a slow function for each element of a row. In
@@ -367,6 +361,7 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
   };
   double total = 0;
   for (const Node* buffer : plan.buffers) total += bytes(buffer);
+  const NodeMap<bool> spills = Spills(*loop.body);
   double copied = 0;  // The most that one library call copies of its operands.
   for (const Node* node : loop.body->nodes()) {
     if (const std::optional<size_t> result = plan.direct[node]) {
@@ -389,8 +384,8 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
     // A chunk of an inner factor is copied when its dims are merged again.
     const bool gathers_input =
         IsReshape(*node) && node->inputs()[0]->op() == Op::kPlaceholder;
-    if (gathers_input ||
-        (plan.time[node] && !plan.buffer[node] && !IsTupleElement(*node)))
+    if (gathers_input || ((plan.time[node] || spills[node]) &&
+                          !plan.buffer[node] && !IsTupleElement(*node)))
       total += bytes(node);
   }
   return total + copied;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "chunker/fusion.h"
+#include "chunker/spills.h"
 #include "graph/loop.h"
 #include "graph/schema.h"
 #include "graph/views.h"
@@ -206,7 +207,7 @@ std::vector<MemoryProfile::Allocation> MemoryProfile::LiveAtPeak() const {
 }
 
 NodeMap<bool> StoredDespiteFusion(const Graph& graph) {
-  NodeMap<bool> stored(graph);
+  NodeMap<bool> stored = Spills(graph);
   for (const Node* node : Reversed(graph)) {
     // PyTorch's partitioner saves an embedding for backward rather than repeat
     // it.

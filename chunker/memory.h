@@ -37,8 +37,8 @@ enum class Chunks : uint8_t { kAsGiven, kOneStep, kWholeExtent };
 MemoryProfile ProfileMemory(const Graph& graph, const Context& context,
                             Chunks chunks = Chunks::kAsGiven);
 
-// Marks the fusible values that are in memory all the same, because a library
-// call, a loop or the caller reads them.
+// Marks the fusible values that are in memory all the same, because they spill,
+// or a library call, a loop or the caller reads them.
 NodeMap<bool> StoredDespiteFusion(const Graph& graph);
 
 }  // namespace autochunk

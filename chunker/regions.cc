@@ -58,6 +58,7 @@ class Finder {
       }
     }
     for (int index = 0; index < std::ssize(result_.list); ++index) {
+      ReleaseExpands(index);
       ClaimBetween(index);
       std::ranges::sort(result_.list[index].nodes, {}, [&](const Node* node) {
         return result_.position[node];
@@ -289,6 +290,19 @@ class Finder {
         if (is_own && IsUnusedNone(*user)) Claim(user, index);
       }
     }
+  }
+
+  // An expand that only others use would have to be stored for them.
+  void ReleaseExpands(int index) {
+    std::erase_if(result_.list[index].nodes, [&](const Node* node) {
+      if (!node->Is("aten.expand") ||
+          std::ranges::any_of(node->users(), [&](const Node* user) {
+            return result_.owner[user] == index;
+          }))
+        return false;
+      result_.owner[node] = Regions::kNone;
+      return true;
+    });
   }
 
   // Claims the cheap nodes that lie on a path from the region back into it.

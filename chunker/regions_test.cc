@@ -61,7 +61,8 @@ def forward(self, x: f64[20, 32], a: i64[3000], b: i64[3000], w: f64[96, 32], v:
     joined = aten.cat([near, far, gap], 1); first = aten.mm(joined, w)
     bent = aten.tanh(first); message = aten.mm(bent, v)
     zeros = aten.full([20, 32], 0, dtype = torch.float64)
-    y = aten.index_put(zeros, [b], message, True)
+    column = aten.unsqueeze(b, 1); targets = aten.expand(column, [3000, 32])
+    y = aten.scatter_add(zeros, 0, targets, message)
     return y)"),
                                       {.num_chunks = 10})
                             .report;

@@ -55,6 +55,21 @@ bool IsBlank(const Node& node, const Sizes& sizes) {
          });
 }
 
+// `x[part] = v` copies `v` to that part of `x`, only to scatter it back. The
+// copy reads nothing of the part, but would keep all of `x` in memory.
+bool CopiesToAPart(const Node& node) {
+  if (!node.Is("aten.copy") || !IsUnderstood(node)) return false;
+  const Node* part = node.arg("self").node();
+  return (part->Is("aten.select") || part->Is("aten.slice")) &&
+         ViewBase(part)->op() != Op::kPlaceholder &&
+         !node.tensor().device.empty() &&
+         std::ranges::all_of(node.users(), [&](const Node* user) {
+           return (user->Is("aten.select_scatter") ||
+                   user->Is("aten.slice_scatter")) &&
+                  user->arg("self").node() != &node;
+         });
+}
+
 // The shape in which the one mask of `x[:, mask] = scalar` broadcasts to `x`.
 std::optional<Shape> ShapeOfMask(const Node& node, const Sizes& sizes) {
   if (!node.Is("aten.index_put") || !HasMaskIndex(node) ||
@@ -83,6 +98,12 @@ Respelling RespellingOf(const Node& node, const Sizes& sizes,
                         bool minds_views) {
   if (IsBlank(node, sizes))
     return [&node](Builder& builder) { return builder.Full(node.tensor(), 0); };
+  if (CopiesToAPart(node)) {
+    return [&node](Builder& builder) {
+      return builder.Call("aten.copy.default",
+                          {builder.Full(node.tensor(), 0), node.arg("src")});
+    };
+  }
   if (const auto diagonal = AsDiagonal(node); diagonal && !minds_views) {
     return [&node, diagonal = *diagonal](Builder& builder) {
       return SpellOut(builder, diagonal, node);
@@ -137,6 +158,7 @@ void Respell(Graph& graph, const Context& context) {
   }
   // Only now, so that no new node takes an old one's name.
   for (const auto& [node, respelling] : found) graph.Erase(node);
+  graph.EliminateDeadCode();
 }
 
 }  // namespace autochunk

@@ -1,7 +1,8 @@
-// Writes some calls that have no rule with ops that have one. They are what
-// functionalization leaves of writes to a part of a tensor:
+// Rewrites, in the whole graph, calls that would keep a value whole. They are
+// what functionalization leaves of writes to a part of a tensor:
 //
 //   new_empty_strided(g, ...)   is  zeros, for `copy` or a scatter to fill
+//   copy(x[part], v)             =  copy(zeros, v)
 //   index_put(x, [mask], 0-d)    =  where(mask, 0-d, x)
 //
 // and the diagonals of chunker/diagonals.h.

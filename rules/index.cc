@@ -83,6 +83,21 @@ std::optional<Signature> SameRankAlongDim(const Node& node) {
   return AlongDim(node);
 }
 
+// What is added may come in chunks too, whose results add up.
+std::optional<Signature> ScatterAdd(const Node& node) {
+  std::optional<Signature> signature = SameRankAlongDim(node);
+  if (!signature || !IsFloat(node.tensor().dtype)) return signature;
+  const int dim = DimOf(node, node.tensor().rank());
+  const SymInt& count = node.arg("index").tensor()->shape[dim];
+  if (node.arg("src").tensor()->shape[dim] != count) return signature;
+  const int added =
+      signature->AddAxis({count, Merge::kSum, /*is_positional=*/true});
+  for (Signature::Operand& operand : signature->operands) {
+    if (operand.slot != &node.arg("self")) operand.dims[dim] = {added};
+  }
+  return signature;
+}
+
 std::optional<Signature> Embedding(const Node& node) {
   Signature signature;
   const DimMap dims = signature.result = AddAxes(signature, node.shape());
@@ -248,8 +263,10 @@ void AddIndexRules(RuleRegistry& rules) {
   rules.Add("aten.index_select", {IndexSelect, {{0}}});
   AddAll(rules, "_unsafe_index index", {Index, {{0}}, EmitIndex});
 
-  AddAll(rules, "scatter.src scatter.value scatter_add",
-         {SameRankAlongDim, {{0, 3}}});
+  rules.Add("aten.bucketize.Tensor", {Axes("...,_->...")});
+  AddAll(rules, "scatter.src scatter.value", {SameRankAlongDim, {{0, 3}}});
+  rules.Add("aten.scatter_add",
+            {ScatterAdd, {{0, 3}}, internal::EmitWithSelfOnce});
   rules.Add("aten.scatter_reduce", {SameRankAlongDim});
   AddAll(rules, "_unsafe_index_put index_put",
          {IndexPut, {{0, 2}}, EmitIndexPut});

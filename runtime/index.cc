@@ -13,6 +13,7 @@
 #include "graph/shapes.h"
 #include "runtime/iterate.h"
 #include "runtime/kernel.h"
+#include "runtime/lanes.h"
 
 namespace autochunk {
 namespace {
@@ -289,6 +290,20 @@ void AddIndexKernels(KernelTable& table) {
     return Read(ByRow(call.operand("weight"), 0, call.operand("indices"),
                       call.result().shape()),
                 call.result());
+  });
+  table.Add("bucketize.Tensor", [](const Call& call) {
+    const std::vector<double> boundaries =
+        call.operand("boundaries").ToVector();
+    const bool right = call.node.arg("right").boolean();
+    std::vector<double> values = call.operand("self").ToVector();
+    for (double& x : values) {
+      // Negated, so that NaN goes last.
+      const auto above = std::ranges::partition_point(
+          boundaries, [&](double b) { return !(right ? b > x : b >= x); });
+      x = static_cast<double>(above - boundaries.begin());
+    }
+    Assign(call.result(), values);
+    return absl::OkStatus();
   });
   table.Add("index_select", [](const Call& call) {
     const Tensor result = AtLeastVector(call.result());

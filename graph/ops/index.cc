@@ -95,6 +95,14 @@ absl::StatusOr<Type> InferIndexSelect(const Node& node) {
   return self.With(std::move(shape));
 }
 
+absl::StatusOr<Type> InferBucketize(const Node& node) {
+  if (node.arg("boundaries").tensor()->rank() != 1)
+    return Invalid("the boundaries must be a vector");
+  return Self(node)
+      .With(Self(node).shape)
+      .With(node.arg("out_int32").boolean() ? DType::kI32 : DType::kI64);
+}
+
 absl::StatusOr<Type> InferIndex(const Node& node) {
   if (HasMaskIndex(node)) return Type();
   AC_ASSIGN_OR_RETURN(const Indexing indexing, IndexingOf(node));
@@ -206,6 +214,10 @@ void AddIndexSchemas(SchemaTable& table) {
             kIndexing, InferEmbedding);
   table.Add("index_select", "Tensor self, int dim, Tensor index", kIndexing,
             InferIndexSelect);
+  table.Add(
+      "bucketize.Tensor",
+      "Tensor self, Tensor boundaries, bool out_int32=False, bool right=False",
+      OpKind::kKernel, InferBucketize);
   table.Add("_unsafe_index index", "Tensor self, Tensor[]? indices", kIndexing,
             InferIndex);
 

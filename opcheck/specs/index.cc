@@ -79,6 +79,12 @@ void AddByRow(SpecTable& specs) {
              InRange("indices", rows), Assume([](const Args& a) {
                return a.numel("weight") > 0 || a.numel("indices") == 0;
              })});
+  specs.Add(
+      "bucketize.Tensor",
+      {TensorIn("self"), TensorIn("boundaries", {.max_rank = 1}),
+       Keyword(Bool("out_int32")), Keyword(Bool("right"))},
+      {RankIn("boundaries", 1, 1), Assume(DTypeIn("self", DTypes::kNumbers)),
+       Assume(DTypeIn("boundaries", DTypes::kNumbers))});
   specs.Add("index_select",
             {TensorIn("self"), Dim(),
              Indices("index", SizeAlong(),

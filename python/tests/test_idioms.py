@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from measure import peak_bytes, step
 from support import SMALL, error_of, last_report
 
 import autochunk
@@ -55,6 +56,16 @@ def shifted_and_cooled(scores):
     return scores.logsumexp(-1)
 
 
+def smoothed_targets(scores):
+    targets = torch.full_like(scores, 0.1 / 198).scatter_(1, torch.arange(160)[:, None], 0.9)
+    targets[:, 0] = 0
+    return (targets * scores.log_softmax(1)).sum()
+
+
+def by_bin(scores):
+    return (torch.bucketize(scores.detach(), torch.tensor([-1.0, 0.5, 2.0])) * scores).sum(1)
+
+
 LOSSES = [
     by_arange,
     info_nce,
@@ -65,6 +76,8 @@ LOSSES = [
     masked_writes,
     without_itself,
     shifted_and_cooled,
+    smoothed_targets,
+    by_bin,
 ]
 
 
@@ -76,6 +89,19 @@ def test_is_chunked(loss):
     inputs = SMALL.leaf(160, 4), SMALL.leaf(200, 4)
     assert error_of(autochunk.compile(fn, num_chunks=16), fn, inputs) < 1e-5
     assert last_report().peak_after < last_report().peak_before / 4
+
+
+def test_a_pairwise_gradient_that_inductor_would_store():
+    def fn(scores):
+        return torch.nn.functional.softplus(scores[:, None] - scores.flip(0)).mean()
+
+    inputs = (SMALL.leaf(1000),)
+    fast = autochunk.compile(fn)
+    assert error_of(fast, fn, inputs) < 1e-5
+    plain = torch.compile(fn)
+    step(plain, inputs)
+    peaks = [peak_bytes(lambda f=f: step(f, inputs), "cpu") for f in (plain, fast)]
+    assert peaks[1] < peaks[0] / 6
 
 
 def test_a_diagonal_that_is_returned_stays_a_view():

@@ -1,0 +1,79 @@
+// A chunk of `x + x.T` needs both rows and columns of `x`, and a value has one
+// cut in a loop. So the transposed one gets a computation of its own.
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "chunker/canonicalize.h"
+#include "chunker/large.h"
+#include "graph/builder.h"
+#include "graph/schema.h"
+#include "graph/views.h"
+#include "graph/walk.h"
+
+namespace autochunk {
+namespace {
+
+const Subsystem kTransposes(Backend::kCanonicalize, "transposes",
+                            Subsystem::Kind::kSwitch,
+                            "computes a value again to read it transposed");
+
+// Each may double the work: one forward, and its gradient.
+constexpr int kMaxTransposes = 2;
+
+// As the gradient of a maximum does. A value that is computed in another cut
+// may differ in its last bit, and so no longer equal what was picked from it.
+bool ComparesFloats(const Node* node) {
+  const TensorType* type = node->type().tensor();
+  return type != nullptr && type->dtype == DType::kBool &&
+         std::ranges::count_if(node->inputs(), [](const Node* input) {
+           const TensorType* operand = input->type().tensor();
+           return operand != nullptr && IsFloat(operand->dtype);
+         }) > 1;
+}
+
+}  // namespace
+
+bool SeparateTransposes(Graph& graph, int64_t floor, const Context& context) {
+  const std::vector<Node*> nodes = graph.nodes();
+  if (std::ranges::any_of(nodes, ComparesFloats)) return false;
+  NodeMap<bool> large = LargeValues(graph, floor, context);
+  std::vector<Node*> transposes;
+  for (Node* node : nodes) {
+    if (node->Is("aten.permute") && large[node] &&
+        std::ranges::any_of(node->users(), [](const Node* user) {
+          return HasKind(*user, OpKind::kPointwise) || IsReshape(*user);
+        }))
+      transposes.push_back(node);
+  }
+  if (transposes.empty() || std::ssize(transposes) > kMaxTransposes ||
+      !context.Allows(kTransposes))
+    return false;
+
+  Builder builder(graph);
+  for (Node* transpose : transposes) {
+    large = LargeValues(graph, floor, context);
+    builder.set_before(transpose);
+    absl::flat_hash_set<const Node*> seen;
+    absl::flat_hash_map<const Node*, Node*> copies;
+    WalkInputs(
+        transpose,
+        [&](const Node* node) {
+          return large[node] && seen.insert(node).second;
+        },
+        [&](const Node* node) {
+          builder.set_location(node->location());
+          copies[node] = builder.Add(node->MapSlots([&](const Argument& slot) {
+            const auto found = copies.find(slot.node());
+            return found == copies.end() ? slot : Argument(found->second);
+          }));
+        });
+    transpose->ReplaceAllUsesWith(copies.at(transpose));
+  }
+  graph.EliminateDeadCode();
+  return true;
+}
+
+}  // namespace autochunk
