@@ -66,8 +66,14 @@ std::optional<Diagonal> NamedDiagonal(const Node& node) {
   Shape expected(type.shape.begin(), type.shape.end() - 2);
   const SymInt rows = type.shape.end()[-2] + std::min<int64_t>(k, 0);
   const SymInt columns = type.shape.back() - std::max<int64_t>(k, 0);
-  expected.push_back(rows == columns ? rows
-                                     : SymInt::Call("Min", {rows, columns}));
+  expected.push_back(SymInt::Call("Min", {rows, columns}));
+  // PyTorch may order symbolic sizes otherwise, or know the smaller by a guard.
+  for (const SymInt& spelling :
+       {rows, columns, SymInt::Call("Min", {columns, rows})}) {
+    if (!expected.back().is_constant() && line->rank() > 0 &&
+        line->shape.back() == spelling)
+      expected.back() = spelling;
+  }
   if (line->shape != expected) return std::nullopt;
   return Diagonal{scatters, k};
 }

@@ -81,13 +81,16 @@ LOSSES = [
 ]
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-def test_is_chunked(loss):
+@pytest.mark.parametrize(
+    ("loss", "dynamic"),
+    [*((loss, False) for loss in LOSSES), (without_itself, True), (banned_columns, True)],
+)
+def test_is_chunked(loss, dynamic):
     def fn(a, b):
         return loss(a @ b.T)
 
     inputs = SMALL.leaf(160, 4), SMALL.leaf(200, 4)
-    assert error_of(autochunk.compile(fn, num_chunks=16), fn, inputs) < 1e-5
+    assert error_of(autochunk.compile(fn, num_chunks=16, dynamic=dynamic), fn, inputs) < 1e-5
     assert last_report().peak_after < last_report().peak_before / 4
 
 
