@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "chunker/device_profile.h"
 #include "chunker/spills.h"
 #include "graph/schema.h"
@@ -132,8 +133,9 @@ class FusionPlanner {
     }
   }
 
-  // Each reduction is a pass that computes its operand anew. A slow function of
-  // a product, such as a soft cap, is better written over that product once.
+  // Each reduction, and each write for a library call, is a pass that computes
+  // its operand anew. A slow function of a product, such as a soft cap, is
+  // better written over that product once.
   bool IsWorthKeeping(const Node& node) const {
     if (!IsSlowFunction(node) ||
         !ProfileFor(node.tensor().device).has_slow_functions)
@@ -149,11 +151,26 @@ class FusionPlanner {
     if (source->tensor().dtype != node.tensor().dtype ||
         source->tensor().numel() != node.tensor().numel())
       return false;
-    const NodeMap<bool> reached =
-        Downstream(body_, [&](const Node& other) { return &other == &node; });
-    return std::ranges::count_if(nodes_, [&](const Node* other) {
-             return reached[other] && HasKind(*other, OpKind::kReduction);
-           }) >= 2;
+    return CountPasses(node) >= 2;
+  }
+
+  size_t CountPasses(const Node& value) const {
+    NodeMap<bool> needs(body_);
+    needs[&value] = true;
+    absl::flat_hash_set<const Node*> passes;
+    for (const Node* node : nodes_) {
+      for (const Node* input : node->inputs()) {
+        if (!needs[input]) continue;
+        if (IsLibraryCall(*node)) {
+          passes.insert(base_[input]);
+        } else if (HasKind(*node, OpKind::kReduction)) {
+          passes.insert(node);
+        } else {
+          needs[node] = true;
+        }
+      }
+    }
+    return passes.size();
   }
 
   // Returns the time at which the value is in memory.

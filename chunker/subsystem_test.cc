@@ -117,6 +117,17 @@ TEST(SubsystemTest, EachSwitchChangesTheProgram) {
   EXPECT_THAT(Program(loss(), Without("buffer_reuse")), HasSubstr("buffer_1"));
 }
 
+TEST(LowerTest, ASlowFunctionIsNotComputedInEachPass) {
+  const std::string program = Program(Parse(R"(
+def forward(self, x: f32[200, 4], w: f32[4, 300], v: f32[300, 4]):
+    z = aten.mm(x, w); t = aten.tanh(z); s = aten.sum.dim_IntList(t, [1], True)
+    p = aten.div(t, s); y = aten.mm(p, v)
+    return y)"),
+                                      With({}));
+  EXPECT_THAT(program, HasSubstr("aten.tanh"));
+  EXPECT_EQ(program.find("aten.tanh"), program.rfind("aten.tanh"));
+}
+
 TEST(LowerTest, OnlyAGpuWritesSeveralBuffersInOneKernel) {
   constexpr absl::string_view kTwoWrites = R"(
 def forward(self, x: "f32[90, 4]DEVICE", w: "f32[4, 70]DEVICE", u: "f32[4, 70]DEVICE", v: "f32[70, 4]DEVICE"):
