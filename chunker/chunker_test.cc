@@ -340,7 +340,10 @@ TEST(LowerTest, TheGradientOverwritesTheProduct) {
   EXPECT_EQ(plan.buffer[loop.body->Find("g")],
             plan.buffer[loop.body->Find("z")].value());
   const Graph program = LowerLoop(loop, ProfileFor("cpu"), context);
-  EXPECT_EQ(program.subgraphs().size(), 2);
+  // `e` over the product, its mean, and `g` over that.
+  EXPECT_EQ(plan.buffer[loop.body->Find("e")],
+            plan.buffer[loop.body->Find("z")].value());
+  EXPECT_EQ(program.subgraphs().size(), 3);
   EXPECT_THAT(PrintText(program), HasSubstr("autochunk.product"));
 }
 
