@@ -15,11 +15,6 @@ bool IsAnyOf(const Node& node, std::initializer_list<const char*> ops) {
   return std::ranges::any_of(ops, [&](const char* op) { return node.Is(op); });
 }
 
-bool IsComparison(const Node& node) {
-  return IsAnyOf(
-      node, {"aten.eq", "aten.ge", "aten.gt", "aten.le", "aten.lt", "aten.ne"});
-}
-
 // Each of its elements is one of its first operand's.
 bool IsSelection(const Node& node) {
   return !node.inputs().empty() &&
@@ -52,6 +47,11 @@ void Equalise(const std::vector<Stage>& stages, std::vector<Size>& sizes,
 }
 
 }  // namespace
+
+bool IsComparison(const Node& node) {
+  return IsAnyOf(
+      node, {"aten.eq", "aten.ge", "aten.gt", "aten.le", "aten.lt", "aten.ne"});
+}
 
 ExactRepeats::ExactRepeats(const Staging& staging) : graph_(staging.graph) {
   const NodeMap<bool>& large = staging.large;

@@ -15,6 +15,8 @@
 
 namespace autochunk {
 
+bool IsComparison(const Node& node);
+
 class ExactRepeats {
  public:
   explicit ExactRepeats(const Staging& staging);

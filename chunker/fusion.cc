@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "chunker/device_profile.h"
+#include "chunker/exact_repeats.h"
 #include "chunker/spills.h"
 #include "graph/schema.h"
 #include "graph/views.h"
@@ -113,6 +114,7 @@ class FusionPlanner {
 
   // Everything runs as soon as it can, which makes the fewest segments.
   void ScheduleCalls() {
+    const NodeMap<bool> needs_rounding = FindComparedInHalf();
     for (const Node* node : nodes_) {
       if (node->op() != Op::kCallFunction || node->type().size() != nullptr)
         continue;
@@ -128,16 +130,38 @@ class FusionPlanner {
         plan_.time[node] = ready = std::max(ready, 0) | 1;
       } else {
         ready = (ready + kRound - 1) / kRound * kRound;
-        if (IsWorthKeeping(*node)) ready = Store(node);
+        if (needs_rounding[node] || IsWorthKeeping(*node)) ready = Store(node);
       }
     }
   }
 
+  // A kernel computes half-precision values in float32, so `x == amax(x)` holds
+  // nowhere once the maximum has been stored, unless `x` has been too.
+  NodeMap<bool> FindComparedInHalf() const {
+    NodeMap<bool> compared(body_);
+    for (const Node* node : nodes_) {
+      if (!IsComparison(*node) || node->inputs().size() != 2) continue;
+      const auto [picked, all] =
+          std::ranges::minmax(node->inputs(), {}, [&](const Node* input) {
+            return base_[input]->type().Numel(sizes_);
+          });
+      const TensorType* type = all->type().tensor();
+      const bool is_constant = base_[picked]->schema() != nullptr &&
+                               base_[picked]->schema()->Position("fill_value");
+      compared[base_[all]] |= type != nullptr && IsFloat(type->dtype) &&
+                              ItemSize(type->dtype) == 2 && !is_constant &&
+                              picked->type().tensor() != nullptr &&
+                              base_[picked]->type().Numel(sizes_) <
+                                  base_[all]->type().Numel(sizes_);
+    }
+    return compared;
+  }
+
   // Each reduction, and each write for a library call, is a pass that computes
   // its operand anew. A slow function of a product, such as a soft cap, is
-  // better written over that product once.
+  // better written over that product once, unless that would round it.
   bool IsWorthKeeping(const Node& node) const {
-    if (!IsSlowFunction(node) ||
+    if (!IsSlowFunction(node) || ItemSize(node.tensor().dtype) == 2 ||
         !ProfileFor(node.tensor().device).has_slow_functions)
       return false;
     const Node* source = &node;

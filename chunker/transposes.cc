@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "chunker/canonicalize.h"
+#include "chunker/exact_repeats.h"
 #include "chunker/large.h"
 #include "graph/builder.h"
 #include "graph/schema.h"
@@ -26,8 +27,7 @@ constexpr int kMaxTransposes = 2;
 // As the gradient of a maximum does. A value that is computed in another cut
 // may differ in its last bit, and so no longer equal what was picked from it.
 bool ComparesFloats(const Node* node) {
-  const TensorType* type = node->type().tensor();
-  return type != nullptr && type->dtype == DType::kBool &&
+  return IsComparison(*node) &&
          std::ranges::count_if(node->inputs(), [](const Node* input) {
            const TensorType* operand = input->type().tensor();
            return operand != nullptr && IsFloat(operand->dtype);

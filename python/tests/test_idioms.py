@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from measure import peak_bytes, step
+from measure import peak_bytes, step, worst_error
 from support import SMALL, error_of, last_report
 
 import autochunk
@@ -105,6 +105,17 @@ def test_a_pairwise_gradient_that_inductor_would_store():
     step(plain, inputs)
     peaks = [peak_bytes(lambda f=f: step(f, inputs), "cpu") for f in (plain, fast)]
     assert peaks[1] < peaks[0] / 6
+
+
+def test_maxima_in_half_precision_find_their_elements():
+    def fn(a, b):
+        scores = (a @ b.T) * 0.3
+        return scores.amax(1).float().square().sum() + scores.amin(0).float().sum()
+
+    # Their products are exact, so eager rounds only once too.
+    inputs = [torch.randint(-7, 8, (n, 4)).bfloat16().requires_grad_() for n in (160, 200)]
+    got = step(autochunk.compile(fn, num_chunks=16, strict=True), inputs)
+    assert worst_error(got, step(fn, inputs)) < 1e-2
 
 
 def test_a_diagonal_that_is_returned_stays_a_view():
