@@ -34,26 +34,40 @@ FuzzResult FaultOf(Kind kind, const absl::Status& status) {
   return {Finding::kFault, Fault{kind, std::string(status.message())}};
 }
 
-// Whether a change of a few units in the inputs' last place moves the results
-// too, as it does where rounding decides a tie. Then a difference says nothing.
+// Sets `to` to `from`, but for a few units in the last place.
+void Nudge(const Tensor& from, const Tensor& to, Random& random) {
+  const double unit = from.dtype == DType::kF64 ? 0x1p-52 : 0x1p-23;
+  std::vector<double> values = from.ToVector();
+  for (double& value : values)
+    value *= 1 + unit * static_cast<double>(random.Between(-4, 4));
+  Assign(to, values);
+}
+
+// Whether nudging the inputs and the products moves the results too, as it does
+// where rounding decides a tie. Then a difference says nothing. Equal rows need
+// the latter: a product rounds them by their place.
 bool IsIllConditioned(const Graph& graph, const Sizes& sizes,
                       const std::vector<Tensor>& inputs,
                       const std::vector<Tensor>& results) {
   constexpr int kProbes = 8;
   Random random(0);
   Allocator allocator;
+  KernelTable kernels = KernelTable::BuiltIn();
+  kernels.Add("addmm bmm mm", [&](const Call& call) {
+    absl::Status status = (*KernelTable::BuiltIn().Find(call.node))(call);
+    Nudge(call.result(), call.result(), random);
+    return status;
+  });
   for (int probe = 0; probe < kProbes; ++probe) {
     std::vector<Tensor> nudged = inputs;
     for (Tensor& input : nudged) {
       if (!IsFloat(input.dtype)) continue;
-      const double unit = input.dtype == DType::kF64 ? 0x1p-52 : 0x1p-23;
-      std::vector<double> values = input.ToVector();
-      for (double& value : values)
-        value *= 1 + unit * static_cast<double>(random.Between(-4, 4));
-      input = allocator.Allocate(input.dtype, input.layout).value();
-      Assign(input, values);
+      const Tensor given = std::exchange(
+          input, allocator.Allocate(input.dtype, input.layout).value());
+      Nudge(given, input, random);
     }
-    if (Disagreement(results, Execute(graph, sizes, nudged, allocator).value(),
+    if (Disagreement(results,
+                     Execute(graph, sizes, nudged, allocator, kernels).value(),
                      ToleranceFor(inputs)))
       return true;
   }

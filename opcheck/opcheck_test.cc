@@ -290,6 +290,13 @@ TEST(FuzzTest, RandomGraphsAreChunkedWithoutFault) {
   EXPECT_GT(chunked, kCount * 2 / 3);
 }
 
+TEST(FuzzTest, ATieBetweenEqualRowsIsNoFault) {
+  for (const int seed : {21441, 41333}) {
+    const FuzzCase fuzz_case = MakeFuzzCase(seed);
+    EXPECT_FALSE(RunFuzzCase(fuzz_case.graph, fuzz_case).value().fault) << seed;
+  }
+}
+
 TEST(FuzzTest, FindsAndMinifiesAWrongRule) {
   RuleRegistry rules = RuleRegistry::BuiltIn();
   rules.Add("aten.flip", {Pointwise()});
