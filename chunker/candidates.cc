@@ -187,6 +187,12 @@ Candidates FindCandidates(const Survey& survey, int region,
   Graph moved = canonical.Clone();
   add_both(std::move(canonical));
   if (MoveSlices(moved, floor, context)) add_both(moved.Clone());
+  // Without a compiler, a softmax that is written out is several passes.
+  if (context.model == MemoryModel::kEager &&
+      std::ranges::any_of(original.nodes(), [](const Node* node) {
+        return node->Is("aten._softmax") || node->Is("aten._log_softmax");
+      }))
+    add_both(original.Clone());
   // This always repeats work, so it is the last resort.
   if (candidates.ways.size() == 1 && SeparateTransposes(moved, floor, context))
     add_both(std::move(moved));

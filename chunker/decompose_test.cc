@@ -28,5 +28,14 @@ def forward(self, x: f32[2, 1], w: f32[1, 900], b: f32[900]):
   }
 }
 
+TEST(DecomposeTest, ASoftmaxStaysOneKernelWhereRowsAreCut) {
+  Graph graph = Parse(R"(
+def forward(self, x: f32[1024, 16], w: f32[16, 4000], y: i64[1024, 1]):
+    z = aten.mm(x, w); p = aten._log_softmax(z, 1, False); r = aten.gather(p, 1, y)
+    return r)");
+  const Report report = ChunkGraph(graph, {}).value();
+  EXPECT_LT(report.peak_after, report.peak_before / 6);
+}
+
 }  // namespace
 }  // namespace autochunk
