@@ -33,10 +33,11 @@ std::vector<double> ResultBytes(const Rewrite& rewrite, const Phases& phases,
   return bytes;
 }
 
-WayCost CostOf(const Way& way, const Phases& phases, const Context& context) {
-  const Rewrite rewrite =
-      RewriteStages(*way.staging, way.stages,
-                    std::vector<SymInt>(way.stages.size(), 1), phases, context);
+WayCost CostOf(const Way& way, const Phases& phases, const Boundary& boundary,
+               const Context& context) {
+  const Rewrite rewrite = RewriteStages(
+      *way.staging, way.stages, std::vector<SymInt>(way.stages.size(), 1),
+      phases, boundary, context);
   const MemoryProfile least =
       ProfileMemory(rewrite.graph, context, Chunks::kOneStep);
   const MemoryProfile most =
@@ -163,6 +164,7 @@ Candidates FindCandidates(const Survey& survey, int region,
                           const Context& context) {
   const Graph& original = survey.excerpts[region].graph;
   const Phases& phases = survey.phases[region];
+  const Boundary& boundary = survey.boundaries[region];
   const int64_t floor = survey.regions.list[region].floor;
   Candidates candidates;
   candidates.ways.push_back(
@@ -170,7 +172,8 @@ Candidates FindCandidates(const Survey& survey, int region,
   auto add = [&](Graph form, bool factors_tangent) {
     const Staging* staging =
         candidates.forms
-            .emplace_back(FindStages(std::move(form), phases, floor, context))
+            .emplace_back(
+                FindStages(std::move(form), phases, boundary, floor, context))
             .get();
     for (const std::vector<Stage>& stages : staging->ways)
       candidates.ways.push_back({staging, stages, factors_tangent});
@@ -186,7 +189,7 @@ Candidates FindCandidates(const Survey& survey, int region,
   // Moving slices may repeat work, or be needless, so it is a choice.
   Graph moved = canonical.Clone();
   add_both(std::move(canonical));
-  if (MoveSlices(moved, floor, context)) add_both(moved.Clone());
+  if (MoveSlices(moved, floor, boundary, context)) add_both(moved.Clone());
   // Without a compiler, a softmax that is written out is several passes.
   if (context.model == MemoryModel::kEager &&
       std::ranges::any_of(original.nodes(), [](const Node* node) {
@@ -194,7 +197,8 @@ Candidates FindCandidates(const Survey& survey, int region,
       }))
     add_both(original.Clone());
   // This always repeats work, so it is the last resort.
-  if (candidates.ways.size() == 1 && SeparateTransposes(moved, floor, context))
+  if (candidates.ways.size() == 1 &&
+      SeparateTransposes(moved, floor, boundary, context))
     add_both(std::move(moved));
   return candidates;
 }
@@ -209,7 +213,8 @@ Costs EstimateCosts(const Survey& survey,
         static_cast<double>(context.Bytes(survey.regions.list[i].seed));
     if (candidates[i].ways.size() < 2) continue;
     for (const Way& way : candidates[i].ways)
-      region.ways.push_back(CostOf(way, survey.phases[i], context));
+      region.ways.push_back(
+          CostOf(way, survey.phases[i], survey.boundaries[i], context));
   }
   AddTimeline(survey, context, costs);
   return costs;

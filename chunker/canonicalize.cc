@@ -91,7 +91,8 @@ Node* Simplify(Builder& builder, Node& node, int64_t floor,
   if (std::ranges::any_of(op.inputs(), [&](const Node* input) {
         return context.Numel(input) > floor;
       })) {
-    Node* replacement = DecomposeReduction(builder, node);
+    Node* replacement = DecomposeReduction(builder, node, context);
+    if (replacement == nullptr) replacement = WidenScan(builder, node);
     if (replacement == nullptr) replacement = SimplifyRowLookup(builder, node);
     if (replacement == nullptr)
       replacement = SimplifyOneHot(builder, node, context.rules);

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "chunker/boundary.h"
 #include "chunker/context.h"
 #include "graph/graph.h"
 
@@ -20,7 +21,8 @@ void Canonicalize(Graph& graph, int64_t floor, const Context& context);
 // front of it, or null.
 Node* SimplifyView(Builder& builder, Node& node);
 Node* SimplifyOverwrite(Builder& builder, Node& node);
-Node* DecomposeReduction(Builder& builder, Node& node);
+Node* DecomposeReduction(Builder& builder, Node& node, const Context& context);
+Node* WidenScan(Builder& builder, Node& node);
 Node* FlattenRows(Builder& builder, Node& node);
 Node* SimplifyRowLookup(Builder& builder, Node& node);
 Node* SimplifyOneHot(Builder& builder, Node& node, const RuleRegistry& rules);
@@ -33,12 +35,14 @@ Node* SimplifyOneHot(Builder& builder, Node& node, const RuleRegistry& rules);
 //   pad(g).T @ h   =  g.T @ h[:-1]
 //
 // Returns whether there was any to move.
-bool MoveSlices(Graph& graph, int64_t floor, const Context& context);
+bool MoveSlices(Graph& graph, int64_t floor, const Boundary& boundary,
+                const Context& context);
 
 // Computes the large values behind a transposed operand a second time, so that
 // `x + x.T` can be cut. Canonicalize would merge them again. Returns whether
 // there was any.
-bool SeparateTransposes(Graph& graph, int64_t floor, const Context& context);
+bool SeparateTransposes(Graph& graph, int64_t floor, const Boundary& boundary,
+                        const Context& context);
 
 }  // namespace autochunk
 

@@ -79,7 +79,9 @@ absl::StatusOr<Report> Run(Graph& graph, const Options& options,
                            bool decomposes,
                            std::vector<internal::RegionPair>* pairs) {
   AC_RETURN_IF_ERROR(CheckOptions(graph, options));
-  const Context context = Context::For(options);
+  Context context = Context::For(options);
+  context.is_differentiable =
+      options.unroll && std::ranges::none_of(graph.inputs(), &Node::is_tangent);
   const bool has_loops = std::ranges::any_of(
       graph.nodes(), [](const Node* node) { return IsLoop(*node); });
   WorkingCopy copy(graph, context, decomposes);
@@ -107,7 +109,7 @@ absl::StatusOr<Report> Run(Graph& graph, const Options& options,
     }
     FillReport(pass, outcome, budget, context, report);
     if (pairs != nullptr) {
-      AC_RETURN_IF_ERROR(pass.AddPairs(outcome, *pairs));
+      AC_RETURN_IF_ERROR(pass.AddPairs(outcome, copy, *pairs));
     }
     result = std::move(outcome.graph);
   }

@@ -5,8 +5,10 @@
 
 #include "chunker/options.h"
 #include "chunker/subsystem.h"
+#include "graph/bounds.h"
 #include "graph/effects.h"
 #include "graph/graph.h"
+#include "graph/storages.h"
 #include "rules/registry.h"
 
 namespace autochunk {
@@ -18,15 +20,27 @@ struct Context {
   MemoryModel model;
   Accumulate accumulate = Accumulate::kFloat32;
   Switchboard* switchboard = nullptr;  // Without one, everything is on.
+  Bounds bounds;
+  // Autograd may yet run over the result, so gradients must be kept too.
+  bool is_differentiable = false;
 
   // Keeps references into `options`.
   static Context For(const Options& options) {
-    return {*options.rules, options.sizes, options.memory_model,
-            options.accumulate, options.switchboard.get()};
+    return {*options.rules,
+            options.sizes,
+            options.memory_model,
+            options.accumulate,
+            options.switchboard.get(),
+            Bounds(options.least_sizes)};
   }
 
   // Estimates are made with this, so that a switch does not change the plan.
-  Context AllOn() const { return {rules, sizes, model, accumulate}; }
+  Context AllOn() const {
+    Context all_on = *this;
+    all_on.switchboard = nullptr;
+    return all_on;
+  }
+
   bool Reaches(Backend backend) const {
     return switchboard == nullptr || switchboard->step().backend >= backend;
   }
@@ -48,6 +62,9 @@ struct Context {
   bool HasRule(const Node* node) const { return rules.Find(*node) != nullptr; }
   bool HasEffects(const Node* node) const {
     return MayHaveEffects(*node) && !HasRule(node);
+  }
+  Storages StoragesOf(const Graph& graph) const {
+    return {graph, [this](const Node* node) { return HasEffects(node); }};
   }
 };
 

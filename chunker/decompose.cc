@@ -49,8 +49,11 @@ Node* Variance(Builder& builder, const Node& node) {
       (!correction.is_number() ||
        (correction.number() != 0 && correction.number() != 1)))
     return nullptr;
-  const SymInt count =
-      SymInt::Call("FloorDiv", {Self(node).numel(), node.tensor().numel()});
+  const std::vector<bool> reduced = ReducedDims(node).value();
+  SymInt count = 1;
+  for (size_t dim = 0; dim < reduced.size(); ++dim) {
+    if (reduced[dim]) count = count * Self(node).shape[dim];
+  }
   const SymInt freedom = SymInt::Call(
       "Max", {count - static_cast<int64_t>(correction.number()), 0});
   Node* centred = builder.Call("aten.sub.Tensor",
@@ -62,10 +65,24 @@ Node* Variance(Builder& builder, const Node& node) {
                 node);
 }
 
+// The maximum that is subtracted before an exponential cancels out, and so has
+// no gradient.
+Node* ForShift(Builder& builder, Node* x, const Context& context) {
+  return context.is_differentiable ? builder.Call("aten.detach.default", {x})
+                                   : x;
+}
+
 // m + log(sum(exp(x - m))), where m is the maximum unless that is infinite.
-Node* LogSumExp(Builder& builder, const Node& node) {
+Node* LogSumExp(Builder& builder, const Node& node, const Context& context) {
+  const std::vector<bool> reduced = ReducedDims(node).value();
+  for (size_t dim = 0; dim < reduced.size(); ++dim) {
+    // Nothing has a sum, but no maximum.
+    if (reduced[dim] && !context.bounds.IsAtLeast(Self(node).shape[dim], 1))
+      return nullptr;
+  }
   Node* x = Widened(builder, node);
-  Node* maximum = ReduceLike(builder, "aten.amax.default", x, node, true);
+  Node* maximum = ReduceLike(builder, "aten.amax.default",
+                             ForShift(builder, x, context), node, true);
   Node* shift =
       builder.Where(builder.Call("aten.isinf.default", {maximum}),
                     builder.Full(x->tensor().With(Shape()), 0), maximum);
@@ -83,10 +100,14 @@ Node* AlongDim(Builder& builder, const char* op, Node* x, const Node& like) {
 }
 
 // exp(s) / sum(exp(s)) or its logarithm, where s = x - max(x).
-Node* Softmax(Builder& builder, const Node& node) {
+Node* Softmax(Builder& builder, const Node& node, const Context& context) {
+  if (!context.bounds.IsAtLeast(node.shape()[DimOf(node, node.tensor().rank())],
+                                1))
+    return nullptr;
   Node* x = Widened(builder, node);
   Node* shifted = builder.Call(
-      "aten.sub.Tensor", {x, AlongDim(builder, "aten.amax.default", x, node)});
+      "aten.sub.Tensor", {x, AlongDim(builder, "aten.amax.default",
+                                      ForShift(builder, x, context), node)});
   Node* powers = builder.Call("aten.exp.default", {shifted});
   Node* sum = AlongDim(builder, "aten.sum.dim_IntList", powers, node);
   if (node.Is("aten._softmax"))
@@ -150,7 +171,8 @@ Node* LayerNorm(Builder& builder, const Node& element, int64_t index) {
                                            : nullptr;
 }
 
-Node* Element(Builder& builder, const Node& pair, bool is_first) {
+Node* Element(Builder& builder, const Node& pair, bool is_first,
+              const Context& context) {
   if (pair.Is("aten.var_mean.correction")) {
     return is_first ? Variance(builder, pair)
                     : Finish(builder, Mean(builder, pair), pair);
@@ -159,35 +181,55 @@ Node* Element(Builder& builder, const Node& pair, bool is_first) {
   if ((!is_max && !pair.Is("aten.min.dim")) || Self(pair).dtype == DType::kBool)
     return nullptr;
   Node* x = pair.arg("self").node();
-  if (is_first)
-    return ReduceLike(builder,
-                      is_max ? "aten.amax.default" : "aten.amin.default", x,
-                      pair, pair.arg("keepdim"));
-  return builder.Call(is_max ? "aten.argmax.default" : "aten.argmin.default",
-                      {x, pair.arg("dim"), pair.arg("keepdim")});
+  auto index = [&](const Argument& keepdim) {
+    return builder.Call(is_max ? "aten.argmax.default" : "aten.argmin.default",
+                        {x, pair.arg("dim"), keepdim});
+  };
+  if (!is_first) return index(pair.arg("keepdim"));
+  // At a tie, amax would share out a gradient that goes to the index alone.
+  if (context.is_differentiable && IsFloat(Self(pair).dtype))
+    return builder.Reshape(
+        builder.Call("aten.gather.default", {x, pair.arg("dim"), index(true)}),
+        pair.shape());
+  return ReduceLike(builder, is_max ? "aten.amax.default" : "aten.amin.default",
+                    x, pair, pair.arg("keepdim"));
 }
 
 }  // namespace
 
-Node* DecomposeReduction(Builder& builder, Node& node) {
+// On a GPU, the library's scans round their running total to half precision,
+// which Inductor's do not.
+Node* WidenScan(Builder& builder, Node& node) {
+  if (!node.Is("aten.cumsum") && !node.Is("aten.cumprod") &&
+      !node.Is("aten.logcumsumexp"))
+    return nullptr;
+  const DType dtype = node.tensor().dtype;
+  if (!IsFloat(dtype) || AccumulatorType(dtype) == dtype) return nullptr;
+  Node* wide = builder.Convert(builder.Convert(node.arg("self").node(), dtype),
+                               AccumulatorType(dtype));
+  return builder.Convert(builder.Call(node.target(), {wide, node.arg("dim")}),
+                         dtype);
+}
+
+Node* DecomposeReduction(Builder& builder, Node& node, const Context& context) {
   if (node.type().tensor() == nullptr) return nullptr;
   if (IsTupleElement(node)) {
     const Node& tuple = *node.inputs()[0];
     const int64_t index = node.arg("index").integer();
     if (WithoutOverload(tuple.target()) == "aten.native_layer_norm")
       return LayerNorm(builder, node, (index % 3 + 3) % 3);
-    return Element(builder, tuple, index % 2 == 0);
+    return Element(builder, tuple, index % 2 == 0, context);
   }
   if (node.Is("aten.var.correction") || node.Is("aten.var.dim"))
     return Variance(builder, node);
   if (!IsFloat(node.tensor().dtype)) return nullptr;
   if (node.Is("aten._softmax") || node.Is("aten._log_softmax"))
-    return Softmax(builder, node);
+    return Softmax(builder, node, context);
   if (node.Is("aten._softmax_backward_data") ||
       node.Is("aten._log_softmax_backward_data"))
     return SoftmaxBackward(builder, node);
   return node.Is("aten.logsumexp") && IsFloat(Self(node).dtype)
-             ? LogSumExp(builder, node)
+             ? LogSumExp(builder, node, context)
              : nullptr;
 }
 

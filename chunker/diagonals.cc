@@ -5,7 +5,6 @@
 #include <optional>
 #include <vector>
 
-#include "graph/effects.h"
 #include "graph/schema.h"
 #include "graph/shapes.h"
 #include "graph/views.h"
@@ -166,13 +165,9 @@ Node* SpellOut(Builder& builder, const Diagonal& diagonal, const Node& node) {
   return builder.Where(hit, builder.Reshape(values, one_each), matrix);
 }
 
-bool MindsViews(const Graph& graph) {
+bool HasUnknownStridedViews(const Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [](const Node* node) {
-    return (node->target().starts_with("aten.as_strided") &&
-            !AsDiagonal(*node)) ||
-           std::ranges::any_of(WrittenInputs(*node), [](const Node* written) {
-             return written->op() != Op::kPlaceholder;
-           });
+    return node->target().starts_with("aten.as_strided") && !AsDiagonal(*node);
   });
 }
 

@@ -23,8 +23,9 @@ struct Diagonal {
 // value, by name or, as fill_diagonal_ does, by strides.
 std::optional<Diagonal> AsDiagonal(const Node& node);
 
-// Whether it could matter anywhere in the graph that a diagonal is a view.
-bool MindsViews(const Graph& graph);
+// Such a view reads its operand's storage, and so could tell that a diagonal is
+// no longer a view.
+bool HasUnknownStridedViews(const Graph& graph);
 
 Node* SpellOut(Builder& builder, const Diagonal& diagonal, const Node& node);
 

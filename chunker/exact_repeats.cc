@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <iterator>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,28 +12,27 @@
 namespace autochunk {
 namespace {
 
-bool IsAnyOf(const Node& node, std::initializer_list<const char*> ops) {
-  return std::ranges::any_of(ops, [&](const char* op) { return node.Is(op); });
-}
+// What one stage has to do with the graph's values.
+struct Involvement {
+  Involvement(const Graph& graph, const Stage& stage) : computes(graph) {
+    NodeMap<bool> is_exit(graph);
+    for (const Node* exit : stage.exits) {
+      is_exit[exit] = true;
+      WalkInputs(
+          exit,
+          [&](const Node* node) {
+            return stage.cuts->InLoop(node) &&
+                   !std::exchange(computes[node], true);
+          },
+          [](const Node*) {});
+    }
+    reaches =
+        CarryingBitsOf(graph, [&](const Node* node) { return is_exit[node]; });
+  }
 
-// Each of its elements is one of its first operand's.
-bool IsSelection(const Node& node) {
-  return !node.inputs().empty() &&
-         (HasKind(node, OpKind::kView) ||
-          IsAnyOf(node,
-                  {"aten._to_copy", "aten._unsafe_index", "aten.amax",
-                   "aten.amin", "aten.clone", "aten.gather", "aten.index",
-                   "aten.index_select", "aten.max.default", "aten.max.dim",
-                   "aten.min.default", "aten.min.dim", "aten.sort", "aten.topk",
-                   "prims.convert_element_type"}));
-}
-
-// It may add up its terms in an order that depends on its shapes.
-bool RoundsByShape(const Node& node) {
-  return node.op() == Op::kCallFunction && !IsSelection(node) &&
-         (node.schema() == nullptr ||
-          node.schema()->kind >= OpKind::kReduction);
-}
+  NodeMap<bool> computes;
+  NodeMap<bool> reaches;  // With the bits of its exits.
+};
 
 template <typename Size, typename Least>
 void Equalise(const std::vector<Stage>& stages, std::vector<Size>& sizes,
@@ -48,60 +48,45 @@ void Equalise(const std::vector<Stage>& stages, std::vector<Size>& sizes,
 
 }  // namespace
 
-bool IsComparison(const Node& node) {
-  return IsAnyOf(
-      node, {"aten.eq", "aten.ge", "aten.gt", "aten.le", "aten.lt", "aten.ne"});
-}
-
-ExactRepeats::ExactRepeats(const Staging& staging) : graph_(staging.graph) {
-  const NodeMap<bool>& large = staging.large;
-  NodeMap<bool> is_fragile(graph_);  // Computed again, it may round otherwise.
-  for (const Node* node : graph_.nodes()) {
-    const bool reads_fragile = std::ranges::any_of(
-        node->inputs(), [&](const Node* input) { return is_fragile[input]; });
-    is_fragile[node] = large[node] && (reads_fragile || RoundsByShape(*node));
-    if (!IsComparison(*node) || !reads_fragile) continue;
-    for (const Node* operand : node->inputs()) {
-      for (const Node* link = operand; IsSelection(*link);
-           link = link->inputs()[0]) {
-        if (!large[link] && is_fragile[link->inputs()[0]])
-          ties_.push_back({node, link, link->inputs()[0]});
-      }
-    }
-  }
-}
+ExactRepeats::ExactRepeats(const Staging& staging, const Boundary& boundary)
+    : staging_(staging),
+      tells_(FindTells(staging.graph, boundary.is_sensitive_result)) {}
 
 std::optional<Refusal> ExactRepeats::Match(const std::vector<Stage>& earlier,
                                            Stage& stage) const {
-  if (ties_.empty()) return std::nullopt;
-  NodeMap<bool> is_computed(graph_);
-  for (const Node* exit : stage.exits) {
-    WalkInputs(
-        exit,
-        [&](const Node* node) {
-          return stage.cuts->InLoop(node) &&
-                 !std::exchange(is_computed[node], true);
-        },
-        [](const Node*) {});
-  }
-  for (auto [comparison, selection, source] : ties_) {
-    const auto first =
-        std::ranges::find_if(earlier, [exit = selection](const Stage& other) {
-          return std::ranges::count(other.exits, exit) > 0;
+  if (tells_.empty() || earlier.empty()) return std::nullopt;
+  const Graph& graph = staging_.graph;
+  const Involvement own(graph, stage);
+  for (size_t index = 0; index < earlier.size(); ++index) {
+    const Involvement other(graph, earlier[index]);
+    std::vector<Tell> meetings;
+    std::ranges::copy_if(
+        tells_, std::back_inserter(meetings), [&](const Tell& tell) {
+          return tell.ReadsAny(other.reaches) &&
+                 (tell.ReadsAny(own.reaches) || tell.ReadsAny(own.computes));
         });
-    if (!is_computed[comparison] || first == earlier.end()) continue;
-    // Past what only the first loop computes, such as the tuple of a top-k.
-    while (!is_computed[source] && IsSelection(*source))
-      source = source->inputs()[0];
-    if (!is_computed[source] || !first->cuts->InLoop(source)) continue;
-    if (first->cuts->meta(source)->axis != stage.cuts->meta(source)->axis) {
-      return Refusal{
-          "conflicting-cuts", comparison,
-          absl::StrCat(comparison->target(), " needs `", source->name(),
-                       "` rounded exactly as it was for `", selection->name(),
-                       "`, which another cut computed")};
+    if (meetings.empty()) continue;
+    // Rounding before a product matters too: it changes what is multiplied.
+    NodeMap<bool> matters = FeedingTells(graph, meetings);
+    bool repeats = false;
+    for (const Node* node : Reversed(graph)) {
+      if (!matters[node] || !own.computes[node] || !other.computes[node])
+        continue;
+      for (const Node* input : node->inputs()) matters[input] = true;
+      if (!RoundsByShape(*node)) continue;
+      repeats = true;
+      if (earlier[index].cuts->meta(node)->axis !=
+          stage.cuts->meta(node)->axis) {
+        const Node* tell = meetings[0].node;
+        return Refusal{
+            "conflicting-cuts", tell->op() == Op::kOutput ? node : tell,
+            absl::StrCat(
+                tell->op() == Op::kOutput ? "what follows" : tell->target(),
+                " needs `", node->name(),
+                "` rounded exactly as it was in another cut")};
+      }
     }
-    stage.repeats.push_back(first - earlier.begin());
+    if (repeats) stage.repeats.push_back(index);
   }
   return std::nullopt;
 }

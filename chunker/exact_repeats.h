@@ -1,8 +1,7 @@
-// `x == amax(x)` finds the maximum only if both see the same bits of x. When
-// one loop selects a value from x and a later one computes x again to compare
-// with it, rounding must not differ, and a product rounds by its shapes. So the
-// later loop has to repeat the earlier one exactly: the same cut, in the same
-// chunks.
+// When the results of two loops, or one's result and the other's large values,
+// meet in a node that can tell their last place (sensitivity.h), what both
+// loops compute must round alike. So the later one has to repeat the earlier
+// one exactly: the same cut, in the same chunks.
 
 #ifndef AUTOCHUNK_CHUNKER_EXACT_REPEATS_H_
 #define AUTOCHUNK_CHUNKER_EXACT_REPEATS_H_
@@ -11,15 +10,14 @@
 #include <optional>
 #include <vector>
 
+#include "chunker/sensitivity.h"
 #include "chunker/stages.h"
 
 namespace autochunk {
 
-bool IsComparison(const Node& node);
-
 class ExactRepeats {
  public:
-  explicit ExactRepeats(const Staging& staging);
+  ExactRepeats(const Staging& staging, const Boundary& boundary);
 
   // Notes in `stage` which of the earlier ones it repeats, or says why it
   // cannot.
@@ -27,14 +25,8 @@ class ExactRepeats {
                                Stage& stage) const;
 
  private:
-  struct Tie {
-    const Node* comparison;
-    const Node* selection;  // The exit on the way to it,
-    const Node* source;     // and the large value that this is a part of.
-  };
-
-  const Graph& graph_;
-  std::vector<Tie> ties_;
+  const Staging& staging_;
+  std::vector<Tell> tells_;
 };
 
 // Gives the stages that repeat each other the least of their chunk sizes.

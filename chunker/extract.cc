@@ -21,8 +21,10 @@ constexpr int kMaxTangentSteps = 24;
 
 class Extractor {
  public:
-  Extractor(const Graph& graph, const Regions& regions, const Context& context)
+  Extractor(const Graph& graph, const Regions& regions,
+            const Storages& storages, const Context& context)
       : regions_(regions),
+        storages_(storages),
         context_(context),
         symbols_(SymbolSources(graph)),
         tangent_steps_(graph) {
@@ -81,10 +83,19 @@ class Extractor {
     tangent_steps_[node] = std::min(steps, kMaxTangentSteps + 1);
   }
 
+  // Whether a copy of the node might not have its value by the region's end.
+  bool IsOverwritten(const Node* node, const Region& region) const {
+    auto is_written = [&](const Node* value) {
+      return storages_.WriterBetween(value, node, region.nodes.back()) !=
+             nullptr;
+    };
+    return is_written(node) || std::ranges::any_of(node->inputs(), is_written);
+  }
+
   bool IsBorrowed(const Node* node, const Region& region) const {
     if (regions_.owner[node] != Regions::kNone || !context_.HasRule(node) ||
         node->type().tensor() == nullptr || node->schema() == nullptr ||
-        IsTupleElement(*node)) {
+        IsTupleElement(*node) || IsOverwritten(node, region)) {
       return false;
     }
     const bool is_constant = std::ranges::all_of(
@@ -167,9 +178,11 @@ class Extractor {
     for (const Node* result : excerpt.results)
       results.emplace_back(copies.at(result));
     excerpt.graph.AddOutput(std::move(results));
+    excerpt.members = std::move(members);
   }
 
   const Regions& regions_;
+  const Storages& storages_;
   const Context& context_;
   std::map<std::string, Node*> symbols_;
   NodeMap<int> tangent_steps_;
@@ -177,49 +190,10 @@ class Extractor {
 
 }  // namespace
 
-Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt,
-                      const Regions& regions) {
-  auto is_derived = [&](const Node* node) {
-    return regions.is_mask[node] && IsUnderstood(*node) &&
-           node->type().size() == nullptr;
-  };
-  std::vector<const Node*> sources;
-  absl::flat_hash_set<const Node*> seen;
-  Graph joined;
-  absl::flat_hash_map<const Node*, Node*> copies;
-  for (const Node* input : excerpt.inputs) {
-    WalkInputs(
-        input,
-        [&](const Node* node) {
-          if (!seen.insert(node).second) return false;
-          if (!is_derived(node))
-            copies[node] = joined.AddInput(node->name(), node->type());
-          return is_derived(node);
-        },
-        [&](const Node* node) { sources.push_back(node); });
-  }
-  for (const auto& [name, subgraph] : graph.subgraphs())
-    joined.AddSubgraph(name, subgraph);
-  auto copy = [&](const Node* node) {
-    Node* added = joined.Add(node->MapInputs(copies));
-    copies[node] = added;
-  };
-  std::ranges::for_each(sources, copy);
-  size_t next = 0;
-  for (const Node* node : graph.nodes()) {
-    if (node->op() == Op::kPlaceholder) {
-      Node* source = copies.at(excerpt.inputs[next++]);
-      copies[node] = source;
-    } else {
-      copy(node);
-    }
-  }
-  return joined;
-}
-
 std::vector<Excerpt> ExtractRegions(const Graph& graph, const Regions& regions,
+                                    const Storages& storages,
                                     const Context& context) {
-  const Extractor extractor(graph, regions, context);
+  const Extractor extractor(graph, regions, storages, context);
   std::vector<Excerpt> excerpts;
   excerpts.reserve(regions.list.size());
   for (int index = 0; index < std::ssize(regions.list); ++index)

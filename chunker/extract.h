@@ -9,6 +9,7 @@
 
 #include "chunker/context.h"
 #include "chunker/regions.h"
+#include "graph/storages.h"
 #include "propagate/refusal.h"
 
 namespace autochunk {
@@ -20,18 +21,15 @@ struct Excerpt {
   // What its inputs and results are in the whole graph.
   std::vector<const Node*> inputs;
   std::vector<const Node*> results;
+  // The nodes of the whole graph that it has copies of, in order.
+  std::vector<const Node*> members;
   // Set if the region cannot stand alone.
   std::optional<Refusal> refusal;
 };
 
 std::vector<Excerpt> ExtractRegions(const Graph& graph, const Regions& regions,
+                                    const Storages& storages,
                                     const Context& context);
-
-// `graph`, which has the excerpt's inputs, behind the nodes that derive some of
-// them from labels. Random labels then give indices, masks and counts that
-// agree with each other, as random values of each would not.
-Graph WithMaskSources(const Graph& graph, const Excerpt& excerpt,
-                      const Regions& regions);
 
 }  // namespace autochunk
 

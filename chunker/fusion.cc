@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "chunker/device_profile.h"
-#include "chunker/exact_repeats.h"
+#include "chunker/sensitivity.h"
 #include "chunker/spills.h"
 #include "graph/schema.h"
 #include "graph/views.h"
@@ -136,11 +136,16 @@ class FusionPlanner {
   }
 
   // A kernel computes half-precision values in float32, so `x == amax(x)` holds
-  // nowhere once the maximum has been stored, unless `x` has been too.
+  // nowhere once the maximum has been stored, unless `x` has been too. The
+  // same goes for a difference or a ratio of the two that something can tell.
   NodeMap<bool> FindComparedInHalf() const {
     NodeMap<bool> compared(body_);
+    const NodeMap<bool> is_told = FeedingTells(body_, FindTells(body_));
     for (const Node* node : nodes_) {
-      if (!IsComparison(*node) || node->inputs().size() != 2) continue;
+      const bool cancels =
+          is_told[node] && (node->Is("aten.sub") || node->Is("aten.div"));
+      if (!(IsComparison(*node) || cancels) || node->inputs().size() != 2)
+        continue;
       const auto [picked, all] =
           std::ranges::minmax(node->inputs(), {}, [&](const Node* input) {
             return base_[input]->type().Numel(sizes_);

@@ -91,11 +91,8 @@ class Walk {
           node->type().leading_tensor() == nullptr)
         continue;
       if (!HasKind(*node, OpKind::kView) || node->inputs().empty()) {
-        const bool in_place =
-            !node->inputs().empty() &&
-            std::ranges::count(WrittenInputs(*node), node->inputs()[0]) > 0;
-        allocates_[node] =
-            !in_place && !(IsFused() && IsFusible(*node) && !stored[node]);
+        allocates_[node] = !IsInPlace(*node) &&
+                           !(IsFused() && IsFusible(*node) && !stored[node]);
       } else if (IsUnderstood(*node) && ViewBase(node) != node &&
                  (IsTupleElement(*node) || !node->Is("operator.getitem"))) {
         const std::optional<Layout> base = LayoutOf(node->inputs()[0]);

@@ -9,6 +9,8 @@
 #include "chunker/emit_chunk.h"
 #include "chunker/large.h"
 #include "chunker/recompute.h"
+#include "chunker/sensitivity.h"
+#include "graph/bounds.h"
 #include "graph/schema.h"
 #include "graph/shapes.h"
 #include "graph/walk.h"
@@ -25,17 +27,40 @@ const Subsystem kMoveSlices(Backend::kCanonicalize, "move_slices",
 constexpr int kMaxSlices = 64;
 
 // The part of the dim that a slice or slice_scatter refers to, which has
-// `part`'s size there; none if its bounds cannot be relied on.
+// `part`'s size there; none unless it is a proper part without gaps.
 std::optional<Range> PartOf(const Node& node, const TensorType& part) {
   if (part.rank() != Self(node).rank()) return std::nullopt;
   const int dim = DimOf(node, part.rank());
-  const SliceRange range = RangeOf(node, Self(node).shape[dim]);
+  const SymInt& size = Self(node).shape[dim];
+  const SymInt& length = part.shape[dim];
+  const SliceRange range = RangeOf(node, size);
   Shape expected = Self(node).shape;
-  expected[dim] = range.length;
-  if (range.step != 1 || expected != part.shape || range.length == 0 ||
-      range.length == Self(node).shape[dim])
+  expected[dim] = length;
+  if (range.step != 1 || expected != part.shape || length == 0 ||
+      length == size || ProvablyDiffer(length, range.length))
     return std::nullopt;
-  return Range{range.start, range.length};
+  // Where the end is certain, the length gives the start more simply.
+  const Argument& end = node.arg("end");
+  if (!range.start.is_constant() && RunsToTheEnd(node))
+    return Range{size - length, length};
+  if (!range.start.is_constant() && end.is_int() && end.integer() < 0)
+    return Range{size + end.integer() - length, length};
+  if (!IsComputable(range.start)) return std::nullopt;
+  return Range{range.start, length};
+}
+
+// Whether `other` is a slice of the same value that has nothing in common with
+// `slice`, which takes `range`.
+bool IsApartFrom(const Node& slice, const Range& range, const Node& other) {
+  const int rank = Self(slice).rank();
+  if (!other.Is("aten.slice") || other.inputs()[0] != slice.inputs()[0] ||
+      DimOf(other, rank) != DimOf(slice, rank))
+    return false;
+  const std::optional<Range> theirs = PartOf(other, other.tensor());
+  const Bounds bounds({}, Self(slice).shape);
+  return theirs &&
+         (bounds.IsAtLeast(theirs->offset - range.offset - range.size, 0) ||
+          bounds.IsAtLeast(range.offset - theirs->offset - theirs->size, 0));
 }
 
 // A value that is `compact` within `range` of `cut`, and zero elsewhere.
@@ -157,7 +182,8 @@ Node* Hoist(Graph& graph, Node& slice, const Range& range,
 
 }  // namespace
 
-bool MoveSlices(Graph& graph, int64_t floor, const Context& context) {
+bool MoveSlices(Graph& graph, int64_t floor, const Boundary& boundary,
+                const Context& context) {
   if (!context.Allows(kMoveSlices)) return false;
   bool changed = PaddingSinker(graph, floor, context).Run();
   graph.EliminateDeadCode();
@@ -167,10 +193,15 @@ bool MoveSlices(Graph& graph, int64_t floor, const Context& context) {
         ++count > kMaxSlices)
       continue;
     const std::optional<Range> range = PartOf(*node, node->tensor());
-    Node* replacement = range
-                            ? Hoist(graph, *node, *range,
-                                    LargeValues(graph, floor, context), context)
-                            : nullptr;
+    const NodeMap<bool> large = LargeValues(graph, floor, context);
+    if (!range ||
+        WouldMeetItself(node, large,
+                        FindTells(graph, boundary.is_sensitive_result),
+                        [&](const Node* other) {
+                          return IsApartFrom(*node, *range, *other);
+                        }))
+      continue;
+    Node* replacement = Hoist(graph, *node, *range, large, context);
     if (replacement == nullptr) continue;
     node->ReplaceAllUsesWith(replacement);
     changed = true;

@@ -3,9 +3,9 @@
 // neighbours, and has a row sum that needs no pass over the row.
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 
-#include "absl/strings/match.h"
 #include "chunker/canonicalize.h"
 #include "graph/builder.h"
 #include "graph/schema.h"
@@ -15,10 +15,6 @@
 
 namespace autochunk {
 namespace {
-
-// Marks the comparisons made here. Theirs alone are known to hit exactly once
-// in each row, because scatter requires its indices to be in range.
-constexpr absl::string_view kHit = "autochunk_hit";
 
 struct OneHot {
   Node* hit;
@@ -37,14 +33,16 @@ std::optional<OneHot> AsOneHot(const Node* node) {
     return std::nullopt;
   Node* hit = node->arg("condition").node();
   Node* value = node->arg("self").node();
-  if (!absl::StartsWith(hit->name(), kHit) || !hit->Is("aten.eq") ||
-      value == nullptr || hit->shape() != node->shape())
+  const internal::Facts* facts = hit->spec().facts.get();
+  if (facts == nullptr || !hit->Is("aten.eq") || value == nullptr ||
+      hit->shape() != node->shape())
     return std::nullopt;
-  // A slice of it keeps the name, but may have lost the hit.
+  // It hits once in each row if it has all positions. A slice of it may not.
   const Node* counter = ViewBase(hit->inputs()[0]);
   const Shape& positions = hit->inputs()[0]->shape();
-  if (!counter->Is("prims.iota") ||
-      counter->tensor().numel() != Product(positions))
+  if (!counter->Is("prims.iota") || counter->arg("start").size() != SymInt(0) ||
+      facts->index_limit != counter->tensor().numel() ||
+      facts->index_limit != Product(positions))
     return std::nullopt;
   const int dim = hit->tensor().rank() - static_cast<int>(positions.size());
   if (!IsConstantAlong(*value, dim, hit->tensor().rank())) return std::nullopt;
@@ -75,9 +73,12 @@ Node* FromScatter(Builder& builder, const Node& node) {
   along[0] = type.shape[dim];
   Node* positions =
       builder.Reshape(builder.Iota(type.shape[dim], 0, type.device), along);
-  Node* hit = builder.Add({.target = "aten.eq.Tensor",
-                           .args = {positions, index},
-                           .name = std::string(kHit)});
+  // Scatter requires its indices to be in range.
+  Node* hit = builder.Add(
+      {.target = "aten.eq.Tensor",
+       .args = {positions, index},
+       .name = "hit",
+       .facts = std::make_shared<internal::Facts>(type.shape[dim])});
   Node* value = source.tensor() != nullptr
                     ? source.node()
                     : builder.Full(type.With(Shape()), source);

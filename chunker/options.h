@@ -75,6 +75,9 @@ struct Options {
 
   // Internal. The bisector sets this to turn parts of the pass off.
   std::shared_ptr<Switchboard> switchboard;
+
+  // Internal. The least value that each of some symbols can have.
+  Sizes least_sizes;
 };
 
 }  // namespace autochunk

@@ -1,87 +1,124 @@
 #include "chunker/ordering.h"
 
-#include <utility>
+#include <algorithm>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/effects.h"
 #include "graph/schema.h"
+#include "graph/views.h"
 
 namespace autochunk {
 namespace {
 
-// For each node, the first that may share storage with it. An unknown op may
-// return a view of its first argument.
-NodeMap<const Node*> Storages(const Graph& graph, const Context& context) {
-  NodeMap<const Node*> storage(graph);
+// Keeps effects in sequence, and each node between the writes around it.
+NodeMap<std::vector<const Node*>> OrderNodes(const Graph& graph,
+                                             const Storages& storages,
+                                             const Context& context) {
+  NodeMap<std::vector<const Node*>> after(graph);
+  const Node* last_effect = nullptr;
   for (const Node* node : graph.nodes()) {
-    const bool may_alias =
-        HasKind(*node, OpKind::kView) || context.HasEffects(node);
-    storage[node] = may_alias && !node->inputs().empty()
-                        ? storage[node->inputs()[0]]
-                        : node;
+    if (node->op() <= Op::kGetAttr) continue;
+    if (context.HasEffects(node)) {
+      if (last_effect != nullptr) after[node].push_back(last_effect);
+      last_effect = node;
+    }
+    for (const Node* input : node->inputs()) {
+      if (const Node* writer = storages.WriterBefore(input, node))
+        after[node].push_back(writer);
+      if (const Node* writer = storages.WriterAfter(input, node))
+        after[writer].push_back(node);
+    }
   }
-  return storage;
+  return after;
+}
+
+// Whether something takes a view of `view` or copies it, as its strides have
+// it.
+bool IsReshapedLater(const Node* view) {
+  std::vector<const Node*> views = {view};
+  while (!views.empty()) {
+    const Node* base = views.back();
+    views.pop_back();
+    for (const Node* user : base->users()) {
+      if (std::ranges::count(AliasedInputs(*user), base) == 0) continue;
+      const bool is_plain =
+          IsInPlace(*user) ||
+          (HasKind(*user, OpKind::kView) && !user->Is("aten.reshape") &&
+           !user->Is("aten.contiguous"));
+      if (!is_plain) return true;
+      if (user->inputs()[0] == base) views.push_back(user);
+    }
+  }
+  return false;
+}
+
+// A result that is written to has to be the very memory that it was, and a loop
+// makes new, dense memory. That shows only if the result shares its memory with
+// something, or if its gaps decide whether it does.
+const Node* WriterOfSharedResult(const Excerpt& excerpt,
+                                 const Storages& storages) {
+  const Arguments results = excerpt.graph.results();
+  absl::flat_hash_map<const Node*, int> sharers;  // By base.
+  for (const Argument& result : results) ++sharers[ViewBase(result.node())];
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Node* result = excerpt.results[i];
+    const Node* base = ViewBase(results[i].node());
+    if (storages.WritersOf(result).empty() ||
+        storages.WriterAfter(result, result) == nullptr)
+      continue;
+    if (base->op() == Op::kPlaceholder || sharers[base] > 1 ||
+        (base != results[i].node() && IsReshapedLater(result)))
+      return storages.WritersOf(result).back();
+  }
+  return nullptr;
+}
+
+// A region reads its inputs, and computes its values, again and again for as
+// long as it has results to give. So no write to them may fall within it, and
+// the next one waits for all of it.
+void OrderRegion(int index, const Region& region, const Excerpt& excerpt,
+                 const Storages& storages, Ordering& ordering) {
+  absl::flat_hash_map<const Node*, const Node*> first_reader;
+  for (const Node* member : excerpt.members) {
+    for (const Node* input : member->inputs())
+      first_reader.emplace(input, member);
+  }
+  const Node*& disturber = ordering.disturbed_by[index];
+  disturber = WriterOfSharedResult(excerpt, storages);
+  std::set<const Node*> next_writers;
+  auto protect = [&](const Node* value, const Node* from) {
+    const Node* end = region.nodes.back();
+    if (disturber == nullptr)
+      disturber = storages.WriterBetween(value, from, end);
+    if (const Node* writer = storages.WriterAfter(value, end))
+      next_writers.insert(writer);
+  };
+  for (const Node* input : excerpt.inputs) {
+    const Node* reader =
+        first_reader.emplace(input, region.nodes.front()).first->second;
+    ordering.awaited[index].push_back(storages.WriterBefore(input, reader));
+    protect(input, reader);
+  }
+  for (const Node* node : region.nodes) protect(node, node);
+  if (disturber != nullptr) return;
+  for (const Node* writer : next_writers) {
+    std::vector<const Node*>& after = ordering.after[writer];
+    after.insert(after.end(), excerpt.results.begin(), excerpt.results.end());
+  }
 }
 
 }  // namespace
 
 Ordering FindOrdering(const Graph& graph, const Regions& regions,
                       const std::vector<Excerpt>& excerpts,
-                      const Context& context) {
-  Ordering ordering{NodeMap<std::vector<const Node*>>(graph),
-                    std::vector<const Node*>(excerpts.size())};
-  const NodeMap<const Node*> storage = Storages(graph, context);
-  const std::vector<Node*> nodes = graph.nodes();
-
-  absl::flat_hash_map<const Node*, std::vector<const Node*>>
-      writers;  // By storage.
-  const Node* last_effect = nullptr;
-  for (const Node* node : nodes) {
-    if (!context.HasEffects(node)) continue;
-    if (last_effect != nullptr) ordering.after[node].push_back(last_effect);
-    last_effect = node;
-    for (const Node* written : WrittenInputs(*node)) {
-      std::vector<const Node*>& list = writers[storage[written]];
-      if (list.empty() || list.back() != node) list.push_back(node);
-    }
-  }
-  if (writers.empty()) return ordering;
-
-  absl::flat_hash_map<const Node*, size_t>
-      passed;  // Writers so far, by storage.
-  for (const Node* node : nodes) {
-    for (const Node* input : node->inputs()) {
-      const auto found = writers.find(storage[input]);
-      if (found == writers.end()) continue;
-      const std::vector<const Node*>& list = found->second;
-      size_t& next = passed[found->first];
-      while (next < list.size() &&
-             regions.position[list[next]] < regions.position[node])
-        ++next;
-      if (next > 0) ordering.after[node].push_back(list[next - 1]);
-      if (next < list.size() && list[next] != node)
-        ordering.after[list[next]].push_back(node);
-    }
-  }
-
-  // A region reads its inputs again for as long as it has results to give.
-  for (size_t index = 0; index < excerpts.size(); ++index) {
-    const Excerpt& excerpt = excerpts[index];
-    const std::vector<const Node*>& own = regions.list[index].nodes;
-    for (const auto* touched : {&excerpt.inputs, &own}) {
-      for (const Node* node : *touched) {
-        const auto found = writers.find(storage[node]);
-        if (found == writers.end()) continue;
-        const Node* first = found->second.front();
-        if (regions.position[first] < regions.position[own.back()]) {
-          ordering.disturbed_by[index] = first;
-        } else {
-          ordering.after[first].insert(ordering.after[first].end(),
-                                       excerpt.results.begin(),
-                                       excerpt.results.end());
-        }
-      }
-    }
-  }
+                      const Storages& storages, const Context& context) {
+  Ordering ordering{OrderNodes(graph, storages, context),
+                    std::vector<const Node*>(excerpts.size()),
+                    std::vector<std::vector<const Node*>>(excerpts.size())};
+  for (int index = 0; index < std::ssize(excerpts); ++index)
+    OrderRegion(index, regions.list[index], excerpts[index], storages,
+                ordering);
   return ordering;
 }
 

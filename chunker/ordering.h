@@ -8,6 +8,7 @@
 #include "chunker/context.h"
 #include "chunker/extract.h"
 #include "chunker/regions.h"
+#include "graph/storages.h"
 
 namespace autochunk {
 
@@ -18,11 +19,14 @@ struct Ordering {
   // For each region, a node that writes to its memory while it is under way.
   // Recomputing a value would then give another result.
   std::vector<const Node*> disturbed_by;
+  // For each input of each region, the last write that the region must see, or
+  // null.
+  std::vector<std::vector<const Node*>> awaited;
 };
 
 Ordering FindOrdering(const Graph& graph, const Regions& regions,
                       const std::vector<Excerpt>& excerpts,
-                      const Context& context);
+                      const Storages& storages, const Context& context);
 
 }  // namespace autochunk
 

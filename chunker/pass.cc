@@ -8,6 +8,7 @@
 #include "base/macros.h"
 #include "chunker/canonicalize.h"
 #include "chunker/exact_repeats.h"
+#include "chunker/region_pair.h"
 #include "chunker/splice.h"
 #include "chunker/unroll.h"
 #include "graph/verifier.h"
@@ -34,6 +35,15 @@ const Subsystem kUnroll(Backend::kTidying, "unroll", Subsystem::Kind::kSwitch,
 // it plans again for that much less, this many times.
 constexpr int kMaxAttempts = 4;
 constexpr int kMaxCurvePoints = 10;
+
+// By region; null for one that stays as it is.
+std::vector<const Rewrite*> RewritesOf(const Outcome& outcome) {
+  std::vector<const Rewrite*> rewrites;
+  rewrites.reserve(outcome.rewrites.size());
+  for (const std::optional<Rewrite>& rewrite : outcome.rewrites)
+    rewrites.push_back(rewrite ? &*rewrite : nullptr);
+  return rewrites;
+}
 
 }  // namespace
 
@@ -76,17 +86,15 @@ absl::StatusOr<Outcome> Pass::Choose(std::optional<int64_t> budget) const {
   }
 }
 
-absl::Status Pass::AddPairs(Outcome& outcome,
+absl::Status Pass::AddPairs(const Outcome& outcome, const WorkingCopy& copy,
                             std::vector<internal::RegionPair>& pairs) const {
-  for (size_t region = 0; region < outcome.rewrites.size(); ++region) {
-    std::optional<Rewrite>& rewrite = outcome.rewrites[region];
-    if (!rewrite) continue;
-    const Excerpt& excerpt = survey_.excerpts[region];
-    AC_ASSIGN_OR_RETURN(const Graph after,
-                        Finish(std::move(rewrite->graph), context_));
-    pairs.push_back({survey_.regions.list[region].seed->name(),
-                     WithMaskSources(excerpt.graph, excerpt, survey_.regions),
-                     WithMaskSources(after, excerpt, survey_.regions)});
+  if (!outcome.graph) return absl::OkStatus();
+  const Spliced spliced = Splice(survey_, RewritesOf(outcome), context_);
+  for (int region = 0; region < std::ssize(outcome.rewrites); ++region) {
+    if (!outcome.rewrites[region]) continue;
+    internal::RegionPair& pair =
+        pairs.emplace_back(CutOutRegion(survey_, spliced, region, copy));
+    AC_ASSIGN_OR_RETURN(pair.after, Finish(std::move(pair.after), context_));
   }
   return absl::OkStatus();
 }
@@ -103,14 +111,15 @@ SymInt Pass::ChunkSize(const Stage& stage, int64_t planned,
         "FloorDiv", {stage.largest->tensor().numel(), stage.extent});
     return SymInt::Call(
         "Max",
-        {SymInt::Call(
-             "FloorDiv",
-             {planned * per_step.Evaluate(context_.sizes).value(), per_step}),
+        {SymInt::Call("FloorDiv",
+                      {planned * per_step.Evaluate(context_.sizes).value(),
+                       context.bounds.Max(per_step, 1)}),
          1});
   }
   if (stage.extent.is_constant()) return planned;
   const int64_t count = options_.num_chunks.value_or(CeilDiv(extent, planned));
-  return SymInt::Call("FloorDiv", {stage.extent + (count - 1), count});
+  return context.bounds.Max(
+      SymInt::Call("FloorDiv", {stage.extent + (count - 1), count}), 1);
 }
 
 absl::StatusOr<Graph> Pass::Finish(Graph graph, const Context& context) const {
@@ -150,8 +159,9 @@ absl::StatusOr<Outcome> Pass::CarryOut(Plan plan,
     for (size_t i = 0; i < way.stages.size(); ++i)
       sizes.push_back(ChunkSize(way.stages[i], choice.chunk_sizes[i], context));
     EqualiseRepeats(way.stages, sizes);
-    outcome.rewrites[region] = RewriteStages(*way.staging, way.stages, sizes,
-                                             survey_.phases[region], context);
+    outcome.rewrites[region] =
+        RewriteStages(*way.staging, way.stages, sizes, survey_.phases[region],
+                      survey_.boundaries[region], context);
   }
   AC_RETURN_IF_ERROR(Assemble(outcome, context));
   return outcome;
@@ -167,19 +177,18 @@ absl::StatusOr<Outcome> Pass::RewriteWithoutLoops() const {
     Staging form{survey_.excerpts[index].graph.Clone()};
     if (context_.Reaches(Backend::kCanonicalize)) {
       Canonicalize(form.graph, region.floor, context_);
-      MoveSlices(form.graph, region.floor, context_);
+      MoveSlices(form.graph, region.floor, survey_.boundaries[index], context_);
     }
     outcome.rewrites[index] =
-        RewriteStages(form, {}, {}, survey_.phases[index], context_);
+        RewriteStages(form, {}, {}, survey_.phases[index],
+                      survey_.boundaries[index], context_);
   }
   AC_RETURN_IF_ERROR(Assemble(outcome, context_));
   return outcome;
 }
 
 absl::Status Pass::Assemble(Outcome& outcome, const Context& context) const {
-  std::vector<const Rewrite*> rewrites;
-  for (const std::optional<Rewrite>& rewrite : outcome.rewrites)
-    rewrites.push_back(rewrite ? &*rewrite : nullptr);
+  const std::vector<const Rewrite*> rewrites = RewritesOf(outcome);
   if (std::ranges::count(rewrites, nullptr) == std::ssize(rewrites)) {
     outcome.memory = unchunked_;
     return absl::OkStatus();

@@ -14,6 +14,7 @@
 #include "chunker/planner.h"
 #include "chunker/rewriter.h"
 #include "chunker/survey.h"
+#include "chunker/working_copy.h"
 
 namespace autochunk {
 
@@ -39,8 +40,8 @@ class Pass {
   // Plans that other budgets would give, from the largest peak to the smallest.
   std::vector<CurvePoint> Curve() const;
 
-  // Moves each rewritten region out of `outcome`.
-  absl::Status AddPairs(Outcome& outcome,
+  // Adds each rewritten region, before and after. `copy` has the graph.
+  absl::Status AddPairs(const Outcome& outcome, const WorkingCopy& copy,
                         std::vector<internal::RegionPair>& pairs) const;
 
  private:

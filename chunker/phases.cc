@@ -125,8 +125,12 @@ std::vector<Phases> AssignPhases(const Graph& graph, const Regions& regions,
   for (int index = 0; index < std::ssize(excerpts); ++index) {
     const Excerpt& excerpt = excerpts[index];
     Phases& phases = all[index];
-    for (const Node* input : excerpt.inputs)
-      phases.of_input.push_back(rehearsal.PhaseOf(input, index));
+    for (size_t i = 0; i < excerpt.inputs.size(); ++i) {
+      const Node* writer = ordering.awaited[index][i];
+      phases.of_input.push_back(
+          std::max(rehearsal.PhaseOf(excerpt.inputs[i], index),
+                   writer == nullptr ? 0 : rehearsal.PhaseOf(writer, index)));
+    }
     const NodeMap<int> earliest =
         EarliestPhases(excerpt.graph, phases.of_input);
     for (const Argument& result : excerpt.graph.results()) {

@@ -7,7 +7,9 @@
 #include "absl/strings/str_join.h"
 #include "base/macros.h"
 #include "graph/builder.h"
+#include "graph/effects.h"
 #include "graph/schema.h"
+#include "graph/storages.h"
 #include "graph/walk.h"
 #include "propagate/scale_by.h"
 
@@ -81,9 +83,15 @@ absl::StatusOr<std::set<size_t>> FindPositions(
 
 // x + 0 = x
 void FoldAddedZeros(Graph& graph) {
+  const Storages storages(
+      graph, [](const Node* node) { return MayHaveEffects(*node); });
+  auto is_written = [&](const Node* value) {
+    return !storages.WritersOf(value).empty();
+  };
   for (Node* node : graph.nodes()) {
     if (!node->Is("aten.add") || !IsUnderstood(*node) ||
-        !node->arg("alpha").is_number() || node->arg("alpha").number() != 1)
+        !node->arg("alpha").is_number() || node->arg("alpha").number() != 1 ||
+        is_written(node) || std::ranges::any_of(node->inputs(), is_written))
       continue;
     for (const size_t kept : {0, 1}) {
       Node* operand = node->arg(kept).node();

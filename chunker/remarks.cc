@@ -126,8 +126,12 @@ Remark LeftAlone(const Survey& survey, int index, const Candidates& candidates,
     return Refused(
         seed,
         {{"mutation", writer,
-          absl::StrCat(writer->target(),
-                       " writes to memory that it is computed from")}},
+          absl::StrCat(
+              writer->target(),
+              IsBarrier(*writer)
+                  ? " stands in its midst, and nothing may move across that"
+                  : " may write to memory that it is computed from, or "
+                    "shares")}},
         context);
   }
   if (candidates.ways.size() == 1) {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "chunker/diagonals.h"
 #include "graph/builder.h"
 #include "graph/indexing.h"
@@ -94,8 +95,20 @@ std::optional<Shape> ShapeOfMask(const Node& node, const Sizes& sizes) {
   return shape;
 }
 
-Respelling RespellingOf(const Node& node, const Sizes& sizes,
-                        bool minds_views) {
+// A lookup is no view, so a write would not show in it, and it needs a column
+// to look in.
+bool MayLookUp(const Node& diagonal, const Storages& storages,
+               const Context& context) {
+  const Node* matrix = diagonal.args()[0].node();
+  const Shape& shape = matrix->shape();
+  return storages.WriterAfter(matrix, &diagonal) == nullptr &&
+         (shape.back() == shape.end()[-2] ||
+          context.bounds.IsAtLeast(shape.back(), 1));
+}
+
+Respelling RespellingOf(const Node& node, const Context& context,
+                        absl::FunctionRef<bool()> may_be_diagonal) {
+  const Sizes& sizes = context.sizes;
   if (IsBlank(node, sizes))
     return [&node](Builder& builder) { return builder.Full(node.tensor(), 0); };
   if (CopiesToAPart(node)) {
@@ -104,7 +117,7 @@ Respelling RespellingOf(const Node& node, const Sizes& sizes,
                           {builder.Full(node.tensor(), 0), node.arg("src")});
     };
   }
-  if (const auto diagonal = AsDiagonal(node); diagonal && !minds_views) {
+  if (const auto diagonal = AsDiagonal(node); diagonal && may_be_diagonal()) {
     return [&node, diagonal = *diagonal](Builder& builder) {
       return SpellOut(builder, diagonal, node);
     };
@@ -119,7 +132,7 @@ Respelling RespellingOf(const Node& node, const Sizes& sizes,
 }
 
 std::vector<std::pair<Node*, Respelling>> Respellings(const Graph& graph,
-                                                      const Sizes& sizes) {
+                                                      const Context& context) {
   const std::map<std::string, Node*> sources = SymbolSources(graph);
   auto has_sizes_at_hand = [&](const Node* node) {
     const TensorType* type = node->type().tensor();
@@ -128,13 +141,17 @@ std::vector<std::pair<Node*, Respelling>> Respellings(const Graph& graph,
              return IsComputableFrom(size, sources);
            });
   };
-  const bool minds_views = MindsViews(graph);
+  const bool minds_strides = HasUnknownStridedViews(graph);
+  std::optional<Storages> storages;  // Few graphs have a diagonal.
   std::vector<std::pair<Node*, Respelling>> found;
   for (Node* node : graph.nodes()) {
     if (node->op() != Op::kCallFunction || node->tags().opaque ||
         node->type().tensor() == nullptr || !IsArithmetic(node->tensor().dtype))
       continue;
-    Respelling respelling = RespellingOf(*node, sizes, minds_views);
+    Respelling respelling = RespellingOf(*node, context, [&] {
+      if (!storages) storages = context.StoragesOf(graph);
+      return !minds_strides && MayLookUp(*node, *storages, context);
+    });
     if (respelling && has_sizes_at_hand(node) &&
         std::ranges::all_of(node->inputs(), has_sizes_at_hand))
       found.emplace_back(node, std::move(respelling));
@@ -145,11 +162,11 @@ std::vector<std::pair<Node*, Respelling>> Respellings(const Graph& graph,
 }  // namespace
 
 bool NeedsRespelling(const Graph& graph, const Context& context) {
-  return !Respellings(graph, context.sizes).empty() && context.Allows(kRespell);
+  return !Respellings(graph, context).empty() && context.Allows(kRespell);
 }
 
 void Respell(Graph& graph, const Context& context) {
-  const auto found = Respellings(graph, context.sizes);
+  const auto found = Respellings(graph, context);
   Builder builder(graph);
   for (const auto& [node, respelling] : found) {
     builder.set_before(node);

@@ -32,7 +32,8 @@ class Rewriter {
         exits_(stages.size()),
         bodies_(stages.size()) {}
 
-  Rewrite Run(const std::vector<SymInt>& chunk_sizes, const Phases& phases) && {
+  Rewrite Run(const std::vector<SymInt>& chunk_sizes, const Phases& phases,
+              const Boundary& boundary) && {
     BuildBodies();
     for (const Node* input : staging_.graph.inputs())
       whole_[input] = rewrite_.graph.Add(input->spec());
@@ -47,8 +48,10 @@ class Rewriter {
                                      : AddLoop(stage, chunk_sizes[stage]));
       }
       for (size_t i = 0; i < wanted.size(); ++i) {
-        if (phases.of_result[i] == phase) results[i] = Result(wanted[i].node());
+        if (phases.of_result[i] == phase)
+          results[i] = Result(wanted[i].node(), boundary.results[i]);
       }
+      if (phase + 1 == boundary.backward_phase) TakeSnapshots(phases, boundary);
       phase_ends.push_back(rewrite_.graph.id_limit());
     }
     rewrite_.graph.AddOutput(std::move(results));
@@ -112,16 +115,52 @@ class Rewriter {
     return rewrite_.graph.Add(node.MapInputs(whole_));
   }
 
-  // Canonicalization may have made a result share storage with an input or with
-  // another result, which the rest of the program does not expect.
-  Node* Result(const Node* wanted) {
+  // Canonicalization may have made a result share storage with an input, with
+  // another result or with itself, which the rest of the program does not
+  // expect.
+  Node* Result(const Node* wanted, const Boundary::Result& original) {
     Node* value = Whole(wanted);
     const Node* base = ViewBase(value);
-    if (HasKind(*wanted, OpKind::kView) && base->op() != Op::kPlaceholder)
-      return value;
-    if (base->op() != Op::kPlaceholder && returned_.insert(base).second)
-      return value;
-    return builder_.Call("aten.clone.default", {value});
+    bool overlaps = false;
+    for (const Node* view = value; view != base; view = view->inputs()[0])
+      overlaps |= view->Is("aten.expand");
+    const bool is_own =
+        base->op() != Op::kPlaceholder && (original.is_view || !overlaps) &&
+        storages_.emplace(base, original.storage).first->second ==
+            original.storage;
+    return is_own ? value : builder_.Call("aten.clone.default", {value});
+  }
+
+  // From here on, the volatile values that forward had are read from copies.
+  // Those that backward turns out not to need are dead code.
+  void TakeSnapshots(const Phases& phases, const Boundary& boundary) {
+    absl::flat_hash_set<const Node*> exposed;  // Bases, in the rewrite.
+    const std::vector<Node*> inputs = staging_.graph.inputs();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (boundary.is_volatile_input[i] &&
+          phases.of_input[i] < boundary.backward_phase)
+        exposed.insert(whole_[inputs[i]]);
+    }
+    const Arguments results = staging_.graph.results();
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (boundary.results[i].is_volatile &&
+          phases.of_result[i] < boundary.backward_phase &&
+          ViewBase(whole_[results[i].node()])->op() != Op::kPlaceholder)
+        exposed.insert(ViewBase(whole_[results[i].node()]));
+    }
+    NodeMap<bool> is_copied(staging_.graph);
+    for (const Node* node : staging_.graph.nodes()) {
+      Node*& value = whole_[node];
+      if (value == nullptr || !exposed.contains(ViewBase(value))) continue;
+      is_copied[node] = true;
+      // A view is taken anew, of the copy.
+      value = ViewBase(node) != node && is_copied[node->inputs()[0]]
+                  ? nullptr
+                  : builder_.Add({.target = "aten.clone.default",
+                                  .args = {value},
+                                  .location = value->location(),
+                                  .tags = {.snapshot = true}});
+    }
   }
 
   Node* AddLoop(size_t index, const SymInt& chunk_size) {
@@ -200,15 +239,17 @@ class Rewriter {
   std::vector<LoopBody> bodies_;
   absl::flat_hash_map<const Node*, Node*>
       accumulators_;  // By their rounded value.
-  absl::flat_hash_set<const Node*> returned_;
+  // For the base of each result, the original's storage that it stands for.
+  absl::flat_hash_map<const Node*, int> storages_;
 };
 
 }  // namespace
 
 Rewrite RewriteStages(const Staging& staging, const std::vector<Stage>& stages,
                       const std::vector<SymInt>& chunk_sizes,
-                      const Phases& phases, const Context& context) {
-  return Rewriter(staging, stages, context).Run(chunk_sizes, phases);
+                      const Phases& phases, const Boundary& boundary,
+                      const Context& context) {
+  return Rewriter(staging, stages, context).Run(chunk_sizes, phases, boundary);
 }
 
 }  // namespace autochunk

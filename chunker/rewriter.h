@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "chunker/boundary.h"
 #include "chunker/context.h"
 #include "chunker/phases.h"
 #include "chunker/stages.h"
@@ -23,7 +24,8 @@ struct Rewrite {
 // first needed. With no stages, this is the excerpt itself in phase order.
 Rewrite RewriteStages(const Staging& staging, const std::vector<Stage>& stages,
                       const std::vector<SymInt>& chunk_sizes,
-                      const Phases& phases, const Context& context);
+                      const Phases& phases, const Boundary& boundary,
+                      const Context& context);
 
 }  // namespace autochunk
 

@@ -32,6 +32,7 @@ class Splicer {
         kept_(survey.graph),
         inner_(rewrites.size()) {
     spliced_.phase_starts.resize(rewrites.size());
+    spliced_.added.resize(rewrites.size());
     for (int region = 0; region < std::ssize(rewrites); ++region) {
       if (rewrites[region] != nullptr) AddBlocks(region);
     }
@@ -66,6 +67,7 @@ class Splicer {
                            : last_result[step - nodes_.size()] == position)
         run(step);
     }
+    spliced_.copies = std::move(copies_);
     return std::move(spliced_);
   }
 
@@ -107,6 +109,9 @@ class Splicer {
         if (input->op() != Op::kPlaceholder) continue;
         block.needs.push_back(step_[Outer(block.region, input)]);
         kept_[Outer(block.region, input)] = true;
+        if (const Node* writer =
+                survey_.ordering.awaited[block.region][input->id()])
+          block.needs.push_back(step_[writer]);
       }
     }
   }
@@ -167,6 +172,7 @@ class Splicer {
             spliced_.graph.AddSubgraph(absl::StrCat(spec.name, "_graph"),
                                        rewrite.subgraphs().at(spec.target));
       inner[node] = spliced_.graph.Add(std::move(spec));
+      spliced_.added[block.region].push_back(inner[node]);
     }
     if (!block.nodes.empty())
       spliced_.phase_starts[block.region][block.phase] = inner[block.nodes[0]];

@@ -15,6 +15,10 @@ struct Spliced {
   Graph graph;
   // For each rewritten region, the first new node of each phase, or null.
   std::vector<std::vector<const Node*>> phase_starts;
+  // And all of its new nodes.
+  std::vector<std::vector<const Node*>> added;
+  // For each old node, the one that has its value, or null.
+  NodeMap<Node*> copies;
 };
 
 // `rewrites` has an entry for each region; null leaves it as it is. Other nodes

@@ -23,10 +23,11 @@ constexpr int64_t kAmpleExtent = 64;
 
 class Search {
  public:
-  Search(Staging& staging, const Phases& phases, const Context& context)
+  Search(Staging& staging, const Phases& phases, const Boundary& boundary,
+         const Context& context)
       : staging_(staging),
         context_(context),
-        repeats_(staging),
+        repeats_(staging, boundary),
         nodes_(staging.graph.nodes()),
         earliest_(EarliestPhases(staging.graph, phases.of_input)),
         due_(staging.graph, phases.count),
@@ -221,12 +222,13 @@ class Search {
 }  // namespace
 
 std::unique_ptr<Staging> FindStages(Graph graph, const Phases& phases,
-                                    int64_t floor, const Context& context) {
+                                    const Boundary& boundary, int64_t floor,
+                                    const Context& context) {
   auto staging = std::make_unique<Staging>();
   staging->graph = std::move(graph);
   staging->signatures = SignaturesOf(staging->graph, context.rules);
   staging->large = LargeValues(staging->graph, floor, context);
-  Search(*staging, phases, context).Run();
+  Search(*staging, phases, boundary, context).Run();
   return staging;
 }
 

@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "chunker/boundary.h"
 #include "chunker/context.h"
 #include "chunker/phases.h"
 #include "propagate/engine.h"
@@ -39,7 +40,8 @@ struct Staging {
 };
 
 std::unique_ptr<Staging> FindStages(Graph graph, const Phases& phases,
-                                    int64_t floor, const Context& context);
+                                    const Boundary& boundary, int64_t floor,
+                                    const Context& context);
 
 }  // namespace autochunk
 

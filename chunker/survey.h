@@ -3,11 +3,13 @@
 
 #include <vector>
 
+#include "chunker/boundary.h"
 #include "chunker/context.h"
 #include "chunker/extract.h"
 #include "chunker/ordering.h"
 #include "chunker/phases.h"
 #include "chunker/regions.h"
+#include "graph/storages.h"
 #include "graph/walk.h"
 
 namespace autochunk {
@@ -18,10 +20,13 @@ struct Survey {
       : graph(surveyed),
         is_gradient(Downstream(
             graph, [](const Node& node) { return node.is_tangent(); })),
+        storages(context.StoragesOf(graph)),
         regions(FindRegions(graph, context)),
-        excerpts(ExtractRegions(graph, regions, context)),
-        ordering(FindOrdering(graph, regions, excerpts, context)),
-        phases(AssignPhases(graph, regions, excerpts, ordering)) {}
+        excerpts(ExtractRegions(graph, regions, storages, context)),
+        ordering(FindOrdering(graph, regions, excerpts, storages, context)),
+        phases(AssignPhases(graph, regions, excerpts, ordering)),
+        boundaries(
+            FindBoundaries(graph, is_gradient, storages, excerpts, phases)) {}
 
   // Whether the region has results, and may be computed in another order.
   bool IsMovable(int region) const {
@@ -31,10 +36,12 @@ struct Survey {
 
   const Graph& graph;
   NodeMap<bool> is_gradient;
+  Storages storages;
   Regions regions;
   std::vector<Excerpt> excerpts;
   Ordering ordering;
   std::vector<Phases> phases;
+  std::vector<Boundary> boundaries;
 };
 
 }  // namespace autochunk

@@ -7,8 +7,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "chunker/canonicalize.h"
-#include "chunker/exact_repeats.h"
 #include "chunker/large.h"
+#include "chunker/sensitivity.h"
 #include "graph/builder.h"
 #include "graph/schema.h"
 #include "graph/views.h"
@@ -24,8 +24,15 @@ const Subsystem kTransposes(Backend::kCanonicalize, "transposes",
 // Each may double the work: one forward, and its gradient.
 constexpr int kMaxTransposes = 2;
 
-// As the gradient of a maximum does. A value that is computed in another cut
-// may differ in its last bit, and so no longer equal what was picked from it.
+// `x + x.T`, whose two halves cannot be told apart afterwards.
+bool Symmetrises(const Node& node, const Node* transpose) {
+  return (node.Is("aten.add") || node.Is("aten.mul")) &&
+         std::ranges::count(node.inputs(), transpose) > 0 &&
+         std::ranges::count(node.inputs(), transpose->inputs()[0]) > 0 &&
+         (!node.Is("aten.add") || node.arg("alpha").size() == SymInt(1));
+}
+
+// As the gradient of a maximum does.
 bool ComparesFloats(const Node* node) {
   return IsComparison(*node) &&
          std::ranges::count_if(node->inputs(), [](const Node* input) {
@@ -36,7 +43,8 @@ bool ComparesFloats(const Node* node) {
 
 }  // namespace
 
-bool SeparateTransposes(Graph& graph, int64_t floor, const Context& context) {
+bool SeparateTransposes(Graph& graph, int64_t floor, const Boundary& boundary,
+                        const Context& context) {
   const std::vector<Node*> nodes = graph.nodes();
   if (std::ranges::any_of(nodes, ComparesFloats)) return false;
   NodeMap<bool> large = LargeValues(graph, floor, context);
@@ -48,7 +56,15 @@ bool SeparateTransposes(Graph& graph, int64_t floor, const Context& context) {
         }))
       transposes.push_back(node);
   }
+  const std::vector<Tell> tells =
+      FindTells(graph, boundary.is_sensitive_result);
+  auto can_be_told = [&](const Node* transpose) {
+    return WouldMeetItself(transpose, large, tells, [&](const Node* node) {
+      return Symmetrises(*node, transpose);
+    });
+  };
   if (transposes.empty() || std::ssize(transposes) > kMaxTransposes ||
+      std::ranges::any_of(transposes, can_be_told) ||
       !context.Allows(kTransposes))
     return false;
 

@@ -1,6 +1,7 @@
 #include "chunker/unroll.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "base/macros.h"
 #include "chunker/emit_chunk.h"
 #include "chunker/sequence.h"
+#include "chunker/unrolled_merge.h"
 #include "graph/builder.h"
 #include "graph/loop.h"
 #include "graph/views.h"
@@ -19,31 +21,68 @@ namespace {
 
 constexpr int64_t kMaxUnrolledNodes = 10'000'000;
 
+// One chunk of an unrolled loop. Their number is fixed, so a symbolic extent
+// may leave some with nothing to do. Such a chunk repeats one step, since ops
+// such as amax refuse to run on none, and is then left out of the merge.
+struct UnrolledChunk {
+  Range range;
+  std::optional<SymInt> share;  // Absent if it always counts.
+};
+
+// Marks the body's results that are an extreme with a gradient.
+NodeMap<bool> ExtremesWithGradients(const Loop& loop) {
+  NodeMap<bool> has_gradient(*loop.body);
+  for (const Node* node : loop.body->nodes()) {
+    const TensorType* type = node->type().leading_tensor();
+    has_gradient[node] =
+        type != nullptr && IsFloat(type->dtype) && !node->Is("aten.detach") &&
+        (node->op() == Op::kPlaceholder ||
+         std::ranges::any_of(node->inputs(), [&](const Node* input) {
+           return has_gradient[input];
+         }));
+  }
+  NodeMap<bool> marked(*loop.body);
+  const Arguments results = loop.body->results();
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Merge merge = loop.results[i].merge;
+    const bool only_ranks =
+        i + 1 < results.size() &&
+        loop.results[i + 1].merge == Merge::kIndexOfPrevious;
+    marked[results[i].node()] =
+        (merge == Merge::kMax || merge == Merge::kMin) && !only_ranks &&
+        has_gradient[results[i].node()];
+  }
+  return marked;
+}
+
 class LoopExpander {
  public:
   LoopExpander(const Loop& loop, const Graph& source,
-               const NodeMap<Node*>& outer, const Sizes& sizes,
+               const NodeMap<Node*>& outer, const Context& context,
                Builder& builder, Sequencer& sequencer)
       : loop_(loop),
-        result_type_(loop.ResultType()),
         source_(source),
         outer_(outer),
         builder_(builder),
         sequencer_(sequencer),
-        gates_(
-            FindGates(*loop.body,
-                      loop.SizesOfChunk(
-                          sizes, 0, loop.chunk_size.Evaluate(sizes).value()))),
-        parts_(loop.results.size()) {}
+        gates_(FindGates(*loop.body,
+                         loop.SizesOfChunk(
+                             context.sizes, 0,
+                             loop.chunk_size.Evaluate(context.sizes).value()))),
+        counts_ties_(context.is_differentiable ? ExtremesWithGradients(loop)
+                                               : NodeMap<bool>(*loop.body)),
+        merge_(loop, builder) {}
 
-  void AddChunk(const Range& range, const std::string& prefix,
+  void AddChunk(const UnrolledChunk& chunk, const std::string& prefix,
                 bool is_followed) {
+    const Range& range = chunk.range;
     builder_.graph().set_name_prefix(prefix + "_");
     const std::vector<Node*> parameters = loop_.body->inputs();
     const Bindings bindings = {
         {*parameters[0]->type().size()->AsSymbol(), range.offset},
         {*parameters[1]->type().size()->AsSymbol(), range.size}};
     NodeMap<Argument> values(*loop_.body);
+    NodeMap<Node*> ties(*loop_.body);
     for (size_t i = 0; i < loop_.inputs.size(); ++i) {
       Node* input = outer_[loop_.inputs[i]];
       const std::optional<int> dim = loop_.slices[i];
@@ -64,79 +103,33 @@ class LoopExpander {
         spec.name = absl::StrCat(prefix, "_", spec.name);
         while (source_.Find(spec.name) != nullptr) spec.name += "_";
         values[node] = builder_.Add(std::move(spec));
+        if (counts_ties_[node])
+          ties[node] = CountTies(builder_, values[node].node());
       }
     }
-    // Last first: an index is compared by the value before it, as that was.
-    const Arguments results = loop_.body->results();
-    for (size_t i = results.size(); i-- > 0;) {
-      Node* previous = i == 0 ? nullptr : values[results[i - 1].node()].node();
-      MergeChunk(i, values[results[i].node()].node(), previous);
-    }
-    if (!is_followed) return;
-    std::vector<Node*> pinned;
-    for (std::vector<Node*>& parts : parts_)
-      pinned.push_back(parts.back() = sequencer_.Pin(parts.back()));
-    sequencer_.Finish(pinned);
+    std::vector<Part> parts;
+    for (const Argument& result : loop_.body->results())
+      parts.push_back({values[result.node()].node(), ties[result.node()]});
+    merge_.Add(parts, chunk.share);
+    if (is_followed) sequencer_.Finish(merge_.Pin(sequencer_));
   }
 
-  std::vector<Node*> Finish() {
-    std::vector<Node*> merged;
-    for (size_t i = 0; i < parts_.size(); ++i) {
-      const LoopResult& result = loop_.results[i];
-      if (result.merge != Merge::kConcat) {
-        merged.push_back(parts_[i][0]);
-        continue;
-      }
-      merged.push_back(
-          builder_.Add({.target = "aten.cat.default",
-                        .args = {Argument::ListOf(parts_[i]), result.dim},
-                        .type = (*result_type_.tuple())[i]}));
-    }
-    return merged;
-  }
+  std::vector<Node*> Finish() { return merge_.Finish(); }
 
  private:
-  void MergeChunk(size_t index, Node* part, Node* previous_part) {
-    const Merge merge = loop_.results[index].merge;
-    std::vector<Node*>& parts = parts_[index];
-    if (merge == Merge::kSum || merge == Merge::kProduct)
-      part = builder_.Convert(part,
-                              (*result_type_.tuple())[index].tensor()->dtype);
-    if (merge == Merge::kConcat || parts.empty()) {
-      parts.push_back(part);
-    } else if (merge == Merge::kIndexOfPrevious) {
-      parts[0] = builder_.Where(Beats(previous_part, parts_[index - 1][0],
-                                      loop_.results[index - 1].merge),
-                                part, parts[0]);
-    } else {
-      parts[0] = builder_.Call(MergeTarget(merge), {parts[0], part});
-    }
-  }
-
-  // As in argmax, the first NaN beats all.
-  Node* Beats(Node* challenger, Node* best, Merge merge) {
-    Node* better = builder_.Call(
-        merge == Merge::kMax ? "aten.gt.Tensor" : "aten.lt.Tensor",
-        {challenger, best});
-    Node* first_nan = builder_.Call(
-        "aten.gt.Tensor", {builder_.Call("aten.isnan.default", {challenger}),
-                           builder_.Call("aten.isnan.default", {best})});
-    return builder_.Call("aten.logical_or.default", {better, first_nan});
-  }
-
   const Loop& loop_;
-  Type result_type_;
   const Graph& source_;
   const NodeMap<Node*>& outer_;
   Builder& builder_;
   Sequencer& sequencer_;
   NodeMap<const Node*> gates_;
-  std::vector<std::vector<Node*>>
-      parts_;  // By result: its chunks, or what they merge to so far.
+  NodeMap<bool> counts_ties_;
+  UnrolledMerge merge_;
 };
 
-absl::StatusOr<std::vector<Range>> ChunksOf(const Loop& loop,
-                                            const Sizes& sizes) {
+absl::StatusOr<std::vector<UnrolledChunk>> ChunksOf(const Loop& loop,
+                                                    const Context& context) {
+  const Sizes& sizes = context.sizes;
   const std::optional<int64_t> extent = loop.extent.Evaluate(sizes);
   const std::optional<int64_t> size = loop.chunk_size.Evaluate(sizes);
   if (!extent || !size || *size < 1 || !IsComputable(loop.extent))
@@ -148,13 +141,26 @@ absl::StatusOr<std::vector<Range>> ChunksOf(const Loop& loop,
                    kMaxUnrolledNodes, " nodes");
   auto start = [&](int64_t i) -> SymInt {
     if (loop.extent.is_constant()) return i == count ? *extent : i * *size;
-    return SymInt::Call("FloorDiv", {loop.extent * i, count});
+    if (i == 0 || i == count) return i == 0 ? 0 : loop.extent;
+    // Rounded up, so that the first chunk has a step if any has.
+    return SymInt::Call("FloorDiv", {loop.extent * i + (count - 1), count});
   };
-  std::vector<Range> ranges;
-  ranges.reserve(count);
-  for (int64_t i = 0; i < count; ++i)
-    ranges.push_back({start(i), start(i + 1) - start(i)});
-  return ranges;
+  const Bounds& bounds = context.bounds;
+  const bool all_have_steps = bounds.IsAtLeast(loop.extent, count);
+  const SymInt one_step = bounds.Min(loop.extent, 1);
+  std::vector<UnrolledChunk> chunks;
+  chunks.reserve(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const SymInt share = start(i + 1) - start(i);
+    if (i == 0 || all_have_steps) {
+      chunks.push_back({{start(i), share}});
+    } else {
+      chunks.push_back({{bounds.Min(start(i), loop.extent - one_step),
+                         bounds.Max(share, one_step)},
+                        share});
+    }
+  }
+  return chunks;
 }
 
 }  // namespace
@@ -178,16 +184,15 @@ absl::StatusOr<Graph> Unroll(const Graph& graph, const Context& context) {
                        "`, whose results are used as a tuple");
       }
       AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(*node));
-      AC_ASSIGN_OR_RETURN(const std::vector<Range> ranges,
-                          ChunksOf(loop, context.sizes));
+      AC_ASSIGN_OR_RETURN(const std::vector<UnrolledChunk> chunks,
+                          ChunksOf(loop, context));
       builder.set_location(node->location());
-      LoopExpander expander(loop, graph, copies, context.sizes, builder,
-                            sequencer);
+      LoopExpander expander(loop, graph, copies, context, builder, sequencer);
       --loops_left;
-      for (size_t i = 0; i < ranges.size(); ++i) {
+      for (size_t i = 0; i < chunks.size(); ++i) {
         expander.AddChunk(
-            ranges[i], absl::StrCat(node->name(), "_", i),
-            /*is_followed=*/loops_left > 0 || i + 1 < ranges.size());
+            chunks[i], absl::StrCat(node->name(), "_", i),
+            /*is_followed=*/loops_left > 0 || i + 1 < chunks.size());
       }
       unrolled.set_name_prefix(node->name() + "_");
       elements[node] = expander.Finish();

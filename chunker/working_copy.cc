@@ -1,10 +1,10 @@
 #include "chunker/working_copy.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 #include "chunker/prepare.h"
 #include "chunker/respell.h"
 
@@ -18,11 +18,16 @@ WorkingCopy::WorkingCopy(const Graph& original, const Context& context,
         Decompose(graph(), depth,
                   [&](const Node& node) { return context.HasRule(&node); });
     if (step) editable_ = &steps_.emplace_back(*std::move(step)).graph;
+    return step.has_value();
   };
   if (decomposes) decompose(Depth::kScopes);
   if (HasSizeQueries(graph())) ResolveSizeQueries(Editable());
   if (NeedsRespelling(graph(), context)) Respell(Editable(), context);
-  if (decomposes) decompose(Depth::kComposites);
+  if (!decomposes || !decompose(Depth::kComposites)) return;
+  for (const Expansion& expansion : steps_.back().expansions) {
+    for (const Expansion::Piece& piece : expansion.pieces)
+      composites_[piece.name] = &expansion;
+  }
 }
 
 Graph& WorkingCopy::Editable() {
@@ -38,20 +43,30 @@ Graph WorkingCopy::Restore(Graph edited) && {
   return edited;
 }
 
-void WorkingCopy::UseOriginalNames(Report& report) const {
-  if (steps_.empty()) return;
-  absl::flat_hash_map<absl::string_view, const Node*> calls;
-  for (const Expansion& expansion : steps_.back().expansions) {
-    // The nodes of a block had names of their own.
-    if (absl::StartsWith(expansion.call->target(), "higher_order.")) continue;
-    for (const Expansion::Piece& piece : expansion.pieces)
-      calls[piece.name] = expansion.call;
-    for (const auto& [original, piece] : expansion.results)
-      calls.erase(original->name());
+std::vector<const Node*> WorkingCopy::SpelledWith(const Node* node) const {
+  std::vector<const Node*> parts;
+  const auto found = composites_.find(node->name());
+  if (found == composites_.end()) return parts;
+  for (const Expansion::Piece& piece : found->second->pieces) {
+    if (const Node* part = graph().Find(piece.name)) parts.push_back(part);
   }
+  return parts;
+}
+
+Graph WorkingCopy::WithOriginalOps(Graph part) const {
+  if (composites_.empty()) return part;
+  return Recompose(part, steps_.back().expansions);
+}
+
+void WorkingCopy::UseOriginalNames(Report& report) const {
   auto rename = [&](std::string& name) {
-    if (const auto found = calls.find(name); found != calls.end())
-      name = found->second->name();
+    const auto found = composites_.find(name);
+    // A result has the name of its own that it had.
+    if (found != composites_.end() &&
+        std::ranges::none_of(found->second->results, [&](const auto& result) {
+          return result.first->name() == name;
+        }))
+      name = found->second->call->name();
   };
   for (RegionReport& region : report.regions) rename(region.value.name);
   for (Remark& remark : report.remarks) rename(remark.value.name);

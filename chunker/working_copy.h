@@ -5,7 +5,9 @@
 
 #include <deque>
 #include <optional>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "chunker/context.h"
 #include "chunker/report.h"
 #include "graph/composites/decompose.h"
@@ -27,6 +29,11 @@ class WorkingCopy {
   // Puts the user's ops back into an edited graph(), wherever they fit.
   Graph Restore(Graph edited) &&;
 
+  // The nodes of graph() that spell out one composite op together with `node`.
+  std::vector<const Node*> SpelledWith(const Node* node) const;
+  // Puts the user's ops back into a graph of copies of graph()'s nodes.
+  Graph WithOriginalOps(Graph part) const;
+
   // Calls each part of a composite op by the name that the user knows.
   void UseOriginalNames(Report& report) const;
 
@@ -35,6 +42,8 @@ class WorkingCopy {
   std::optional<Graph> clone_;
   std::deque<Decomposition> steps_;  // Each refers to the one before it.
   Graph* editable_ = nullptr;
+  // For the name of each part of a composite op, what that op became.
+  absl::flat_hash_map<absl::string_view, const Expansion*> composites_;
 };
 
 }  // namespace autochunk

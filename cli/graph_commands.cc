@@ -104,6 +104,7 @@ absl::StatusOr<Job> ReadJob(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Options options, flags.PlanningOptions());
   AC_ASSIGN_OR_RETURN(std::vector<GraphFile> files, OpenGraphs(flags));
   options.sizes.insert(files[0].hints.begin(), files[0].hints.end());
+  if (files[0].archive) options.least_sizes = files[0].archive->LeastSizes();
   return Job{std::move(files[0]), std::move(options)};
 }
 

@@ -77,6 +77,18 @@ void RewordHelp(Report& report) {
   }
 }
 
+// Dynamo compiles anew for an input with a size of 0 or 1.
+Sizes LeastSizes(const Graph& graph) {
+  Sizes least;
+  for (const Node* input : graph.inputs()) {
+    if (input->type().tensor() == nullptr) continue;
+    for (const SymInt& size : input->shape()) {
+      if (const std::string* symbol = size.AsSymbol()) least[*symbol] = 2;
+    }
+  }
+  return least;
+}
+
 absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Options options, flags.PlanningOptions());
   options.memory_model = MemoryModel::kFused;
@@ -86,6 +98,7 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   }
   AC_ASSIGN_OR_RETURN(const std::string text, ReadFile(flags.file(0)));
   AC_ASSIGN_OR_RETURN(Graph graph, internal::ParseTrustedJson(text));
+  options.least_sizes = LeastSizes(graph);
   std::vector<internal::RegionPair> regions;
   AC_ASSIGN_OR_RETURN(
       Report report,

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "base/macros.h"
 #include "diagnose/measure.h"
+#include "graph/composites/decompose.h"
 #include "runtime/inputs.h"
 #include "runtime/iterate.h"
 
@@ -126,8 +128,8 @@ absl::StatusOr<Comparison> CompareGraphs(const Graph& first,
                                          const Sizes& sizes, uint64_t seed,
                                          const GivenInputs& shared,
                                          const GivenInputs& own) {
-  const Graph expected = Runnable(first);
-  const Graph actual = Runnable(second);
+  const Graph expected = Runnable(WithExactComposites(first));
+  const Graph actual = Runnable(WithExactComposites(second));
   std::optional<std::string> mismatch =
       Mismatch(Argument::ListOf(expected.inputs()).items(),
                Argument::ListOf(actual.inputs()).items(), "input", sizes);

@@ -121,6 +121,21 @@ absl::StatusOr<Graph> Archive::Read(size_t index) {
 
 const Sizes& Archive::hints() const { return program_->hints; }
 
+Sizes Archive::LeastSizes() const {
+  // PyTorch lets 0 and 1 pass for a minimum of up to this.
+  constexpr int64_t kUnenforced = 2;
+  Sizes least;
+  const foreign::Json& ranges =
+      foreign::Optional(program_->json, "range_constraints");
+  for (const auto& [symbol, hint] : hints()) {
+    const foreign::Json& minimum =
+        foreign::Optional(foreign::Optional(ranges, symbol.c_str()), "min_val");
+    if (minimum.is_number_integer() && minimum > kUnenforced && minimum <= hint)
+      least[symbol] = minimum.get<int64_t>();
+  }
+  return least;
+}
+
 // By their names in the module.
 absl::Status Archive::AddWeights(const std::string& folder,
                                  StoredTensors& weights) const {

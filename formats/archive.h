@@ -31,6 +31,8 @@ class Archive {
 
   // The sizes that the program was exported with.
   const Sizes& hints() const;
+  // The least values that the program accepts for its symbols.
+  Sizes LeastSizes() const;
   // Empty, unless the schema is a later one than we know.
   const std::string& warning() const { return warning_; }
 

@@ -154,8 +154,8 @@ absl::StatusOr<Argument> ReadArgument(const OrderedJson& json,
 
 absl::StatusOr<Location> ReadLocation(const OrderedJson& json) {
   if (json.is_null()) return nullptr;
-  AC_RETURN_IF_ERROR(
-      ExpectKeys(json, {"file", "line", "function", "code", "backward"}));
+  AC_RETURN_IF_ERROR(ExpectKeys(
+      json, {"file", "line", "function", "code", "backward", "annotations"}));
   SourceLocation location;
   AC_ASSIGN_OR_RETURN(location.file, ReadText(json, "file"));
   AC_ASSIGN_OR_RETURN(location.function,
@@ -166,6 +166,8 @@ absl::StatusOr<Location> ReadLocation(const OrderedJson& json) {
     return Invalid("\"line\" must be an integer");
   location.line = Member(json, "line").get<int64_t>();
   location.backward = Member(json, "backward") == true;
+  if (IsInt64(Member(json, "annotations")))
+    location.annotations = Member(json, "annotations").get<int64_t>();
   return std::make_shared<SourceLocation>(std::move(location));
 }
 

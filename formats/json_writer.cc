@@ -85,6 +85,7 @@ OrderedJson ToJson(const SourceLocation& location) {
   json["function"] = location.function;
   json["code"] = location.code;
   if (location.backward) json["backward"] = true;
+  if (location.annotations != 0) json["annotations"] = location.annotations;
   return json;
 }
 

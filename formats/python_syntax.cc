@@ -22,10 +22,13 @@ constexpr absl::string_view kBackward = "Backward of forward node: ";
 constexpr absl::string_view kNowhere =
     "No stacktrace found for following nodes";
 
-constexpr std::array<std::pair<absl::string_view, bool Tags::*>, 3> kTags = {
+constexpr std::array<std::pair<absl::string_view, bool Tags::*>, 6> kTags = {
     {{"pointwise", &Tags::pointwise},
      {"mutates", &Tags::mutates},
-     {"opaque", &Tags::opaque}}};
+     {"opaque", &Tags::opaque},
+     {"functional", &Tags::functional},
+     {"barrier", &Tags::barrier},
+     {"snapshot", &Tags::snapshot}}};
 
 }  // namespace
 

@@ -89,10 +89,12 @@ absl::Status ReadResults(const Node& node, Loop& loop) {
   if (!merges.is_sequence() || merges.items().size() != values.size()) {
     return Invalid("`merges` and the body's results differ in number");
   }
+  loop.uses_as_result = NodeMap<int>(*loop.body);
   for (size_t i = 0; i < values.size(); ++i) {
     const Argument& merge = merges.items()[i];
     if (values[i].tensor() == nullptr)
       return Invalid("the body must return tensors of known types");
+    ++loop.uses_as_result[loop.values.emplace_back(values[i].node())];
     if (merge.kind() != Argument::Kind::kString) {
       AC_ASSIGN_OR_RETURN(const int dim, DimWithin(merge, values[i].tensor()));
       loop.results.push_back({Merge::kConcat, dim});
@@ -143,10 +145,9 @@ absl::StatusOr<Loop> Loop::Of(const Node& node) {
     return Invalid("there is no graph `", args[0].node()->target(), "`");
   const std::optional<SymInt> extent = Keyword(node, "extent").size();
   const std::optional<SymInt> chunk_size = Keyword(node, "chunk_size").size();
-  for (const std::optional<SymInt>& size : {extent, chunk_size}) {
-    if (!size || (size->is_constant() && size->value() < 1))
-      return Invalid("`extent` and `chunk_size` must be positive sizes");
-  }
+  if (!extent || !chunk_size || !ExpectAtLeast(*extent, 0, "").ok() ||
+      !ExpectAtLeast(*chunk_size, 1, "").ok())
+    return Invalid("`extent` must be a size, and `chunk_size` a positive one");
   loop.extent = *extent;
   loop.chunk_size = *chunk_size;
   AC_RETURN_IF_ERROR(ReadInputs(node, loop));
@@ -171,10 +172,9 @@ Keywords Loop::LayoutArguments() const {
 }
 
 Type Loop::ResultType() const {
-  const Arguments values = body->results();
   std::vector<Type> types;
   for (size_t i = 0; i < results.size(); ++i) {
-    TensorType type = values[i].tensor()->With(values[i].tensor()->shape);
+    TensorType type = values[i]->tensor().With(values[i]->shape());
     const Merge merge = results[i].merge;
     if (merge == Merge::kConcat) type.shape[results[i].dim] = extent;
     if ((merge == Merge::kSum || merge == Merge::kProduct) &&
@@ -193,16 +193,15 @@ Sizes Loop::SizesOfChunk(Sizes sizes, int64_t offset, int64_t size) const {
 }
 
 const Node* Loop::DirectProduct(size_t index) const {
-  const Arguments values = body->results();
-  const Node* value = values[index].node();
+  const Node* value = values[index];
   const Merge merge = results[index].merge;
   const bool is_product = value->Is("aten.mm") || value->Is("aten.bmm");
   const bool has_room = merge == Merge::kSum ||
                         (merge == Merge::kConcat && results[index].dim == 0);
-  const bool used_once =
-      value->users().size() == 1 &&
-      std::ranges::count(values, value, &Argument::node) == 1;
-  return is_product && has_room && used_once ? value : nullptr;
+  return is_product && has_room && value->users().size() == 1 &&
+                 uses_as_result[value] == 1
+             ? value
+             : nullptr;
 }
 
 }  // namespace autochunk

@@ -4,7 +4,8 @@
 //                                 slices=[0, None], merges=[0, 'sum'])
 //
 // It calls `body(offset, size, x[offset : offset + size], w)` for each chunk of
-// `range(extent)`, and merges what the calls return into a tuple.
+// `range(extent)`, and merges what the calls return into a tuple. An extent of
+// 0 has one chunk, which is empty.
 
 #ifndef AUTOCHUNK_GRAPH_LOOP_H_
 #define AUTOCHUNK_GRAPH_LOOP_H_
@@ -54,6 +55,9 @@ struct Loop {
   std::vector<LoopResult> results;
   SymInt extent;
   SymInt chunk_size;
+  // What the body returns, and how many times it returns each of its nodes.
+  std::vector<const Node*> values;
+  NodeMap<int> uses_as_result;
 
   // Reads and checks a loop node. The body itself is not verified.
   static absl::StatusOr<Loop> Of(const Node& node);

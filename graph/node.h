@@ -23,6 +23,9 @@ struct SourceLocation {
   std::string function;
   std::string code;
   bool backward = false;  // The node is part of that line's gradient.
+  // Internal. A front end's number for the annotations that were in force at
+  // that line, such as a stream, so that it can put them on new nodes.
+  int64_t annotations = 0;
 
   bool operator==(const SourceLocation&) const = default;
 };
@@ -40,12 +43,25 @@ enum class Op : uint8_t {
 
 // What a front end knows about a call that its name does not say.
 struct Tags {
-  bool pointwise = false;  // PyTorch tags the op so.
-  bool mutates = false;    // It writes to an argument.
-  bool opaque = false;     // Treat it as an unknown op, whatever its name.
+  bool pointwise = false;   // PyTorch tags the op so.
+  bool mutates = false;     // It writes to an argument.
+  bool opaque = false;      // Treat it as an unknown op, whatever its name.
+  bool functional = false;  // It neither writes to nor returns an argument.
+  bool barrier = false;   // Nothing may move across it: it waits for a stream.
+  bool snapshot = false;  // A copy that has to be made, and where it stands.
 
   bool operator==(const Tags&) const = default;
 };
+
+namespace internal {
+
+// What the pass has proved about a node. Copies keep it; no file can claim it.
+struct Facts {
+  // For `positions == index`: each index is in [0, this).
+  SymInt index_limit;
+};
+
+}  // namespace internal
 
 // A node, before it is in a graph.
 struct NodeSpec {
@@ -57,6 +73,7 @@ struct NodeSpec {
   std::string name;  // A wish: the graph makes it unique, or makes one up.
   Location location;
   Tags tags;
+  std::shared_ptr<const internal::Facts> facts;
 };
 
 class Node {
@@ -113,7 +130,8 @@ class Node {
   // The spec of a copy that reads `replace(slot)` in the place of each node.
   template <typename Replace>
   NodeSpec MapSlots(const Replace& replace) const {
-    NodeSpec copy{op(), target(), {}, {}, type(), name(), location(), tags()};
+    NodeSpec copy{op(),   target(),   {},     {},         type(),
+                  name(), location(), tags(), spec_.facts};
     copy.args.reserve(args().size());
     for (const Argument& arg : args())
       copy.args.push_back(arg.MapSlots(replace));

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/macros.h"
+#include "graph/bounds.h"
 #include "graph/schema.h"
 
 namespace autochunk {
@@ -20,16 +21,6 @@ int Category(DType dtype) {
 DType ScalarType(const Argument& scalar) {
   if (scalar.kind() == Argument::Kind::kBool) return DType::kBool;
   return scalar.kind() == Argument::Kind::kFloat ? DType::kF32 : DType::kI64;
-}
-
-SymInt Bound(const Argument& argument, const SymInt& size,
-             const SymInt& if_none) {
-  if (argument.is_none()) return if_none;
-  SymInt bound = argument.size().value();
-  if (bound == std::numeric_limits<int64_t>::max()) return size;
-  if (bound.terms().front().coefficient < 0) bound = bound + size;
-  if (!bound.is_constant() || !size.is_constant()) return bound;
-  return std::clamp<int64_t>(bound.value(), 0, size.value());
 }
 
 }  // namespace
@@ -125,12 +116,25 @@ absl::Status ExpectBroadcastsTo(const Shape& from, const Shape& to) {
                  ToString(to));
 }
 
+bool RunsToTheEnd(const Node& node) {
+  const Argument& end = node.arg("end");
+  return end.is_none() || end.size() == std::numeric_limits<int64_t>::max();
+}
+
 SliceRange RangeOf(const Node& node, const SymInt& size) {
-  const SymInt start = Bound(node.arg("start"), size, 0);
+  const Bounds bounds({}, Self(node).shape);
+  SymInt start = bounds.Max(
+      bounds.FromFront(node.arg("start").size().value_or(0), size), 0);
+  if (size.is_constant() && start.is_constant())
+    start = bounds.Min(start, size);
+  const SymInt end =
+      RunsToTheEnd(node)
+          ? size
+          : bounds.Min(bounds.FromFront(node.arg("end").size().value(), size),
+                       size);
   const SymInt step = node.arg("step").size().value();
-  SymInt span = Bound(node.arg("end"), size, size) - start;
-  if (span.is_constant() && span.value() < 0) span = 0;
-  return {start, SymInt::Call("CeilDiv", {span, step}), step};
+  return {start, SymInt::Call("CeilDiv", {bounds.Max(end - start, 0), step}),
+          step};
 }
 
 DType PromotedType(const Node& node) {

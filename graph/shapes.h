@@ -46,13 +46,16 @@ absl::Status ExpectAtLeast(const SymInt& size, int64_t least,
 absl::Status ExpectBroadcastsTo(const Shape& from, const Shape& to);
 
 // What a node with `start`, `end` and `step` selects from a dim of `size`.
-// A symbolic bound is taken to lie within the dim.
+// This holds for all values of the symbols, so it may be full of Max and Min.
 struct SliceRange {
   SymInt start;
   SymInt length;
   SymInt step;
 };
 SliceRange RangeOf(const Node& node, const SymInt& size);
+
+// Whether such a node has no `end`, or the largest.
+bool RunsToTheEnd(const Node& node);
 
 // The dtype in which a pointwise op combines its operands: torch.result_type.
 DType PromotedType(const Node& node);

@@ -1,18 +1,15 @@
+load("//bazel:embed.bzl", "embedded_text")
 load("//bazel:layer.bzl", "cc_layer")
 
-# Text files that the binary carries, as string literals.
-[
-    genrule(
-        name = "embed_" + name,
-        srcs = [source],
-        outs = [name + ".inc"],
-        cmd = """(printf 'R"embedded('; cat $<; printf ')embedded"') > $@""",
-    )
-    for name, source in [
-        ("known_failures", "failures.txt"),
-        ("torch_worker", "torch_worker.py"),
-    ]
-]
+embedded_text(
+    name = "known_failures",
+    src = "failures.txt",
+)
+
+embedded_text(
+    name = "torch_worker",
+    src = "torch_worker.py",
+)
 
 cc_layer(
     name = "opcheck",

@@ -10,6 +10,7 @@
 #include "chunker/lower.h"
 #include "diagnose/minify.h"
 #include "formats/text.h"
+#include "graph/composites/decompose.h"
 #include "graph/verifier.h"
 #include "opcheck/agreement.h"
 #include "opcheck/random.h"
@@ -36,11 +37,31 @@ FuzzResult FaultOf(Kind kind, const absl::Status& status) {
 
 // Sets `to` to `from`, but for a few units in the last place.
 void Nudge(const Tensor& from, const Tensor& to, Random& random) {
-  const double unit = from.dtype == DType::kF64 ? 0x1p-52 : 0x1p-23;
+  // In half precision, one unit is as much as any test allows.
+  const bool is_half = ItemSize(from.dtype) == 2;
+  const int64_t units = is_half ? 1 : 4;
+  double unit = from.dtype == DType::kF64 ? 0x1p-52 : 0x1p-23;
+  if (is_half) unit = from.dtype == DType::kF16 ? 0x1p-10 : 0x1p-7;
   std::vector<double> values = from.ToVector();
   for (double& value : values)
-    value *= 1 + unit * static_cast<double>(random.Between(-4, 4));
+    value *= 1 + unit * static_cast<double>(random.Between(-units, units));
   Assign(to, values);
+}
+
+// Products that round by their shapes, as a library's do at sizes larger than
+// these. The same call still gives the same bits.
+KernelTable KernelsThatRoundByShape() {
+  KernelTable kernels = KernelTable::BuiltIn();
+  kernels.Add("addmm bmm mm", [](const Call& call) {
+    absl::Status status = (*KernelTable::BuiltIn().Find(call.node))(call);
+    uint64_t seed = 0;
+    for (const int64_t size : call.result().shape()) seed = seed * 1009 + size;
+    Random random(seed);
+    if (ItemSize(call.result().dtype) > 2)
+      Nudge(call.result(), call.result(), random);
+    return status;
+  });
+  return kernels;
 }
 
 // Whether nudging the inputs and the products moves the results too, as it does
@@ -74,9 +95,14 @@ bool IsIllConditioned(const Graph& graph, const Sizes& sizes,
   return false;
 }
 
-absl::StatusOr<FuzzResult> Compare(const Graph& whole, const Graph& chunked,
+// Fails if `before` does not run.
+absl::StatusOr<FuzzResult> Compare(const Graph& before, const Graph& after,
                                    const Sizes& sizes, uint64_t seed,
                                    std::optional<int64_t> peak) {
+  const Graph whole = DecomposeFully(before);
+  const Graph chunked = DecomposeFully(after);
+  // The executor needs a temporary for an op that works in place.
+  if (chunked.size() != after.size()) peak.reset();
   Allocator allocator;
   AC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
                       RandomInputs(whole, sizes, {seed}, allocator));
@@ -84,7 +110,7 @@ absl::StatusOr<FuzzResult> Compare(const Graph& whole, const Graph& chunked,
                       Execute(whole, sizes, inputs, allocator));
   Allocator counter;
   const absl::StatusOr<std::vector<Tensor>> got =
-      Execute(chunked, sizes, inputs, counter);
+      Execute(chunked, sizes, inputs, counter, KernelsThatRoundByShape());
   if (!got.ok()) return FaultOf(Kind::kRunError, got.status());
   // Dropout's noise is float32, but only a comparison reads it.
   if (auto difference = Disagreement(want, *got, ToleranceFor(inputs))) {
@@ -125,7 +151,9 @@ absl::StatusOr<FuzzResult> RunHere(const Graph& graph, Options options,
   AC_RETURN_IF_ERROR(Verify(graph));
 
   Graph chunked = graph.Clone();
-  const absl::StatusOr<Report> report = ChunkGraph(chunked, options);
+  std::vector<internal::RegionPair> pairs;
+  const absl::StatusOr<Report> report =
+      internal::ChunkGraph(chunked, options, &pairs);
   if (!report.ok()) return FaultOf(Kind::kCompileError, report.status());
   if (report->regions.empty()) return FuzzResult();
   const bool is_eager = options.memory_model == MemoryModel::kEager;
@@ -138,10 +166,26 @@ absl::StatusOr<FuzzResult> RunHere(const Graph& graph, Options options,
       FuzzResult result,
       Compare(graph, *reread, options.sizes, seed,
               is_eager ? std::optional(report->peak_after) : std::nullopt));
-  if (result.finding != Finding::kAgrees || options.sizes.empty())
-    return result;
-  for (auto& [symbol, size] : options.sizes) size += 5;
-  return Compare(graph, *reread, options.sizes, seed, std::nullopt);
+  auto compare_too = [&](const Graph& before, const Graph& after,
+                         const Sizes& sizes, const std::string& where) {
+    if (result.finding != Finding::kAgrees) return;
+    // The original need not be valid at other sizes.
+    result = Compare(before, after, sizes, seed, std::nullopt).value_or(result);
+    if (result.fault) result.fault->message.insert(0, where);
+  };
+  // These have the writes that a caller may make between forward and backward.
+  for (const internal::RegionPair& pair : pairs)
+    compare_too(pair.before, pair.after, options.sizes, "in the region, ");
+  for (const auto& [symbol, typical] : options.sizes) {
+    for (const int64_t size :
+         {int64_t{0}, int64_t{1}, int64_t{2}, typical + 5}) {
+      Sizes sizes = options.sizes;
+      sizes[symbol] = size;
+      compare_too(graph, *reread, sizes,
+                  absl::StrCat("at `", symbol, "=", size, "`, "));
+    }
+  }
+  return result;
 }
 
 }  // namespace
@@ -154,7 +198,7 @@ FuzzCase MakeFuzzCase(uint64_t seed, const RuleRegistry& rules) {
   std::vector<std::string>& flags = fuzz_case.flags;
   Random random(~seed);
   if (random.Percent(65)) {
-    options.num_chunks = random.Pick({2, 3, 5, 7, 100});
+    options.num_chunks = random.Pick({2, 3, 5, 7, 32, 200});
     flags.push_back(absl::StrCat("--num-chunks=", *options.num_chunks));
   } else {
     const char* budget = random.Pick({"10%", "30%", "60%"});

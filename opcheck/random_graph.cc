@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "graph/views.h"
 #include "opcheck/random.h"
 #include "opcheck/tape.h"
 
@@ -26,10 +28,15 @@ Argument One(int64_t value) { return Argument::List({value}); }
 class Generator {
  public:
   explicit Generator(uint64_t seed)
-      : random_(seed), tape_(random_.Percent(90) ? DType::kF64 : DType::kF32) {}
+      : random_(seed),
+        tape_(random_.Percent(80) ? DType::kF64
+                                  : random_.Pick({DType::kF32, DType::kF32,
+                                                  DType::kF16, DType::kBF16})) {
+  }
 
   RandomGraph Make() && {
-    shape_ = {random_.Pick({1, 2, 3}), random_.Pick({6, 9, 12}),
+    shape_ = {random_.Pick({1, 2, 3}),
+              random_.Pick({1, 6, 6, 9, 9, 12, 12, 12, 43}),
               random_.Pick({12, 18, 25})};
     if (random_.Percent(25)) {
       SymInt& size = shape_[random_.Pick({1, 1, 2})];
@@ -44,6 +51,7 @@ class Generator {
     for (int64_t count = random_.Pick({1, 1, 1, 2, 3}); count > 0; --count)
       outputs.push_back(Summarise(outputs.empty() ? values_.back() : Recent()));
     outputs.insert(outputs.end(), statistics_.begin(), statistics_.end());
+    for (const Write& write : middle_writes_) write();
     const int tangents = random_.Pick({0, 70, 100, 100});
     Arguments results = tape_.Differentiate(
         outputs, [&] { return random_.Percent(tangents); },
@@ -61,12 +69,12 @@ class Generator {
     Node* x = Recent();
     if (x->shape().empty()) return;
     const auto step = random_.Pick<Step>(
-        {&G::Unary,    &G::Unary,   &G::Combine,   &G::Combine, &G::Choose,
-         &G::Dropout,  &G::Softmax, &G::Centre,    &G::Reduce,  &G::Observe,
-         &G::Scan,     &G::Sort,    &G::Permute,   &G::Reshape, &G::Widen,
-         &G::Slice,    &G::Select,  &G::Join,      &G::Gather,  &G::LookUp,
-         &G::Project,  &G::Attend,  &G::LayerNorm, &G::Pool,    &G::Buffer,
-         &G::Overwrite});
+        {&G::Unary,     &G::Unary,   &G::Combine,   &G::Combine, &G::Choose,
+         &G::Dropout,   &G::Softmax, &G::Centre,    &G::Reduce,  &G::Observe,
+         &G::Scan,      &G::Sort,    &G::Permute,   &G::Reshape, &G::Widen,
+         &G::Slice,     &G::Select,  &G::Join,      &G::Gather,  &G::LookUp,
+         &G::Project,   &G::Attend,  &G::LayerNorm, &G::Pool,    &G::Buffer,
+         &G::Overwrite, &G::Window,  &G::Mutate,    &G::Meet,    &G::Meet});
     Node* value = (this->*step)(
         x, static_cast<int>(random_.Between(0, x->tensor().rank() - 1)));
     if (value != nullptr && Size(value->tensor().numel()) <= kMostElements)
@@ -454,6 +462,91 @@ class Generator {
     });
   }
 
+  // A slice whose bounds come from an integer argument.
+  Node* Window(Node* x, int dim) {
+    const SymInt& size = x->shape()[dim];
+    if (Size(size) < 6) return nullptr;
+    // Its name decides which term of a bound comes first.
+    const std::string name = random_.Pick({"k", "u"});
+    const SymInt k = SymInt::Symbol(name);
+    if (sizes_.emplace(name, random_.Between(3, 4)).second)
+      tape_.Input(name, k);
+    auto bound = [&](const SymInt& value) { return builder().Size(value); };
+    struct Form {
+      Argument start;
+      Argument end;
+      SymInt length;  // As PyTorch has it, under guards.
+    };
+    const Form form =
+        random_.Pick<Form>({{bound(k * -1), {}, k},
+                            {bound(k), {}, size - k},
+                            {0, bound(k * -1), size - k},
+                            {bound(k - 5), -1, 4 - k},
+                            {bound(size - k), bound(size - k + 2), 2}});
+    if (Size(form.length) < 1) return nullptr;
+    Node* y = builder().Add({.target = "aten.slice.Tensor",
+                             .args = {x, dim, form.start, form.end},
+                             .type = random_.Percent(50)
+                                         ? Type(x->tensor().With(With(
+                                               x->shape(), dim, form.length)))
+                                         : Type()});
+    return Record(y, x, [=, this](Node* g) {
+      return Call("slice_scatter.default",
+                  {tape_.Full(x->shape(), 0), g, dim, form.start, form.end});
+    });
+  }
+
+  // Writes in place to `x`, to a clone, or to a part or a summary of either.
+  // Their twins are returned, which shows whether the write reached them.
+  Node* Mutate(Node* x, int dim) {
+    for (const Node* view = x; ViewBase(view) != view;
+         view = view->inputs()[0]) {
+      if (view->Is("aten.expand")) return nullptr;
+    }
+    const int64_t kind = random_.Between(0, 3);
+    auto part_of = [&](Node* whole) {
+      if (kind == 0) return SumAlong(whole, dim);
+      return kind == 1 ? whole : Call("select.int", {whole, dim, -1});
+    };
+    Node* written =
+        part_of(random_.Percent(50) ? Call("clone.default", {x}) : x);
+    if (kind != 1 && random_.Percent(70)) statistics_.push_back(part_of(x));
+    if (kind != 1) statistics_.push_back(written);
+    if (kind == 3)
+      written = builder().Reshape(written, {written->tensor().numel()});
+    Schedule([=, this] {
+      builder().Add(
+          {.target = random_.Pick({"aten.add_.Tensor", "aten.mul_.Tensor"}),
+           .args = {written, 0.75},
+           .type = written->type()});
+    });
+    return nullptr;
+  }
+
+  // Sets `x`, or a part of it, against its own extreme, where a difference in
+  // the last place would show.
+  Node* Meet(Node* x, int dim) {
+    Node* least = Call("amin.default", {x, One(dim), true});
+    if (random_.Percent(25)) least = Times(Times(least, 2), 0.5);
+    const int other =
+        static_cast<int>(random_.Between(0, x->tensor().rank() - 1));
+    Node* part = x;
+    if (other == dim && Size(x->shape()[dim]) > 2 && random_.Percent(60))
+      part = Call("slice.Tensor", {x, dim, 1});
+    Node* gap = Call("sub.Tensor", {part, least});
+    const int64_t kind = random_.Between(0, 2);
+    if (kind < 2) {
+      statistics_.push_back(SumAlong(kind == 0
+                                         ? Call("gt.Tensor", {part, least})
+                                         : Call("le.Scalar", {gap, 0}),
+                                     other));
+      return nullptr;
+    }
+    Node* root = Call("sqrt.default", {gap});
+    if (part != x) return root;
+    return Record(root, x, [this, root](Node* g) { return Times(g, root); });
+  }
+
   Node* Select(Node* x, int dim) {
     const int64_t index = random_.Pick({0, -1});
     return Record(Call("select.int", {x, dim, index}), x, [=, this](Node* g) {
@@ -558,22 +651,31 @@ class Generator {
     });
   }
 
-  // Reads a buffer, which is written to soon or at the end, as running
-  // statistics are.
+  // Has it happen now, between forward and backward, or at the end.
+  void Schedule(const Write& write) {
+    const int when = random_.Pick({0, 1, 2, 2});
+    if (when == 0) write();
+    if (when > 0) (when == 1 ? middle_writes_ : last_writes_).push_back(write);
+  }
+
+  // Reads a buffer, which is written to before or after, as running statistics
+  // are.
   Node* Buffer(Node* x, int dim) {
-    Node* buffer = Call("clone.default",
-                        {tape_.Input(Broadcastable(x, dim), tape_.dtype())});
-    Node* y = Binary(x, buffer);
+    const Shape shape = Broadcastable(x, dim);
+    Node* buffer =
+        random_.Percent(30)
+            ? tape_.Full(shape, 0)
+            : Call("clone.default", {tape_.Input(shape, tape_.dtype())});
+    Node* view = random_.Percent(30) ? Call("alias.default", {buffer}) : buffer;
     const Write write = [=, this] {
       builder().Add({.target = "aten.copy_.default",
                      .args = {buffer, Call("cos.default", {buffer})},
                      .type = buffer->type()});
     };
-    if (random_.Percent(25)) {
-      write();
-    } else {
-      last_writes_.push_back(write);
-    }
+    const bool is_written_first = random_.Percent(30);
+    if (is_written_first) write();
+    Node* y = Binary(x, view);
+    if (!is_written_first || random_.Percent(30)) Schedule(write);
     return y;
   }
 
@@ -583,6 +685,7 @@ class Generator {
   Shape shape_;  // Of each amplifier.
   std::vector<Node*> values_;
   std::vector<Node*> statistics_;
+  std::vector<Write> middle_writes_;
   std::vector<Write> last_writes_;
 };
 

@@ -11,7 +11,7 @@ namespace autochunk::opcheck {
 
 struct RandomGraph {
   Graph graph;
-  Sizes sizes;  // It is valid for these, and for any that are larger.
+  Sizes sizes;  // It is valid for these, and may be for others.
 };
 
 // The same for a seed on every machine.

@@ -75,7 +75,12 @@ class Looper {
                       .largest = results[0]};
     const Phases phases{1, std::vector<int>(graph.inputs().size()),
                         std::vector<int>(graph.results().size())};
-    return RewriteStages(staging_, {stage}, {chunk_size}, phases, context_)
+    Boundary boundary;
+    for (const Argument& result : graph.results())
+      boundary.results.push_back(
+          {.storage = result.node()->id(), .is_view = true});
+    return RewriteStages(staging_, {stage}, {chunk_size}, phases, boundary,
+                         context_)
         .graph;
   }
 

@@ -190,8 +190,10 @@ class Frame {
   absl::Status RunLoop(const Node& node) {
     AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(node));
     const int64_t extent = loop.extent.value();
-    for (int64_t offset = 0, size = 0; offset < extent; offset += size) {
-      size = std::min(loop.chunk_size.value(), extent - offset);
+    const int64_t step =
+        std::min(loop.chunk_size.value(), std::max<int64_t>(extent, 1));
+    for (int64_t offset = 0; offset == 0 || offset < extent; offset += step) {
+      const int64_t size = std::min(step, extent - offset);
       auto chunk = [&](const Tensor& whole, int dim) {
         return whole.View(whole.layout.Narrowed(dim, offset, size));
       };

@@ -18,6 +18,9 @@
 namespace autochunk {
 namespace {
 
+// The one write that the executor runs.
+constexpr const char* kCopy = "aten.copy_.default";
+
 // "aten.add_.Tensor" gives "aten.add.Tensor"; any other kind of op, nothing.
 std::string FunctionalTarget(const Node& node) {
   static const auto* const kIrregular =
@@ -190,9 +193,11 @@ class Decomposer {
   }
 
   std::optional<Arguments> Functional(const Node& node, NodeSpec call) {
-    if (call.args.empty() || call.args[0].tensor() == nullptr ||
-        !IsUnobserved(node))
+    if (call.args.empty() || call.args[0].tensor() == nullptr)
       return std::nullopt;
+    const bool writes = !IsUnobserved(node);
+    if (writes && (!only_to_run_ || call.target == kCopy)) return std::nullopt;
+    Node* const written = call.args[0].node();
     const TensorType self = *call.args[0].tensor();
     call.target = FunctionalTarget(node);
     call.name.clear();
@@ -211,7 +216,10 @@ class Decomposer {
     if (!results || results->size() != 1 || (*results)[0].tensor() == nullptr ||
         (*results)[0].tensor()->shape != self.shape)
       return std::nullopt;
-    return Arguments{builder_.Convert((*results)[0].node(), self.dtype)};
+    Node* value = builder_.Convert((*results)[0].node(), self.dtype);
+    if (!writes || value->Is("aten.detach")) return Arguments{value};
+    return Arguments{builder_.Add(
+        {.target = kCopy, .args = {written, value}, .type = self})};
   }
 
   // What is computed from detached tensors records no gradient either.
@@ -338,7 +346,8 @@ class Decomposer {
   Storage StorageBehind(const Node* value, const Node& call,
                         size_t first) const {
     while (static_cast<size_t>(value->id()) >= first &&
-           HasKind(*value, OpKind::kView) && !value->inputs().empty())
+           (HasKind(*value, OpKind::kView) || IsInPlace(*value)) &&
+           !value->inputs().empty())
       value = value->inputs()[0];
     if (static_cast<size_t>(value->id()) >= first) return Storage::kOwn;
     return value == copies_[call.inputs()[0]] ? Storage::kOfFirstInput

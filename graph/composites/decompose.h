@@ -61,6 +61,11 @@ Graph Recompose(const Graph& rewritten,
 // As far down as it goes, loop bodies included.
 Graph DecomposeFully(const Graph& graph);
 
+// Has each loss and norm in half precision as what it means: computed in
+// float32 and rounded once. That checks our formula for it, where running the
+// formula on both sides would only repeat it.
+Graph WithExactComposites(const Graph& graph);
+
 // The type of a composite's result; unknown for any other node.
 Type CompositeType(const Node& node);
 

@@ -136,10 +136,8 @@ Node* KlDivergence(Emitter& e) {
   Node* target = e.Tensor("target");
   if (e.Bool("log_target"))
     return Reduced(e, e.Mul(e.Call("exp.default", {target}), e.Sub(target, x)));
-  // t log(t) is 0 at 0.
-  Node* logarithm = e.Where(e.Call("ne.Scalar", {target, 0}),
-                            e.Call("log.default", {target}), 0);
-  return Reduced(e, e.Mul(target, e.Sub(logarithm, x)));
+  return Reduced(
+      e, e.Sub(e.Call("xlogy.Tensor", {target, target}), e.Mul(target, x)));
 }
 
 // (1 - t) x + (1 + (w - 1) t) log(1 + exp(-x)), with w the weight of positives.

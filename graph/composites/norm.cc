@@ -23,17 +23,21 @@ Node* Norm(Emitter& e) {
 }
 
 Node* CosineSimilarity(Emitter& e) {
-  Node* x = e.Tensor("x1");
-  Node* y = e.Tensor("x2");
+  const DType dtype =
+      Promote(e.Tensor("x1")->tensor().dtype, e.Tensor("x2")->tensor().dtype);
+  Node* x = e.Convert(e.Tensor("x1"), dtype);
+  Node* y = e.Convert(e.Tensor("x2"), dtype);
   // The dim is one of the broadcast shape, where it has to be whole in both.
   const Node* longer = Emitter::Rank(x) < Emitter::Rank(y) ? y : x;
   const int dim = e.Dim("dim", longer, 1) - Emitter::Rank(longer);
   e.Require(e.SizeOf(x, dim) == e.SizeOf(y, dim));
   auto unit = [&](Node* v) {
-    Node* norm = VectorNorm(e, e.Widen(v), 2, Argument::List({dim}), true);
-    return e.Div(
-        v, e.Call("clamp_min.default",
-                  {e.Convert(norm, v->tensor().dtype), e.Number("eps", 1e-8)}));
+    Node* norm = e.Convert(
+        VectorNorm(e, e.Widen(v), 2, Argument::List({dim}), true), dtype);
+    // max(norm, eps), with the gradient of the norm alone.
+    Node* lack = e.Call("relu.default",
+                        {e.Call("rsub.Scalar", {norm, e.Number("eps", 1e-8)})});
+    return e.Div(v, e.Add(norm, e.Call("detach.default", {lack})));
   };
   return e.Sum(e.Mul(unit(x), unit(y)), dim);
 }
@@ -69,19 +73,27 @@ Node* Glu(Emitter& e) {
   const int dim = e.Dim("dim", x, -1);
   const SymInt size = e.SizeOf(x, dim);
   const Argument half = e.Value(SymInt::Call("FloorDiv", {size, 2}));
-  Node* gate = e.Call("slice.Tensor", {x, dim, half, e.Value(size)});
-  return e.Mul(e.Call("slice.Tensor", {x, dim, 0, half}),
-               e.Call("sigmoid.default", {gate}));
+  Node* gate = e.Widen(e.Call("slice.Tensor", {x, dim, half}));
+  return e.Convert(e.Mul(e.Call("slice.Tensor", {x, dim, 0, half}),
+                         e.Call("sigmoid.default", {gate})),
+                   x->tensor().dtype);
 }
 
-Node* Variance(Emitter& e) {
+Node* VarianceOf(Emitter& e, Node* x) {
   const Argument correction = e.Int("unbiased", 1);
-  return e.Call("var.correction", {e.Get("self"), e.Get("dim")},
+  return e.Call("var.correction", {x, e.Get("dim")},
                 {{"correction", e.GetOr("correction", correction)},
                  {"keepdim", e.Bool("keepdim")}});
 }
 
-Node* Deviation(Emitter& e) { return e.Call("sqrt.default", {Variance(e)}); }
+Node* Variance(Emitter& e) { return VarianceOf(e, e.Tensor("self")); }
+
+// The variance may be beyond float16's range where its root is not.
+Node* Deviation(Emitter& e) {
+  Node* x = e.Tensor("self");
+  return e.Convert(RootOfSquares(e, VarianceOf(e, e.Widen(x))),
+                   x->tensor().dtype);
+}
 
 // Another name for a pointwise op.
 void AddSynonym(CompositeTable& table, absl::string_view overloads,
@@ -95,6 +107,11 @@ void AddSynonym(CompositeTable& table, absl::string_view overloads,
 
 }  // namespace
 
+// relu's gradient selects, where a product with 0 would keep the infinity.
+Node* RootOfSquares(Emitter& e, Node* sum) {
+  return e.Call("sqrt.default", {e.Call("relu.default", {sum})});
+}
+
 Node* VectorNorm(Emitter& e, Node* x, double p, const Argument& dims,
                  bool keepdim) {
   auto reduce = [&](const char* op, Node* terms) {
@@ -102,8 +119,7 @@ Node* VectorNorm(Emitter& e, Node* x, double p, const Argument& dims,
                   {terms, dims.is_none() ? Argument::List({}) : dims, keepdim});
   };
   e.Require(IsFloat(x->tensor().dtype));
-  if (p == 2)
-    return e.Call("sqrt.default", {reduce("sum.dim_IntList", e.Mul(x, x))});
+  if (p == 2) return RootOfSquares(e, reduce("sum.dim_IntList", e.Mul(x, x)));
   if (p == 0) {
     return reduce("sum.dim_IntList",
                   e.Convert(e.Call("ne.Scalar", {x, 0}), x->tensor().dtype));
@@ -112,24 +128,30 @@ Node* VectorNorm(Emitter& e, Node* x, double p, const Argument& dims,
   if (p == 1) return reduce("sum.dim_IntList", size);
   if (std::isinf(p))
     return reduce(p > 0 ? "amax.default" : "amin.default", size);
-  Node* sum = reduce("sum.dim_IntList", e.Call("pow.Tensor_Scalar", {size, p}));
-  return e.Call("pow.Tensor_Scalar", {sum, 1 / p});
+  // As in RootOfSquares, a power below 1 gets a gradient of 0 at 0.
+  auto power = [&](Node* base, double exponent) {
+    if (exponent < 1) base = e.Call("relu.default", {base});
+    return e.Call("pow.Tensor_Scalar", {base, exponent});
+  };
+  return power(reduce("sum.dim_IntList", power(size, p)), 1 / p);
 }
 
 Node* SafeSoftmax(Emitter& e, Node* x, int dim) {
-  Node* maximum = e.Call("amax.default", {x, Argument::List({dim}), true});
-  return e.Where(e.Call("ne.Scalar", {maximum, -kInfinity}),
-                 e.Call("_softmax.default", {x, dim, false}), 0);
+  Node* is_live =
+      e.Call("any.dim", {e.Call("ne.Scalar", {x, -kInfinity}), dim, true});
+  return e.Where(is_live, e.Call("_softmax.default", {x, dim, false}), 0);
 }
 
-// min(x, 0) - log(1 + exp(-|x|))
+// min(x, 0) - log(1 + exp(-|x|)). At 0, `minimum` gives the gradient of 1/2.
 Node* LogSigmoid(Emitter& e, Node* x) {
   Node* wide = e.Widen(x);
   Node* tail = e.Call("exp.default",
                       {e.Call("neg.default", {e.Call("abs.default", {wide})})});
-  return e.Convert(e.Sub(e.Call("clamp_max.default", {wide, 0}),
-                         e.Call("log1p.default", {tail})),
-                   x->tensor().dtype);
+  return e.Convert(
+      e.Sub(e.Call("minimum.default",
+                   {wide, e.Full(wide->tensor().With(Shape()), 0)}),
+            e.Call("log1p.default", {tail})),
+      x->tensor().dtype);
 }
 
 void AddNormComposites(CompositeTable& table) {

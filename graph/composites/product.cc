@@ -1,5 +1,7 @@
 // Composites that come down to matrix products.
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -51,27 +53,24 @@ Node* EuclideanByProduct(Emitter& e, Node* x, Node* y) {
   };
   Node* left = cat({e.Mul(x, -2), squares(x), ones(x)});
   Node* right = cat({y, ones(y), squares(y)});
-  Node* squared = Matmul(e, left, e.Transpose(right));
-  return e.Call("sqrt.default", {e.Call("clamp_min.default", {squared, 0})});
+  return RootOfSquares(e, Matmul(e, left, e.Transpose(right)));
 }
 
 // PyTorch takes the product, which rounds differently, in just these cases.
-bool UsesProduct(Emitter& e, const Node* x, const Node* y) {
-  constexpr int64_t kFewRows = 25;
-  auto has_many = [&](const Node* points) {
-    const SymInt rows = e.SizeOf(points, -2);
-    return !rows.is_constant() || rows.value() > kFewRows;
-  };
-  const int64_t mode = e.Int("compute_mode");
-  return e.Number("p", 2) == 2 &&
-         (mode == 1 || (mode == 0 && (has_many(x) || has_many(y))));
-}
-
+// Where that depends on a symbol, its kernel is left to decide.
 Node* Distances(Emitter& e) {
+  constexpr int64_t kFewRows = 25;
   Node* x = e.Tensor("x1");
   Node* y = e.Tensor("x2");
-  if (UsesProduct(e, x, y)) return EuclideanByProduct(e, x, y);
-  return e.Call("_cdist_forward.default", {x, y, e.Number("p", 2), 2});
+  const std::array<SymInt, 2> rows = {e.SizeOf(x, -2), e.SizeOf(y, -2)};
+  const bool has_many = std::ranges::any_of(rows, [](const SymInt& count) {
+    return count.is_constant() && count.value() > kFewRows;
+  });
+  const double p = e.Number("p", 2);
+  const int64_t mode = e.Int("compute_mode");
+  if (p == 2 && (mode == 1 || (mode == 0 && has_many)))
+    return EuclideanByProduct(e, x, y);
+  return e.Call("_cdist_forward.default", {x, y, p, mode});
 }
 
 // Each head of keys or values serves a group of query heads.

@@ -23,9 +23,12 @@ std::optional<Keywords> Composite::Bind(const NodeSpec& call) const {
 const CompositeTable& CompositeTable::BuiltIn() {
   static const CompositeTable* const kTable = [] {
     auto* table = new CompositeTable;
-    for (auto* add :
-         {AddCreateComposites, AddLayerComposites, AddLossComposites,
-          AddNormComposites, AddProductComposites, AddViewComposites}) {
+    AddLossComposites(*table);
+    AddNormComposites(*table);
+    for (auto& [name, composite] : table->composites_)
+      composite.is_arithmetic = true;
+    for (auto* add : {AddCreateComposites, AddLayerComposites,
+                      AddProductComposites, AddViewComposites}) {
       add(*table);
     }
     return table;

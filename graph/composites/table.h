@@ -20,6 +20,8 @@ struct Composite {
   std::function<Node*(Emitter&)> emit;
   // PyTorch runs it as one kernel, in less memory than its parts would take.
   bool is_kernel = false;
+  // It computes new values, rather than moving or viewing the given ones.
+  bool is_arithmetic = false;
 
   // The call's arguments by name; none if they do not fit the parameters.
   std::optional<Keywords> Bind(const NodeSpec& call) const;
@@ -57,6 +59,9 @@ void AddViewComposites(CompositeTable& table);
 Node* Matmul(Emitter& e, Node* a, Node* b);
 Node* Einsum(Emitter& e);
 Node* LogSigmoid(Emitter& e, Node* x);
+// sqrt(max(sum, 0)), whose gradient at 0 is 0, as that of ATen's norms is.
+Node* RootOfSquares(Emitter& e, Node* sum);
+
 // The p-norm over `dims`, which is a list or None.
 Node* VectorNorm(Emitter& e, Node* x, double p, const Argument& dims,
                  bool keepdim);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/bounds.h"
 #include "graph/composites/table.h"
 #include "graph/device.h"
 #include "graph/shapes.h"
@@ -56,9 +57,8 @@ Node* MoveDim(Emitter& e) {
 Node* Narrow(Emitter& e) {
   Node* x = e.Tensor("self");
   const int dim = e.Dim("dim", x);
-  SymInt start = e.Size("start");
-  if (start.is_constant() && start.value() < 0)
-    start = start + e.SizeOf(x, dim);
+  const SymInt start =
+      Bounds({}, x->shape()).FromFront(e.Size("start"), e.SizeOf(x, dim));
   return e.Call("slice.Tensor",
                 {x, dim, e.Value(start), e.Value(start + e.Size("length"))});
 }
@@ -125,10 +125,9 @@ Node* Diff(Emitter& e) {
   Arguments parts = {e.Get("prepend"), x, e.Get("append")};
   std::erase_if(parts, std::mem_fn(&Argument::is_none));
   if (parts.size() > 1) x = e.Call("cat.default", {Argument::List(parts), dim});
-  const SymInt size = e.SizeOf(x, dim);
   return e.Call(x->tensor().dtype == DType::kBool ? "ne.Tensor" : "sub.Tensor",
-                {e.Call("slice.Tensor", {x, dim, 1, e.Value(size)}),
-                 e.Call("slice.Tensor", {x, dim, 0, e.Value(size - 1)})});
+                {e.Call("slice.Tensor", {x, dim, 1}),
+                 e.Call("slice.Tensor", {x, dim, 0, -1})});
 }
 
 bool IsOneOf(const Argument& argument, absl::string_view constant) {

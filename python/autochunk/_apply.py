@@ -1,12 +1,13 @@
 """Edits an FX graph to match the core's. Nodes that kept their names stay the same objects."""
 
+import copy
 import itertools
 from typing import Any
 
 from torch import fx
 from torch.utils.checkpoint import CheckpointPolicy
 
-from . import _checked_loop, _decode, _encode, _loop, _torch, _verify
+from . import _checked_loop, _decode, _encode, _loop, _snapshot, _torch, _verify
 from ._core import Json
 
 
@@ -16,6 +17,8 @@ class _Editor:
         self._graph = graph
         self._answer = answer
         self._old: dict[str, fx.Node] = {node.name: node for node in graph.nodes}
+        self._annotations = _encode.Annotations(graph).by_number
+        self._annotation: dict[str, Any] = {}  # The last new node's.
         self._old_targets = {node.target for node in graph.nodes}
         self._nodes = dict(self._old)
         self._types = _decode.types(answer["graph"])
@@ -64,6 +67,9 @@ class _Editor:
             if check := self._answer["checks"].get(name):
                 target, check = _checked_loop.OP, _verify.with_programs(check, self._answer)
                 args = _checked_loop.arguments(args, check, self._forward, self._repro)
+        elif "snapshot" in encoded.get("tags", ()):
+            target = _snapshot.OP
+            args, kwargs = _decode.arguments(encoded, self._nodes)
         else:
             target = _decode.target(encoded["target"])
             if target not in self._old_targets and _torch.needs_decomposing(target):
@@ -76,8 +82,10 @@ class _Editor:
         if place := encoded.get("location"):
             frame = f'File "{place["file"]}", line {place["line"]}, in {place["function"]}'
             node.meta["stack_trace"] = f"  {frame}\n    {place['code']}\n"
-        if program and name not in self._backward:
-            # Else a low activation_memory_budget would run the whole loop again in backward.
+            self._annotation = self._annotations[place.get("annotations", 0)]
+        node.meta.update({key: copy.copy(value) for key, value in self._annotation.items()})
+        if (program or target is _snapshot.OP) and name not in self._backward:
+            # Else a low activation_memory_budget would run it again in backward.
             node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
 
     def _rewired(self, encoded: Json) -> tuple[fx.Node, Any, Any]:

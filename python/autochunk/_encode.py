@@ -46,6 +46,8 @@ FUNCTIONS: dict[str, Any] = {
     "torch.sym_min": torch.sym_min,
 }
 
+# What a node's meta says about how it is to be run: its stream, its memory budget, its rounding.
+_ANNOTATIONS = ("custom", "memory_budget", "low_precision_pointwise_barrier")
 _FRAME = re.compile(r'File "(.*)", line (\d+), in (.*)\n(?!\s*File ")(.*)')
 
 
@@ -103,30 +105,56 @@ def nodes_in(value: Any) -> list[fx.Node]:
     return found
 
 
-def _location(node: fx.Node) -> Json:
+class Annotations:
+    """Numbers the distinct annotations of a graph, which travel with its nodes' locations."""
+
+    def __init__(self, graph: fx.Graph) -> None:
+        self.by_number: list[dict[str, Any]] = [{}]
+        self._numbers = {repr({}): 0}
+        for node in graph.nodes:
+            self.number_of(node)
+
+    def number_of(self, node: fx.Node) -> int:
+        own = {key: node.meta[key] for key in _ANNOTATIONS if key in node.meta}
+        number = self._numbers.setdefault(repr(own), len(self.by_number))
+        if number == len(self.by_number):
+            self.by_number.append(own)
+        return number
+
+
+def _location(node: fx.Node, annotations: int) -> Json:
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
     own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0] + "/")]
-    if not frames:
+    if not frames and not annotations:
         return None
-    file, line, function, code = (own or frames)[-1]
-    return {"file": file, "line": int(line), "function": function, "code": code.strip()}
+    file, line, function, code = (own or frames or [("<unknown>", 0, "", "")])[-1]
+    location = {"file": file, "line": int(line), "function": function, "code": code.strip()}
+    return location | ({"annotations": annotations} if annotations else {})
 
 
 def _call(node: fx.Node) -> tuple[str, list[str]]:
     """The target's name and its tags."""
-    target = node.target
+    target: Any = node.target
     for name, function in FUNCTIONS.items():
         if target is function:
             return name, []
     if not _torch.is_operator(target):
+        # AOTAutograd has made all else functional. control_deps holds a wait for a stream.
         name = re.sub(r"\W", "_", getattr(target, "__name__", "call"))
-        return f"python._{name}", ["opaque", *(["mutates"] if "mutation" in name else [])]
+        effect = "mutates" if "mutation" in name else "functional"
+        return f"python._{name}", ["opaque", "barrier" if name == "control_deps" else effect]
+    if target.namespace == "streams":
+        return str(target), ["barrier"]
     if _torch.mutates(target):
         return str(target), ["mutates"]
-    return str(target), ["pointwise"] if _torch.is_pure_pointwise(target) else []
+    if _torch.is_pure_pointwise(target):
+        return str(target), ["pointwise"]
+    # The core has the schemas of PyTorch's own ops.
+    is_told = target.namespace not in ("aten", "prims") and not target.is_view
+    return str(target), ["functional"] if is_told else []
 
 
-def _node(node: fx.Node) -> Json:
+def _node(node: fx.Node, annotations: Annotations) -> Json:
     encoded = {"name": node.name, "op": node.op, "type": _type(node.meta.get("val"))}
     if node.op == "placeholder":
         return encoded
@@ -141,11 +169,12 @@ def _node(node: fx.Node) -> Json:
     if not arguments.is_faithful:
         tags.append("opaque")
     call = {"op": "call_function", "target": target, "kwargs": kwargs, "tags": tags}
-    return encoded | call | {"location": _location(node)}
+    return encoded | call | {"location": _location(node, annotations.number_of(node))}
 
 
 def encode(graph: fx.Graph) -> Json:
-    return _core.document([_node(node) for node in graph.nodes])
+    annotations = Annotations(graph)
+    return _core.document([_node(node, annotations) for node in graph.nodes])
 
 
 def size_hints(graph: fx.Graph) -> dict[str, int]:
