@@ -61,8 +61,16 @@ absl::Status CheckNotMistaken(absl::string_view text) {
 
 absl::StatusOr<GraphFile> FromText(std::string text, const std::string& name,
                                    std::optional<int64_t> choice) {
+  const int64_t breaks = std::ranges::count(text, '\n');
+  const bool ends_in_a_line = breaks > 0 && text.back() != '\n';
   auto placed = [&](const absl::Status& status) {
-    return Invalid(name, ":", status.message());
+    const bool is_at_end =
+        ends_in_a_line &&
+        absl::StartsWith(status.message(), absl::StrCat(breaks + 1, ":"));
+    return Invalid(name, ":", status.message(),
+                   is_at_end
+                       ? "; the file ends within this line, and may be cut off"
+                       : "");
   };
   GraphFile file;
   std::vector<Listing> listings;

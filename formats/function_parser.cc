@@ -1,9 +1,13 @@
 #include "formats/function_parser.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "base/macros.h"
@@ -101,7 +105,7 @@ class FunctionParser {
     }
     if (in_.Peek() == ',') return UnpackedInputs(std::move(binding));
     if (!in_.Consume("=")) return Update(binding);
-    if (ConsumeRelease()) return absl::OkStatus();
+    if (ConsumeRelease(binding.name)) return absl::OkStatus();
     if (graph_.size() == 0 && in_.Consume("next(args_iter)")) {
       parameters_.push_back(std::move(binding));
       return absl::OkStatus();
@@ -142,13 +146,18 @@ class FunctionParser {
   }
 
   // The rest of `a = b = None`, with which PyTorch frees values.
-  bool ConsumeRelease() {
+  bool ConsumeRelease(absl::string_view first) {
     const size_t start = in_.offset();
-    absl::string_view name = in_.Identifier();
-    while (!name.empty() && in_.Consume("=")) name = in_.Identifier();
-    if (name == "None" && AtStatementEnd()) return true;
-    in_.Rewind(start);
-    return false;
+    std::vector<absl::string_view> names = {first, in_.Identifier()};
+    while (!names.back().empty() && in_.Consume("="))
+      names.push_back(in_.Identifier());
+    if (names.back() != "None" || !AtStatementEnd()) {
+      in_.Rewind(start);
+      return false;
+    }
+    for (const absl::string_view name : names)
+      released_.insert(scope_.Find(name));
+    return true;
   }
 
   // The rest of `x += y;  iadd = x`, or of `x[i] = y;  setitem = x`.
@@ -225,18 +234,54 @@ class FunctionParser {
     return results;
   }
 
+  // Whether a longer name than `start` is more likely what was to be returned:
+  // that of a value which is still held, and would otherwise be of no use.
+  bool HasLikelierResult(absl::string_view start) const {
+    const Node* named = scope_.Find(start);
+    const bool is_gone = named != nullptr && released_.contains(named);
+    return std::ranges::any_of(graph_.nodes(), [&](const Node* node) {
+      const bool is_idle =
+          node->users().empty() && node->op() != Op::kPlaceholder;
+      return node != named && absl::StartsWith(node->name(), start) &&
+             !released_.contains(node) && (is_gone || is_idle);
+    });
+  }
+
+  // Brackets show that a `return` is whole. Without them, this judges by its
+  // `results`, and by `last`, the text after their last comma.
+  bool IsCutOff(const Arguments& results, absl::string_view last) {
+    const bool is_open_name = IsDottedName(last) &&
+                              results.back().kind() == Argument::Kind::kExpr &&
+                              !results.back().dtype();
+    if (is_open_name && absl::StartsWith(last, "pytree.")) return true;
+    if (!in_.AtEnd()) return false;
+    if (results.empty() || is_open_name) return true;
+    if (!last.empty()) return IsIdentifier(last) && HasLikelierResult(last);
+    return std::ranges::any_of(graph_.nodes(), [&](Node* node) {
+      return node->users().empty() && !released_.contains(node) &&
+             std::ranges::count(results, node, &Argument::node) == 0;
+    });
+  }
+
   absl::Status Return() {
+    const size_t start = in_.offset();
     AC_RETURN_IF_ERROR(DefineInputs());
     NodeSpec output{Op::kOutput, "output"};
-    bool is_tuple = in_.Consume("pytree.tree_unflatten");
-    if (is_tuple) {
+    const bool is_flattened = in_.Consume("pytree.tree_unflatten");
+    bool is_tuple = is_flattened;
+    if (is_flattened) {
       AC_ASSIGN_OR_RETURN(output.args, FlatResults());
     }
+    size_t last = start;
     while (!AtLineEnd()) {
       AC_ASSIGN_OR_RETURN(output.args.emplace_back(), expressions_.Value());
       if (!in_.Consume(",")) break;
       is_tuple = true;
+      last = in_.offset();
     }
+    if (!is_flattened &&
+        IsCutOff(output.args, absl::StripAsciiWhitespace(in_.Since(last))))
+      return in_.Error(start, "this `return` is not complete");
     if (is_tuple || output.args.empty()) {
       graph_.AddOutput(std::move(output.args));
     } else {
@@ -302,6 +347,7 @@ class FunctionParser {
   Node* last_ = nullptr;  // The call that this line has added.
   absl::flat_hash_map<std::string, Type> declared_;  // By name.
   absl::flat_hash_map<std::string, Type> types_;     // By text.
+  absl::flat_hash_set<const Node*> released_;
   Location location_;
 };
 

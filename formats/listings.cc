@@ -19,6 +19,9 @@ namespace autochunk {
 namespace {
 
 constexpr absl::string_view kForward = "def forward(";
+constexpr absl::string_view kReproClass = "class Repro(";
+constexpr absl::string_view kLoadArgs = "def load_args(";
+constexpr absl::string_view kArgsList = "args = [((";
 // How many lines of other processes may come between two of a graph.
 constexpr size_t kMaxGap = 2000;
 // How far in front of its graph a banner or a script's sizes may be.
@@ -249,6 +252,20 @@ class Finder {
     }
   }
 
+  // Whether the file ends in the part of a repro script that `line` begins,
+  // before that can be told for what it is.
+  bool IsCutOff(const Line& line) const {
+    const absl::string_view code = Code(line.rest);
+    if (absl::StartsWith(code, kReproClass)) {
+      return !absl::StrContains(text_.substr(code.data() - text_.data()),
+                                kForward);
+    }
+    return line.index + 1 == lines_.size() &&
+           (absl::StartsWith(kReproClass, code) ||
+            absl::StartsWith(kLoadArgs, code) ||
+            absl::StartsWith(kArgsList, code));
+  }
+
   void Add(size_t index, const Prefix& prefix) {
     const Line forward{index, *prefix.Strip(lines_[index])};
     const std::vector<Line> above = ClassAbove(forward, prefix);
@@ -266,9 +283,11 @@ class Finder {
     const std::optional<Line> next =
         TakeBlock(index, prefix,
                   IndentationOf(forward.rest) + (above.empty() ? 1 : 0), found);
-    // The types of a repro script's inputs.
-    if (next && (absl::StartsWith(Code(next->rest), "def load_args(") ||
-                 absl::StartsWith(Code(next->rest), "args = [(("))) {
+    // The types of a repro script's inputs, or a stump for the parser to
+    // refuse.
+    if (next &&
+        (absl::StartsWith(Code(next->rest), kLoadArgs) ||
+         absl::StartsWith(Code(next->rest), kArgsList) || IsCutOff(*next))) {
       Take(*next, found);
       const int64_t statements = found.listing.statements;
       TakeBlock(next->index, prefix, IndentationOf(next->rest) + 1, found);
@@ -302,7 +321,8 @@ void Isolate(const Listing& listing, std::string& text) {
     }
     blanked = end;
   }
-  text.resize(blanked);
+  // Only a file's very end may lack its line break.
+  text.resize(std::min(blanked + 1, text.size()));
 }
 
 }  // namespace autochunk

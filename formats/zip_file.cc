@@ -19,6 +19,8 @@ constexpr int64_t kAlignment = 64;
 constexpr int64_t kFixedHeader = 30;
 constexpr uLong kEncrypted = 1;
 constexpr uLong kUtf8Names = 1 << 11;
+constexpr absl::string_view kNoDirectory =
+    "the archive has no directory; it is cut short or damaged";
 
 // Lets minizip use a stream that stays ours. It takes the stream for a path.
 zlib_filefunc64_def BorrowingFunctions() {
@@ -70,6 +72,8 @@ absl::StatusOr<Record> ReadRecord(const InputFile& file, uint64_t place) {
       static_cast<int64_t>(std::min<uint64_t>(place, file.size()));
   std::string fixed(kFixedRecord, '\0');
   AC_RETURN_IF_ERROR(file.ReadAt(start, kFixedRecord, fixed.data()));
+  // Without its own end, an archive seems to end with a zip that it holds.
+  if (!absl::StartsWith(fixed, "PK\x01\x02")) return Invalid(kNoDirectory);
   Record record{LittleEndian(fixed, 24, 4), LittleEndian(fixed, 20, 4),
                 LittleEndian(fixed, 42, 4),
                 static_cast<uint32_t>(LittleEndian(fixed, 16, 4)),
@@ -138,8 +142,7 @@ absl::StatusOr<Zip> Zip::Open(InputFile file) {
   zip.file_ = std::move(file);
   zlib_filefunc64_def functions = BorrowingFunctions();
   unzFile reader = unzOpen2_64(zip.file_.stream(), &functions);
-  if (reader == nullptr)
-    return Invalid("the archive has no directory; it is cut short or damaged");
+  if (reader == nullptr) return Invalid(kNoDirectory);
   zip.reader_ = {reader, unzClose};
   unz_global_info64 directory{};
   unzGetGlobalInfo64(reader, &directory);
