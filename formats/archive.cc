@@ -54,6 +54,18 @@ absl::StatusOr<std::string> CheckVersion(const Json& program) {
   return message;
 }
 
+// All of them, since those that we do not read are written back too.
+absl::Status CheckExpressions(const Json& json) {
+  if (!json.is_structured()) return absl::OkStatus();
+  if (const Json& text = Optional(json, "expr_str"); text.is_string()) {
+    AC_RETURN_IF_ERROR(CheckSympy(foreign::Text(text)));
+  }
+  for (const Json& part : json) {
+    AC_RETURN_IF_ERROR(CheckExpressions(part));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Archive> Archive::Open(InputFile file) {
@@ -108,6 +120,7 @@ absl::StatusOr<Graph> Archive::Read(size_t index) {
                             ReadJson(*programs_[index]));
         AC_ASSIGN_OR_RETURN(program_->json, foreign::Parse(text));
         AC_ASSIGN_OR_RETURN(warning_, CheckVersion(program_->json));
+        AC_RETURN_IF_ERROR(CheckExpressions(program_->json));
         return ReadProgram(*program_);
       });
   if (!graph.ok()) {

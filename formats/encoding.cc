@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 
@@ -59,6 +60,16 @@ void AppendUtf8(uint32_t code, std::string& out) {
   out += static_cast<char>(lead | code >> (6 * trailing));
   while (trailing-- > 0)
     out += static_cast<char>(0x80 | (code >> (6 * trailing) & 0x3F));
+}
+
+std::string EscapeForPlainText(std::string source) {
+  if (std::ranges::all_of(source, absl::ascii_isascii)) return source;
+  return absl::StrReplaceAll(source, {{"\u00A0", "\\xa0"},
+                                      {"\u200B", "\\u200b"},
+                                      {"\u2018", "\\u2018"},
+                                      {"\u2019", "\\u2019"},
+                                      {"\u201C", "\\u201c"},
+                                      {"\u201D", "\\u201d"}});
 }
 
 std::string PlainText(std::string bytes) {

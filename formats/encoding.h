@@ -13,6 +13,10 @@ namespace autochunk {
 // their numbers.
 std::string PlainText(std::string bytes);
 
+// Python source with an escape for each character of its strings that PlainText
+// would take for an editor's doing.
+std::string EscapeForPlainText(std::string source);
+
 void AppendUtf8(uint32_t code, std::string& out);
 
 }  // namespace autochunk

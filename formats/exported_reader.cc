@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "formats/exported_program.h"
 #include "formats/limits.h"
+#include "formats/names.h"
 #include "formats/python_syntax.h"
 #include "formats/scanner.h"
 #include "formats/type_text.h"
@@ -140,6 +141,7 @@ class GraphReader {
     Node* node = graph_.Add(std::move(spec));
     if (!InferAndCheck(*node).ok()) node->MakeOpaque();
     AC_RETURN_IF_ERROR(InferAndCheck(*node));
+    AC_RETURN_IF_ERROR(CheckNames(*node));
     if (value.name.empty()) return node;
     if (!scope_.emplace(value.name, node).second)
       return Invalid("`", value.name, "` is defined twice");

@@ -12,6 +12,7 @@
 #include "base/macros.h"
 #include "formats/limits.h"
 #include "formats/python_syntax.h"
+#include "formats/source_text.h"
 #include "formats/type_text.h"
 #include "graph/device.h"
 
@@ -43,7 +44,8 @@ std::optional<Argument> BuiltIn(absl::string_view name) {
   return std::nullopt;
 }
 
-// `float('inf')` and `torch.device('cuda:0')`, in the form that FX prints.
+// `float('inf')` and `torch.device('cuda:0')`, in the form that FX prints, and
+// a constant that we have put in quotes.
 std::optional<Argument> Folded(const NodeSpec& call) {
   if (call.args.size() != 1 || !call.kwargs.empty() ||
       call.args[0].kind() != Kind::kString)
@@ -54,7 +56,11 @@ std::optional<Argument> Folded(const NodeSpec& call) {
     return number;
   if (call.target == "device" && IsDeviceName(text))
     return DeviceArgument(text);
-  return std::nullopt;
+  if (call.target != kUnknownConstant ||
+      absl::StrContains(text, kUnknownConstant))
+    return std::nullopt;
+  std::optional<Argument> quoted = ParseConstant(text);
+  return quoted && quoted->kind() == Kind::kExpr ? quoted : std::nullopt;
 }
 
 }  // namespace
@@ -63,6 +69,14 @@ Node* Scope::Find(absl::string_view name) const {
   if (Node* node = graph == nullptr ? nullptr : graph->Find(name)) return node;
   const auto alias = aliases.find(name);
   return alias == aliases.end() ? nullptr : alias->second;
+}
+
+std::optional<Argument> ParseConstant(absl::string_view source) {
+  Scanner in(source);
+  const Scope no_nodes;
+  absl::StatusOr<Argument> value = ExpressionParser(in, no_nodes).Value();
+  if (!value.ok() || !in.AtEnd()) return std::nullopt;
+  return *std::move(value);
 }
 
 std::string CallSource(const NodeSpec& call) {

@@ -54,6 +54,9 @@ class ExpressionParser {
   const Scope& scope_;
 };
 
+// None unless `source` is one value that reads no node.
+std::optional<Argument> ParseConstant(absl::string_view source);
+
 // "target(1, key=2)"
 std::string CallSource(const NodeSpec& call);
 

@@ -14,6 +14,7 @@
 #include "formats/json_names.h"
 #include "formats/json_text.h"
 #include "formats/limits.h"
+#include "formats/names.h"
 #include "formats/python_syntax.h"
 #include "formats/scanner.h"
 #include "formats/type_text.h"
@@ -110,10 +111,8 @@ absl::StatusOr<Type> ReadType(const OrderedJson& json) {
 // value.
 absl::StatusOr<Argument> ReadConstant(const std::string& source,
                                       Argument::Kind kind) {
-  Scanner in(source);
-  const Scope no_nodes;
-  absl::StatusOr<Argument> value = ExpressionParser(in, no_nodes).Value();
-  if (value.ok() && value->kind() == kind && in.AtEnd()) return value;
+  const std::optional<Argument> value = ParseConstant(source);
+  if (value && value->kind() == kind) return *value;
   return Invalid(OrderedJson(source).dump(), " is not a constant");
 }
 
@@ -321,6 +320,7 @@ class JsonGraphReader {
       last = spec.location;
       Node* node = graph.Add(std::move(spec));
       absl::Status status = InferAndCheck(*node);
+      if (!trusted_) status.Update(CheckNames(*node));
       if (status.ok()) continue;
       if (!trusted_) return status;
       node->MakeOpaque();

@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "base/macros.h"
 #include "formats/expression_parser.h"
+#include "formats/source_text.h"
 #include "formats/type_text.h"
 #include "graph/device.h"
 
@@ -51,6 +52,14 @@ Type TypeOfConstant(const NodeSpec& call) {
   return IsDeviceName(type.device) ? type : Type();
 }
 
+std::string QuotedCallSource(NodeSpec call) {
+  for (Argument& argument : call.args)
+    argument = Argument::Expr(SourceText(argument));
+  for (auto& [key, argument] : call.kwargs)
+    argument = Argument::Expr(SourceText(argument));
+  return CallSource(call);
+}
+
 // A call and the methods that are chained to it, as source that needs only
 // `torch`.
 absl::StatusOr<std::string> Constant(Scanner& in, Type& type) {
@@ -69,13 +78,13 @@ absl::StatusOr<std::string> Constant(Scanner& in, Type& type) {
     call.target.insert(0, call.target == "tensor" ? "torch." : "torch.nn.");
   AC_RETURN_IF_ERROR(expressions.CallArguments(call));
   type = TypeOfConstant(call);
-  source = CallSource(call);
+  source = QuotedCallSource(call);
   while (in.Consume(".")) {
     NodeSpec method{.target = std::string(in.Identifier())};
     if (method.target != "to" && method.target != "cuda")
       return in.Expected("`to`");
     AC_RETURN_IF_ERROR(expressions.CallArguments(method));
-    absl::StrAppend(&source, ".", CallSource(method));
+    absl::StrAppend(&source, ".", QuotedCallSource(method));
     if (type.tensor() == nullptr) continue;
     TensorType moved = *type.tensor();
     moved.device = method.args.empty() ? "cuda:0" : DeviceName(method.args[0]);

@@ -1,11 +1,18 @@
 #include "formats/sympy_text.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/macros.h"
+#include "base/text.h"
 #include "formats/scanner.h"
+#include "formats/source_text.h"
 #include "formats/type_text.h"
 
 namespace autochunk {
@@ -32,6 +39,7 @@ absl::StatusOr<SymInt> Expression(Scanner& in, SymbolSpellings& spellings) {
   if (in.AtNumber()) {
     AC_ASSIGN_OR_RETURN(const Argument number, in.Number(is_negative));
     if (number.is_int()) return number.integer();
+    return Invalid("no integer");
   }
   const std::string function(in.Identifier());
   if (is_negative || function.empty() || function == "Rational")
@@ -58,7 +66,47 @@ std::string Applied(absl::string_view function,
   return absl::StrCat(function, "(", absl::StrJoin(args, ", "), ")");
 }
 
+// SymPy's and PyTorch's other functions are classes, with capitals.
+constexpr std::array<absl::string_view, 6> kLowerCaseFunctions = {
+    "ceiling", "exp", "floor", "log", "sign", "sqrt"};
+
+// Reads a name. Most functions would evaluate a string, so one may follow only
+// where it names a symbol or spells a number.
+bool ConsumeSympyName(Scanner& in) {
+  const absl::string_view name = in.Identifier();
+  if (!in.Consume("(")) return !absl::StartsWith(name, "__");
+  if (!in.AtString()) {
+    return absl::ascii_isupper(name[0]) ||
+           std::ranges::count(kLowerCaseFunctions, name) > 0;
+  }
+  const std::string text = in.String().value_or("");
+  if (double number = 0; name == "Float")
+    return absl::SimpleAtod(text, &number);
+  return (name == "Symbol" || name == "Dummy") && IsIdentifier(text);
+}
+
 }  // namespace
+
+absl::Status CheckSympy(absl::string_view text) {
+  Scanner in(text);
+  while (!in.AtEnd()) {
+    const char first = in.Peek();
+    bool is_plain = false;
+    if (in.AtNumber()) {
+      is_plain = in.Number().ok();
+    } else if (absl::ascii_isalpha(first) || first == '_') {
+      is_plain = ConsumeSympyName(in);
+    } else {
+      in.Rewind(in.offset() + 1);
+      // What is in brackets could be any function, so it may not be called.
+      is_plain = absl::StrContains("(),=+-*/%<>!&|~", first) &&
+                 !(first == ')' && in.Peek() == '(');
+    }
+    if (!is_plain)
+      return Invalid("`", Shortened(text, 200), "` is not a SymPy expression");
+  }
+  return absl::OkStatus();
+}
 
 std::optional<SymInt> ParseSympy(absl::string_view text,
                                  SymbolSpellings& spellings) {
@@ -79,11 +127,13 @@ std::string PrintSympy(const SymInt& size, const SymbolSpellings& spellings) {
       for (const SymInt& arg : atom->args)
         args.push_back(PrintSympy(arg, spellings));
       const auto spelling = spellings.find(atom->name);
-      if (args.empty() && spelling != spellings.end()) {
+      if (!args.empty()) {
+        factors.push_back(Applied(atom->name, args));
+      } else if (spelling != spellings.end()) {
         factors.push_back(spelling->second);
       } else {
-        factors.push_back(args.empty() ? atom->name
-                                       : Applied(atom->name, args));
+        factors.push_back(
+            Applied("Symbol", {StringLiteral(atom->name), "integer=True"}));
       }
     }
     terms.push_back(factors.size() == 1 ? factors[0] : Applied("Mul", factors));

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "graph/sym_int.h"
 
@@ -19,6 +20,10 @@ using SymbolSpellings = std::map<std::string, std::string>;
 // None unless it is an integer expression. Adds its symbols to `spellings`.
 std::optional<SymInt> ParseSympy(absl::string_view text,
                                  SymbolSpellings& spellings);
+
+// PyTorch evaluates such text as Python. This fails unless it can only build an
+// expression, of any kind.
+absl::Status CheckSympy(absl::string_view text);
 
 std::string PrintSympy(const SymInt& size, const SymbolSpellings& spellings);
 

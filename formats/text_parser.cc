@@ -15,6 +15,7 @@
 #include "formats/function_parser.h"
 #include "formats/limits.h"
 #include "formats/missing_types.h"
+#include "formats/names.h"
 #include "formats/python_syntax.h"
 #include "formats/scanner.h"
 #include "formats/script_parser.h"
@@ -227,6 +228,7 @@ class TextParser {
         node->MakeOpaque();
         status = FillInType(*node);
       }
+      status.Update(CheckNames(*node));
       if (!status.ok())
         return in_.Error(module.forward->offsets[node->id()], status.message());
     }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "formats/python_syntax.h"
 #include "formats/scanner.h"
+#include "formats/source_text.h"
 #include "formats/text.h"
 #include "graph/loop.h"
 #include "graph/schema.h"
@@ -29,9 +30,12 @@ std::string Annotation(const Node& node) {
       (IsLoop(node) || InferType(node).value_or(Type()) == type))
     return "";
   const std::string text = type.ToString();
-  if (type.tensor() != nullptr || type.size() != nullptr)
+  const std::string literal = StringLiteral(text);
+  const bool has_escapes =
+      literal.size() != text.size() + 2 || absl::StrContains(text, '"');
+  if ((type.tensor() != nullptr || type.size() != nullptr) && !has_escapes)
     return absl::StrCat(": \"", text, "\"");
-  return absl::StrCat(": ", Argument::String(text).ToString());
+  return absl::StrCat(": ", literal);
 }
 
 std::string Call(absl::string_view callee, const Node& node, size_t first = 0) {
@@ -39,11 +43,11 @@ std::string Call(absl::string_view callee, const Node& node, size_t first = 0) {
   const char* separator = "";
   for (size_t i = first; i < node.args().size(); ++i) {
     absl::StrAppend(&text, std::exchange(separator, ", "),
-                    node.args()[i].ToString());
+                    SourceText(node.args()[i]));
   }
   for (const auto& [key, value] : node.kwargs()) {
     absl::StrAppend(&text, std::exchange(separator, ", "), key, " = ",
-                    value.ToString());
+                    SourceText(value));
   }
   return text += ")";
 }
@@ -55,8 +59,7 @@ std::string Attribute(absl::string_view path) {
     if (IsIdentifier(name) && (name == "self" || !IsReservedName(name))) {
       absl::StrAppend(&text, ".", name);
     } else {
-      text = absl::StrCat("getattr(", text, ", ",
-                          Argument::String(std::string(name)).ToString(), ")");
+      text = absl::StrCat("getattr(", text, ", ", StringLiteral(name), ")");
     }
   }
   return text;
@@ -70,7 +73,7 @@ std::string Operation(const Node& node) {
     return Call(absl::StrCat(args[0].ToString(), ".", node.target()), node, 1);
   if (absl::StartsWith(node.target(), "operator.") && args.size() == 2 &&
       node.kwargs().empty() && args[0].node() != nullptr) {
-    const std::string right = args[1].ToString();
+    const std::string right = SourceText(args[1]);
     if (node.target() == "operator.getitem")
       return absl::StrCat(args[0].ToString(), "[", right, "]");
     const auto* infix = std::ranges::find(kInfixOperators, node.target(),
@@ -94,7 +97,7 @@ void PrintStatements(const Graph& graph, const std::string& indent, Drain drain,
   for (const Node* node : nodes) {
     if (node->op() == Op::kPlaceholder) continue;
     if (node->op() == Op::kOutput) {
-      absl::StrAppend(&out, indent, "return ", node->args()[0].ToString(),
+      absl::StrAppend(&out, indent, "return ", SourceText(node->args()[0]),
                       "\n");
       break;
     }
