@@ -110,9 +110,10 @@ absl::StatusOr<Sizes> Flags::NamedCounts(const std::string& name) const {
       int64_t& size = sizes[parts.first];
       if (parts.first.empty() || !absl::SimpleAtoi(parts.second, &size) ||
           size < 1) {
-        return Invalid(
-            name, " takes a symbol and a positive integer, like s0=512, not `",
-            item, "`");
+        return Invalid(name,
+                       " takes a symbol and a positive integer below 2^63, "
+                       "like s0=512, not `",
+                       item, "`");
       }
     }
   }
@@ -123,7 +124,9 @@ absl::StatusOr<uint64_t> Flags::Seed() const {
   const std::string text = Value("--seed").value_or("0");
   uint64_t seed = 0;
   if (!absl::SimpleAtoi(text, &seed))
-    return Invalid("--seed takes an integer of at least 0, not `", text, "`");
+    return Invalid(
+        "--seed takes an integer of at least 0 and below 2^64, not `", text,
+        "`");
   return seed;
 }
 
@@ -131,7 +134,8 @@ absl::StatusOr<int> Flags::Count(int otherwise) const {
   const std::optional<std::string> text = Value("--count");
   int count = otherwise;
   if (text && (!absl::SimpleAtoi(*text, &count) || count < 1))
-    return Invalid("--count takes a positive integer, not `", *text, "`");
+    return Invalid("--count takes a positive integer below 2^31, not `", *text,
+                   "`");
   return count;
 }
 
@@ -144,8 +148,8 @@ absl::StatusOr<Options> Flags::GivenOptions() const {
   if (const std::optional<std::string> text = Value("--num-chunks")) {
     int64_t count = 0;
     if (!absl::SimpleAtoi(*text, &count) || count < 1)
-      return Invalid("--num-chunks takes a positive integer, not `", *text,
-                     "`");
+      return Invalid("--num-chunks takes a positive integer below 2^63, not `",
+                     *text, "`");
     options.num_chunks = count;
   }
   AC_ASSIGN_OR_RETURN(options.sizes, GivenSizes());

@@ -200,6 +200,8 @@ class GraphReader {
 
   absl::StatusOr<Argument> ReadValue(absl::string_view kind, const Json& json) {
     if (kind == "as_none") return Argument();
+    if (kind == "as_int" && foreign::IsBeyondInt64(json))
+      return Argument::Expr(json.dump());
     if (kind == "as_int") return Integer(json);
     if (kind == "as_float") return ReadFloat(json);
     if (kind == "as_bool") return json.get<bool>();

@@ -179,6 +179,8 @@ class ProgramWriter {
       return *found->second;
     if (Json member = WriteEnum(argument.text()); !member.is_null())
       return member;
+    if (uint64_t wide = 0; absl::SimpleAtoi(argument.text(), &wide))
+      return WriteUnion("as_int", wide);
     if (DeviceName(argument).empty())
       return Invalid("an archive has no form for ", argument.text());
     return WriteUnion("as_device", WriteDevice(DeviceName(argument)));

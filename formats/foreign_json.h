@@ -5,6 +5,8 @@
 #define AUTOCHUNK_FORMATS_FOREIGN_JSON_H_
 
 #include <cstdint>
+#include <limits>
+#include <stdexcept>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -25,18 +27,32 @@ auto Guarded(const Read& read) -> decltype(read()) {
   } catch (const Json::exception& error) {
     const absl::string_view what = error.what();
     return Invalid(Shortened(what.substr(what.find("] ") + 2), 200));
+  } catch (const std::range_error& error) {
+    return Invalid(error.what());
   }
 }
 
 inline absl::StatusOr<Json> Parse(absl::string_view text) {
   AC_RETURN_IF_ERROR(CheckJsonNesting(text));
+  if (const auto wide = WideIntegers(text); !wide.empty())
+    return Invalid("the integer ", Shortened(wide[0], 60),
+                   " does not fit in 64 bits");
   return Guarded([&]() -> absl::StatusOr<Json> {
     return Json::parse(text.begin(), text.end());
   });
 }
 
+// From 2^63 on. PyTorch takes such an integer as a scalar operand.
+inline bool IsBeyondInt64(const Json& json) {
+  return json.is_number_unsigned() &&
+         json.get<uint64_t>() > std::numeric_limits<int64_t>::max();
+}
+
 // Unlike `get`, these convert nothing.
 inline int64_t Integer(const Json& json) {
+  if (IsBeyondInt64(json))
+    throw std::range_error("the integer " + json.dump() +
+                           " does not fit in 64 bits with a sign");
   return json.is_number_unsigned() ? json.get<int64_t>()
                                    : json.get_ref<const int64_t&>();
 }

@@ -73,7 +73,9 @@ auto ReadArray(const OrderedJson& json, absl::string_view what,
 absl::StatusOr<SymInt> ReadSize(const OrderedJson& json) {
   if (IsInt64(json)) return json.get<int64_t>();
   if (json.is_string()) return ParseSize(json.get_ref<const std::string&>());
-  return Invalid(json.dump(), " is not a size");
+  const OrderedJson& digits = Member(json, "expr");
+  return Invalid(digits.is_string() ? digits.dump() : json.dump(),
+                 " is not a size that fits in 64 bits");
 }
 
 absl::StatusOr<Type> ReadType(const OrderedJson& json) {
@@ -162,7 +164,7 @@ absl::StatusOr<Location> ReadLocation(const OrderedJson& json) {
   AC_ASSIGN_OR_RETURN(location.code,
                       ReadText(json, "code", /*required=*/false));
   if (!IsInt64(Member(json, "line")))
-    return Invalid("\"line\" must be an integer");
+    return Invalid("\"line\" must be an integer that fits in 64 bits");
   location.line = Member(json, "line").get<int64_t>();
   location.backward = Member(json, "backward") == true;
   return std::make_shared<SourceLocation>(std::move(location));
@@ -267,6 +269,18 @@ class JsonGraphReader {
                               /*allow_exceptions=*/false);
   }
 
+  // With each integer beyond 64 bits as a constant, which keeps its digits.
+  static OrderedJson ParsedExactly(absl::string_view text) {
+    std::string exact;
+    for (const absl::string_view wide : WideIntegers(text)) {
+      const size_t start = wide.data() - text.data();
+      absl::StrAppend(&exact, text.substr(0, start), R"({"expr": ")", wide,
+                      R"("})");
+      text.remove_prefix(start + wide.size());
+    }
+    return exact.empty() ? Parsed(text) : Parsed(absl::StrCat(exact, text));
+  }
+
   absl::StatusOr<Members> Split(absl::string_view text) {
     culprit_ = text;
     const auto parts = JsonParts(text);
@@ -312,7 +326,7 @@ class JsonGraphReader {
     Location last;
     for (const absl::string_view item : *nodes) {
       culprit_ = item;
-      AC_ASSIGN_OR_RETURN(NodeSpec spec, ReadNode(Parsed(item), graph));
+      AC_ASSIGN_OR_RETURN(NodeSpec spec, ReadNode(ParsedExactly(item), graph));
       // Runs of nodes come from one line.
       if (last != nullptr && spec.location != nullptr &&
           *last == *spec.location)

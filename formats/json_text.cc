@@ -1,7 +1,12 @@
 #include "formats/json_text.h"
 
+#include <algorithm>
+#include <cstdint>
+
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "formats/limits.h"
 #include "formats/scanner.h"
 
@@ -67,6 +72,28 @@ std::optional<std::vector<absl::string_view>> JsonParts(
   });
   if (!is_whole || start != text.size()) return std::nullopt;
   return parts;
+}
+
+std::vector<absl::string_view> WideIntegers(absl::string_view text) {
+  constexpr size_t kLeastDigits = 19;
+  std::vector<absl::string_view> found;
+  size_t start = 0;
+  ForEachMark(text, [&](size_t offset, int) {
+    const size_t length = offset - start;
+    const absl::string_view raw = text.substr(start, length);
+    start = offset + 1;
+    if (length < kLeastDigits) return true;
+    const absl::string_view word = absl::StripAsciiWhitespace(raw);
+    const absl::string_view digits = absl::StripPrefix(word, "-");
+    int64_t low = 0;
+    uint64_t high = 0;
+    if (digits.size() >= kLeastDigits &&
+        std::ranges::all_of(digits, absl::ascii_isdigit) &&
+        !absl::SimpleAtoi(word, &low) && !absl::SimpleAtoi(word, &high))
+      found.push_back(word);
+    return true;
+  });
+  return found;
 }
 
 }  // namespace autochunk

@@ -19,6 +19,10 @@ absl::Status CheckJsonNesting(absl::string_view text);
 // object, in turn. None if `text` is not one well-bracketed array or object.
 std::optional<std::vector<absl::string_view>> JsonParts(absl::string_view text);
 
+// The integers in `text` that fit in neither int64_t nor uint64_t, which the
+// library would round to doubles.
+std::vector<absl::string_view> WideIntegers(absl::string_view text);
+
 }  // namespace autochunk
 
 #endif  // AUTOCHUNK_FORMATS_JSON_TEXT_H_

@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "formats/json.h"
@@ -71,6 +72,8 @@ OrderedJson ToJson(const Argument& argument) {
     case kString:
       return argument.text();
     case kExpr:
+      if (uint64_t wide = 0; absl::SimpleAtoi(argument.text(), &wide))
+        return wide;
       return Tagged("expr", argument.text());
     case kList:
       return Array(argument.items());

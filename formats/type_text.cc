@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/macros.h"
@@ -173,8 +174,10 @@ bool IsDeviceName(absl::string_view text) {
   if (colon == absl::string_view::npos)
     return text.empty() || IsIdentifier(text);
   const absl::string_view index = text.substr(colon + 1);
-  return IsIdentifier(text.substr(0, colon)) && !index.empty() &&
-         std::ranges::all_of(index, absl::ascii_isdigit);
+  int number = 0;
+  return IsIdentifier(text.substr(0, colon)) &&
+         std::ranges::all_of(index, absl::ascii_isdigit) &&
+         absl::SimpleAtoi(index, &number);
 }
 
 }  // namespace autochunk
