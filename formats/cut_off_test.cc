@@ -25,20 +25,14 @@ std::string Saved(absl::string_view bytes) {
 }
 
 // Expects each prefix to be refused, or to give a graph that the file holds.
-// One that stops at the end of a line before `optional` may lack what follows,
-// since files are also written without it.
-void ExpectNoOtherGraph(const std::string& whole,
-                        absl::string_view optional = {}) {
-  const size_t optional_start = optional.empty() ? 0 : whole.find(optional);
+void ExpectNoOtherGraph(const std::string& whole) {
   std::set<std::string> graphs;
   for (const int64_t choice : {1, 2})
     graphs.insert(PrintJson(OpenGraph(Saved(whole), choice).value().graph));
   for (size_t size = 0; size < whole.size(); ++size) {
     const absl::string_view part = absl::string_view(whole).substr(0, size);
     const absl::StatusOr<GraphFile> file = OpenGraph(Saved(part), 2);
-    if (!file.ok() || graphs.contains(PrintJson(file->graph))) continue;
-    EXPECT_TRUE(size <= optional_start &&
-                whole.find_first_not_of(" \n", size) == optional_start)
+    EXPECT_TRUE(!file.ok() || graphs.contains(PrintJson(file->graph)))
         << "read as another graph: " << part;
   }
 }
@@ -51,19 +45,21 @@ constexpr const char* kBody = R"(def forward(self, x: "f32[4]"):
 TEST(CutOffTest, NoPrefixOfASampleIsAnotherGraph) {
   for (const char* path :
        {"tests/frozen/graph_v1.fx", "tests/frozen/graph_v1.json",
-        "tests/printed/export.txt", "tests/printed/torch_logs.txt"}) {
+        "tests/printed/export.txt", "tests/printed/runnable.txt",
+        "tests/printed/torch_logs.txt"}) {
     SCOPED_TRACE(path);
     ExpectNoOtherGraph(ReadFile(path).value());
   }
 }
 
-TEST(CutOffTest, AReproScriptEndsOnlyBetweenItsParts) {
+TEST(CutOffTest, AReproScriptSaysWhatItLacks) {
   const std::string whole = ReadFile("tests/printed/runnable.txt").value();
-  const size_t repro = whole.find("class Repro");
-  // Up to here it is the graph of its first class, and nothing tells otherwise.
-  for (size_t size = repro + 1; size < whole.find("(amax,)"); ++size)
-    EXPECT_FALSE(OpenGraph(Saved(whole.substr(0, size))).ok()) << size;
-  ExpectNoOtherGraph(whole.substr(repro), "def load_args");
+  const size_t end = whole.find("def load_args");
+  EXPECT_THAT(ErrorOf(OpenGraph(Saved(whole.substr(0, end)))),
+              HasSubstr("cut off before `load_args`"));
+  // Its class alone is a graph without types, as `gm.code` is.
+  const size_t start = whole.find("class Repro");
+  EXPECT_EQ(ErrorOf(OpenGraph(Saved(whole.substr(start, end - start)))), "");
 }
 
 TEST(CutOffTest, NoFormOfReturnIsTakenInPart) {

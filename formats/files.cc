@@ -96,6 +96,11 @@ absl::StatusOr<GraphFile> FromText(std::string text, const std::string& name,
     }
     const absl::StatusOr<size_t> index = Choose(titles, choice);
     AC_RETURN_IF_ERROR(Within(name, index.status()));
+    if (listings[*index].is_cut_off) {
+      return Invalid(name, ":", breaks + 1,
+                     ":1: the repro script is cut off before `load_args`, "
+                     "which gives the types of its inputs");
+    }
     Isolate(listings[*index], text);
     file.graphs = std::ssize(listings);
     listings = {};

@@ -19,6 +19,8 @@ namespace autochunk {
 namespace {
 
 constexpr absl::string_view kForward = "def forward(";
+// The parts of a repro script, in their order.
+constexpr absl::string_view kScriptMark = "isolate_fails_code_str = ";
 constexpr absl::string_view kReproClass = "class Repro(";
 constexpr absl::string_view kLoadArgs = "def load_args(";
 constexpr absl::string_view kArgsList = "args = [((";
@@ -252,15 +254,23 @@ class Finder {
     }
   }
 
-  // Whether the file ends in the part of a repro script that `line` begins,
-  // before that can be told for what it is.
-  bool IsCutOff(const Line& line) const {
-    const absl::string_view code = Code(line.rest);
+  // Whether the file ends within a repro script, before the types of its
+  // inputs. `next` is the line after the class that has been `found`.
+  bool EndsWithinScript(const Found& found,
+                        const std::optional<Line>& next) const {
+    if (!next) {
+      if (found.last_line + 2 < lines_.size()) return false;
+      const size_t script = text_.rfind(kScriptMark);
+      return script != absl::string_view::npos &&
+             !absl::StrContains(text_.substr(script), kLoadArgs) &&
+             !absl::StrContains(text_.substr(script), kArgsList);
+    }
+    const absl::string_view code = Code(next->rest);
     if (absl::StartsWith(code, kReproClass)) {
       return !absl::StrContains(text_.substr(code.data() - text_.data()),
                                 kForward);
     }
-    return line.index + 1 == lines_.size() &&
+    return next->index + 1 == lines_.size() &&
            (absl::StartsWith(kReproClass, code) ||
             absl::StartsWith(kLoadArgs, code) ||
             absl::StartsWith(kArgsList, code));
@@ -283,15 +293,15 @@ class Finder {
     const std::optional<Line> next =
         TakeBlock(index, prefix,
                   IndentationOf(forward.rest) + (above.empty() ? 1 : 0), found);
-    // The types of a repro script's inputs, or a stump for the parser to
-    // refuse.
-    if (next &&
-        (absl::StartsWith(Code(next->rest), kLoadArgs) ||
-         absl::StartsWith(Code(next->rest), kArgsList) || IsCutOff(*next))) {
+    // The types of a repro script's inputs.
+    if (next && (absl::StartsWith(Code(next->rest), kLoadArgs) ||
+                 absl::StartsWith(Code(next->rest), kArgsList))) {
       Take(*next, found);
       const int64_t statements = found.listing.statements;
       TakeBlock(next->index, prefix, IndentationOf(next->rest) + 1, found);
       found.listing.statements = statements;
+    } else {
+      found.listing.is_cut_off = EndsWithinScript(found, next);
     }
     // Records of several ranks and frames are otherwise alike.
     if (const absl::string_view rank = Between(prefix.text(), "[rank", "]");

@@ -20,6 +20,7 @@ struct Listing {
   int64_t statements = 0;
   // The offsets at which each of its lines begins, after the prefix, and ends.
   std::vector<std::pair<size_t, size_t>> spans;
+  bool is_cut_off = false;  // It is part of a repro script that has no end.
 };
 
 // In the order they begin. `text` is plain; see encoding.h.
