@@ -39,3 +39,16 @@ cc_test(
     data = [":graphs"],
     deps = [":support"],
 )
+
+cc_test(
+    name = "released_headers_test",
+    srcs = ["released_headers_test.cc"],
+    deps = [
+        "//chunker",
+        "//diagnose",
+        "//formats",
+        "//graph",
+        "//rules",
+        "@googletest",
+    ],
+)

@@ -1,0 +1,34 @@
+def forward(self, x0: f32[24, 2], w: f32[2, 40], v: f32[40, 2]):
+    # File: model.py:1 in layer, code: z = x @ w
+    z1 = aten.mm(x0, w)
+    a1 = aten.tanh(z1)
+    x1 = aten.mm(a1, v)
+    # File: model.py:2 in layer, code: z = x @ w
+    z2 = aten.mm(x1, w)
+    a2 = aten.tanh(z2)
+    x2 = aten.mm(a2, v)
+    # File: model.py:3 in layer, code: z = x @ w
+    z3 = aten.mm(x2, w)
+    a3 = aten.tanh(z3)
+    x3 = aten.mm(a3, v)
+    # File: model.py:4 in layer, code: z = x @ w
+    z4 = aten.mm(x3, w)
+    a4 = aten.tanh(z4)
+    x4 = aten.mm(a4, v)
+    # File: model.py:5 in layer, code: z = x @ w
+    z5 = aten.mm(x4, w)
+    a5 = aten.tanh(z5)
+    x5 = aten.mm(a5, v)
+    # File: model.py:6 in layer, code: z = x @ w
+    z6 = aten.mm(x5, w)
+    a6 = aten.sin(z6)
+    x6 = aten.mm(a6, v)
+    # File: model.py:7 in layer, code: z = x @ w
+    z7 = aten.mm(x6, w)
+    a7 = aten.tanh(z7)
+    x7 = aten.mm(a7, v)
+    # File: model.py:8 in layer, code: z = x @ w
+    z8 = aten.mm(x7, w)
+    a8 = aten.tanh(z8)
+    x8 = aten.mm(a8, v)
+    return x8
