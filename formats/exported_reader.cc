@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "formats/exported_program.h"
 #include "formats/limits.h"
+#include "formats/names.h"
 #include "formats/python_syntax.h"
 #include "formats/scanner.h"
 #include "formats/type_text.h"
@@ -140,6 +141,7 @@ class GraphReader {
     Node* node = graph_.Add(std::move(spec));
     if (!InferAndCheck(*node).ok()) node->MakeOpaque();
     AC_RETURN_IF_ERROR(InferAndCheck(*node));
+    AC_RETURN_IF_ERROR(CheckNames(*node));
     if (value.name.empty()) return node;
     if (!scope_.emplace(value.name, node).second)
       return Invalid("`", value.name, "` is defined twice");
@@ -198,6 +200,8 @@ class GraphReader {
 
   absl::StatusOr<Argument> ReadValue(absl::string_view kind, const Json& json) {
     if (kind == "as_none") return Argument();
+    if (kind == "as_int" && foreign::IsBeyondInt64(json))
+      return Argument::Expr(json.dump());
     if (kind == "as_int") return Integer(json);
     if (kind == "as_float") return ReadFloat(json);
     if (kind == "as_bool") return json.get<bool>();

@@ -14,6 +14,7 @@
 #include "formats/json_names.h"
 #include "formats/json_text.h"
 #include "formats/limits.h"
+#include "formats/names.h"
 #include "formats/python_syntax.h"
 #include "formats/scanner.h"
 #include "formats/type_text.h"
@@ -72,7 +73,9 @@ auto ReadArray(const OrderedJson& json, absl::string_view what,
 absl::StatusOr<SymInt> ReadSize(const OrderedJson& json) {
   if (IsInt64(json)) return json.get<int64_t>();
   if (json.is_string()) return ParseSize(json.get_ref<const std::string&>());
-  return Invalid(json.dump(), " is not a size");
+  const OrderedJson& digits = Member(json, "expr");
+  return Invalid(digits.is_string() ? digits.dump() : json.dump(),
+                 " is not a size that fits in 64 bits");
 }
 
 absl::StatusOr<Type> ReadType(const OrderedJson& json) {
@@ -110,10 +113,8 @@ absl::StatusOr<Type> ReadType(const OrderedJson& json) {
 // value.
 absl::StatusOr<Argument> ReadConstant(const std::string& source,
                                       Argument::Kind kind) {
-  Scanner in(source);
-  const Scope no_nodes;
-  absl::StatusOr<Argument> value = ExpressionParser(in, no_nodes).Value();
-  if (value.ok() && value->kind() == kind && in.AtEnd()) return value;
+  const std::optional<Argument> value = ParseConstant(source);
+  if (value && value->kind() == kind) return *value;
   return Invalid(OrderedJson(source).dump(), " is not a constant");
 }
 
@@ -163,7 +164,7 @@ absl::StatusOr<Location> ReadLocation(const OrderedJson& json) {
   AC_ASSIGN_OR_RETURN(location.code,
                       ReadText(json, "code", /*required=*/false));
   if (!IsInt64(Member(json, "line")))
-    return Invalid("\"line\" must be an integer");
+    return Invalid("\"line\" must be an integer that fits in 64 bits");
   location.line = Member(json, "line").get<int64_t>();
   location.backward = Member(json, "backward") == true;
   if (IsInt64(Member(json, "annotations")))
@@ -270,6 +271,18 @@ class JsonGraphReader {
                               /*allow_exceptions=*/false);
   }
 
+  // With each integer beyond 64 bits as a constant, which keeps its digits.
+  static OrderedJson ParsedExactly(absl::string_view text) {
+    std::string exact;
+    for (const absl::string_view wide : WideIntegers(text)) {
+      const size_t start = wide.data() - text.data();
+      absl::StrAppend(&exact, text.substr(0, start), R"({"expr": ")", wide,
+                      R"("})");
+      text.remove_prefix(start + wide.size());
+    }
+    return exact.empty() ? Parsed(text) : Parsed(absl::StrCat(exact, text));
+  }
+
   absl::StatusOr<Members> Split(absl::string_view text) {
     culprit_ = text;
     const auto parts = JsonParts(text);
@@ -315,7 +328,7 @@ class JsonGraphReader {
     Location last;
     for (const absl::string_view item : *nodes) {
       culprit_ = item;
-      AC_ASSIGN_OR_RETURN(NodeSpec spec, ReadNode(Parsed(item), graph));
+      AC_ASSIGN_OR_RETURN(NodeSpec spec, ReadNode(ParsedExactly(item), graph));
       // Runs of nodes come from one line.
       if (last != nullptr && spec.location != nullptr &&
           *last == *spec.location)
@@ -323,6 +336,7 @@ class JsonGraphReader {
       last = spec.location;
       Node* node = graph.Add(std::move(spec));
       absl::Status status = InferAndCheck(*node);
+      if (!trusted_) status.Update(CheckNames(*node));
       if (status.ok()) continue;
       if (!trusted_) return status;
       node->MakeOpaque();
