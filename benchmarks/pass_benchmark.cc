@@ -78,6 +78,32 @@ BENCHMARK(Opt)
     ->Args({1'000'000, 1'000})
     ->Unit(benchmark::kMillisecond);
 
+// One region with this many inputs and results.
+void ManyResults(benchmark::State& state) {
+  std::string inputs;
+  std::string calls;
+  std::string results;
+  for (int64_t i = 0; i < state.range(0); ++i) {
+    absl::SubstituteAndAppend(&inputs, ", b$0: f32[4000]", i);
+    absl::SubstituteAndAppend(
+        &calls, "  a$0 = aten.mul(z, b$0)\n  r$0 = aten.sum(a$0, [1])\n", i);
+    absl::SubstituteAndAppend(&results, "r$0, ", i);
+  }
+  const std::string text = absl::StrCat(
+      "def forward(self, x: f32[2048, 16], w: f32[16, 4000]", inputs,
+      "):\n  z = aten.mm(x, w)\n", calls, "  return ", results, "\n");
+  while (state.KeepRunning()) {
+    Graph graph = ParseText(text).value();
+    benchmark::DoNotOptimize(ChunkGraph(graph, {.num_chunks = 16}).value());
+  }
+}
+
+BENCHMARK(ManyResults)
+    ->Arg(1'000)
+    ->Arg(2'000)
+    ->Arg(8'000)
+    ->Unit(benchmark::kMillisecond);
+
 }  // namespace
 }  // namespace autochunk
 

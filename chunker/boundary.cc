@@ -87,7 +87,9 @@ std::vector<Boundary> FindBoundaries(const Graph& graph,
       const Node* result = excerpt.results[i];
       const Node* base = ViewBase(copies[i].node());
       boundary.results.push_back(
-          {base->id(), base != copies[i].node(), is_volatile[result]});
+          {base->id(), base != copies[i].node(), is_volatile[result],
+           storages.WriterBetween(result, result, excerpt.members.back()) !=
+               nullptr});
       boundary.is_sensitive_result.push_back(
           is_sensitive[result] &&
           std::ranges::any_of(result->users(), [&](const Node* user) {

@@ -21,6 +21,8 @@ struct Boundary {
     int storage = 0;  // The same for results that are views of one value.
     bool is_view = false;
     bool is_volatile = false;
+    // Something writes to it while the region may yet compute from it.
+    bool is_overwritten = false;
   };
 
   std::vector<bool> is_volatile_input;

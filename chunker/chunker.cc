@@ -40,6 +40,15 @@ absl::Status CheckOptions(const Graph& graph, const Options& options) {
                      symbols.empty() ? "none" : absl::StrJoin(symbols, ", "));
     if (size < 1) return Invalid("the size `", name, "` must be at least 1");
   }
+  for (const Node* node : graph.nodes()) {
+    const TensorType* type = node->type().tensor();
+    if (type != nullptr &&
+        (type->numel().Substitute(options.sizes) * ItemSize(type->dtype))
+            .overflowed())
+      return Invalid("at these sizes, `", node->name(), "` (",
+                     node->type().Brief(),
+                     ") has more bytes than 64 bits can count");
+  }
   return absl::OkStatus();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -90,7 +91,8 @@ class FusionPlanner {
         nodes_(body_.nodes()),
         base_(FindBases(body_, sizes_)),
         ready_(body_, -1),
-        last_read_(body_, -1) {
+        last_read_(body_, -1),
+        is_stored_(body_) {
     plan_.time = NodeMap<std::optional<int>>(body_);
     plan_.buffer = plan_.direct = NodeMap<std::optional<size_t>>(body_);
     for (size_t i = 0; i < loop.results.size(); ++i) {
@@ -207,6 +209,7 @@ class FusionPlanner {
     if (ready_[node] >= 0 && !plan_.time[node]) {
       plan_.time[node] = ready_[node] + kWriteStep;
       stored_.push_back(node);
+      is_stored_[node] = true;
     }
     return plan_.time[node].value_or(ready_[node]);
   }
@@ -237,15 +240,21 @@ class FusionPlanner {
            plan_.time[base_[node.inputs()[0]]] == ready_[&node] + kWriteStep;
   }
 
-  // The first write that may share a kernel with the node's.
-  auto FirstOfKernel(const Node* node) const {
-    const auto own = std::ranges::find(stored_, node);
-    if (own == stored_.end() || !ProfileFor(node->tensor().device).fuses_writes)
-      return own;
-    return std::ranges::find_if(stored_, [&](const Node* other) {
-      return plan_.time[other] == plan_.time[node] &&
-             other->shape() == node->shape();
-    });
+  // For each write, the place from the end of the first write that may share a
+  // kernel with it. 0 for all else.
+  NodeMap<ptrdiff_t> KernelsOfWrites() const {
+    NodeMap<ptrdiff_t> kernels(body_);
+    std::map<std::pair<int, std::string>, ptrdiff_t> first;
+    ptrdiff_t place = std::ssize(stored_);
+    for (const Node* node : stored_) {
+      const ptrdiff_t shared =
+          first.try_emplace({*plan_.time[node], ToString(node->shape())}, place)
+              .first->second;
+      kernels[node] =
+          ProfileFor(node->tensor().device).fuses_writes ? shared : place;
+      --place;
+    }
+    return kernels;
   }
 
   // Renumbers the times so that each kernel of writes is a segment by itself.
@@ -253,23 +262,24 @@ class FusionPlanner {
   // for the others.
   void SeparateWrites() {
     std::map<std::pair<int, ptrdiff_t>, std::vector<const Node*>> steps;
+    const NodeMap<ptrdiff_t> kernels = KernelsOfWrites();
     for (const Node* node : nodes_) {
       if (plan_.time[node])
-        steps[{*plan_.time[node], stored_.end() - FirstOfKernel(node)}]
-            .push_back(node);
+        steps[{*plan_.time[node], kernels[node]}].push_back(node);
     }
     for (const auto& [step, nodes] : steps) {
       const int time = plan_.end_time + (plan_.end_time + step.first) % 2;
       for (const Node* node : nodes) plan_.time[node] = time;
       plan_.end_time = time + 1;
+      plan_.due.resize(plan_.end_time);
+      plan_.due[time] = nodes;
     }
   }
 
   void FindLastReads() {
     for (int time = 0; time < plan_.end_time; ++time) {
       NodeMap<bool> seen(body_);
-      for (const Node* node : nodes_) {
-        if (plan_.time[node] != time) continue;
+      for (const Node* node : plan_.due[time]) {
         WalkSegment(plan_, node, time, seen, [&](const Node* computed) {
           for (const Node* input : computed->inputs()) last_read_[input] = time;
         });
@@ -282,12 +292,10 @@ class FusionPlanner {
   void AssignBuffers() {
     std::vector<const Node*> holders;  // What each buffer holds now.
     for (int time = 0; time < plan_.end_time; ++time) {
-      for (const Node* node : nodes_) {
+      for (const Node* node : plan_.due[time]) {
         const bool is_product =
             HasKind(*node, OpKind::kMatmul) && !plan_.direct[node];
-        if (plan_.time[node] != time ||
-            !(is_product || std::ranges::count(stored_, node) > 0))
-          continue;
+        if (!is_product && !is_stored_[node]) continue;
         const auto free = std::ranges::find_if(holders, [&](const Node* held) {
           return reuses_buffers_ && CanReplace(*held, *node, time);
         });
@@ -303,28 +311,27 @@ class FusionPlanner {
   }
 
   bool CanReplace(const Node& held, const Node& node, int time) const {
+    if (last_read_[&held] > time || plan_.time[&held] == time) return false;
     const TensorType& a = held.tensor();
     const TensorType& b = node.tensor();
     if (a.dtype != b.dtype || a.numel() != b.numel() || a.rank() == 0 ||
-        b.rank() == 0 || a.shape.back() != b.shape.back() ||
-        plan_.time[&held] == time) {
+        b.rank() == 0 || a.shape.back() != b.shape.back()) {
       return false;
     }
     return last_read_[&held] < time ||
-           (last_read_[&held] == time && time % 2 == 0 &&
-            std::ranges::all_of(
-                stored_,
-                [&](const Node* written) {
-                  return plan_.time[written] != time ||
-                         IsElementwise(held, *written, time);
-                }));
+           (time % 2 == 0 && std::ranges::all_of(
+                                 plan_.due[time],
+                                 [&](const Node* written) {
+                                   return !is_stored_[written] ||
+                                          IsElementwise(held, *written, time);
+                                 }));
   }
 
   // Whether each element of `node` reads `held` only at its own position, apart
   // from summaries, which finish first. Only then does overwriting save
   // memory: otherwise the compiler goes through a copy.
   bool IsElementwise(const Node& held, const Node& node, int time) const {
-    NodeMap<std::optional<Layout>> layouts(body_);
+    std::map<const Node*, std::optional<Layout>> layouts;
     layouts[&held] = Layout::Contiguous(Evaluate(held.shape(), sizes_).value());
     bool aligned = true;
     NodeMap<bool> seen(body_);
@@ -357,6 +364,7 @@ class FusionPlanner {
       ready_;  // The earliest time; -1 for inputs, sizes and their views.
   NodeMap<int> last_read_;
   std::vector<const Node*> stored_;  // Fusible, but read by a library call.
+  NodeMap<bool> is_stored_;
   FusionPlan plan_;
 };
 

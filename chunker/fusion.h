@@ -28,6 +28,8 @@ struct FusionPlan {
   // by each segment that needs them.
   NodeMap<std::optional<int>> time;
   int end_time = 0;
+  // By time, those values, in order.
+  std::vector<std::vector<const Node*>> due;
 
   // The first value that each buffer holds, and each value's buffer.
   std::vector<const Node*> buffers;

@@ -35,7 +35,8 @@ class BodyBuilder {
         builder_(graph_),
         chunks_(staging.graph),
         is_repeated_(staging.graph),
-        repeated_(staging.graph) {
+        repeated_(staging.graph),
+        operands_(staging.graph) {
     FindRepeated();
   }
 
@@ -127,14 +128,15 @@ class BodyBuilder {
     for (const std::string& symbol : symbols)
       graph_.AddInput(symbol, SymInt::Symbol(symbol));
     body_.symbols.assign(symbols.begin(), symbols.end());
+    end_of_inputs_ =
+        graph_.Add({.op = Op::kGetAttr, .target = "end_of_inputs"});
   }
 
   Node* Operand(Node* operand, const std::optional<Cut>& cut) {
     if (stage_.cuts->InLoop(operand)) return chunks_[operand];
     if (!cut && is_repeated_[operand]) return Repeated(operand);
-    for (size_t i = 0; i < body_.inputs.size(); ++i) {
-      if (body_.inputs[i].value == operand && body_.inputs[i].cut == cut)
-        return operands_[i];
+    for (const auto& [taken, input] : operands_[operand]) {
+      if (taken == cut) return input;
     }
     body_.inputs.push_back({operand, cut});
     Type type = operand->type();
@@ -144,16 +146,13 @@ class BodyBuilder {
     } else if (type.tensor() != nullptr) {
       type = operand->tensor().With(operand->shape());
     }
-    const std::vector<Node*> nodes = graph_.nodes();
-    const auto first_call =
-        std::ranges::find(nodes, Op::kCallFunction, &Node::op);
     Node* input = graph_.Add(
         {.op = Op::kPlaceholder, .type = type, .name = operand->name()},
-        first_call == nodes.end() ? nullptr : *first_call);
+        end_of_inputs_);
     if (cut)
       input = builder_.Reshape(
           input, ChunkType(operand->type(), *cut, range_.size).tensor()->shape);
-    return operands_.emplace_back(input);
+    return operands_[operand].emplace_back(cut, input).second;
   }
 
   void AddResult(const Node& exit) {
@@ -208,7 +207,9 @@ class BodyBuilder {
   NodeMap<Node*> chunks_;
   NodeMap<bool> is_repeated_;
   NodeMap<Node*> repeated_;
-  std::vector<Node*> operands_;  // For each of body_.inputs.
+  // For each of body_.inputs, by its value and its cut.
+  NodeMap<std::vector<std::pair<std::optional<Cut>, Node*>>> operands_;
+  Node* end_of_inputs_ = nullptr;  // A marker, which is dead code.
   Arguments values_;
   LoopBody body_;
 };

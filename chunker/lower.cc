@@ -34,6 +34,7 @@ class Lowerer {
   Lowerer(const Loop& loop, const DeviceProfile& device, const Context& context)
       : loop_(loop),
         body_(*loop.body),
+        inputs_(body_.inputs()),
         context_(context),
         row_alignment_(device.row_alignment > 1 && context.Allows(kPadding)
                            ? device.row_alignment
@@ -43,7 +44,7 @@ class Lowerer {
         values_(body_) {}
 
   Graph Lower() && {
-    for (const Node* input : body_.inputs())
+    for (const Node* input : inputs_)
       values_[input] = program_.Add(input->spec());
     const Arguments results = body_.results();
     for (size_t i = 0; i < results.size(); ++i) {
@@ -56,13 +57,11 @@ class Lowerer {
     for (const Node* first : plan_.buffers)
       buffers_.push_back(AddBuffer(first->tensor()));
     for (int time = 0; time < plan_.end_time; ++time) {
-      std::vector<Node*> due = body_.nodes();
-      std::erase_if(due,
-                    [&](const Node* node) { return plan_.time[node] != time; });
+      const std::vector<const Node*>& due = plan_.due[time];
       if (time % 2 == 1) {
         for (const Node* node : due) AddCall(*node);
       } else if (!due.empty()) {
-        AddSegment(std::move(due), time);
+        AddSegment(due, time);
       }
     }
     Arguments returned;
@@ -132,7 +131,7 @@ class Lowerer {
                        {"alpha", scalar("alpha")}};
       } else if (result && loop_.results[*result].merge == Merge::kSum) {
         // With a beta of 0, the first chunk ignores what the accumulator holds.
-        const SymInt& offset = *body_.inputs()[0]->type().size();
+        const SymInt& offset = *inputs_[0]->type().size();
         call.kwargs = {
             {"bias", call.args[0]},
             {"beta", builder_.Size(SymInt::Call("Min", {offset, 1}))}};
@@ -151,7 +150,7 @@ class Lowerer {
     return builder_.Reshape(buffer, node.shape());
   }
 
-  void AddSegment(std::vector<Node*> due, int time) {
+  void AddSegment(std::vector<const Node*> due, int time) {
     std::ranges::stable_partition(
         due, [&](const Node* node) { return plan_.buffer[node].has_value(); });
     std::vector<const Node*> computed;
@@ -172,7 +171,7 @@ class Lowerer {
       }
       return parameter;
     };
-    for (const Node* input : body_.inputs()) {
+    for (const Node* input : inputs_) {
       if (input->type().size() != nullptr &&
           input->type().size()->AsSymbol() != nullptr)
         pass(values_[input]);
@@ -216,7 +215,7 @@ class Lowerer {
   void ComputeSegment(Graph& segment,
                       const std::vector<std::pair<const Node*, Node*>>& read,
                       const std::vector<const Node*>& computed,
-                      const std::vector<Node*>& due) {
+                      const std::vector<const Node*>& due) {
     Builder builder(segment);
     RowPadder padder(segment, context_.rules);
     NodeMap<Node*> copies(body_);
@@ -245,6 +244,7 @@ class Lowerer {
 
   const Loop& loop_;
   const Graph& body_;
+  std::vector<Node*> inputs_;
   const Context& context_;
   int64_t row_alignment_;
   FusionPlan plan_;

@@ -116,7 +116,8 @@ class Walk {
         const bool extends = !allocates_[user] &&
                              user->type().leading_tensor() != nullptr &&
                              std::ranges::count(free_, user) == 0 &&
-                             !(allocates_[node] && IsTupleElement(*user));
+                             !(allocates_[node] && IsTupleElement(*user)) &&
+                             (!IsInPlace(*user) || user->inputs()[0] == node);
         last_[node] =
             std::max(last_[node], extends ? last_[user] : position_[user]);
       }

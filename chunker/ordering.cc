@@ -76,21 +76,25 @@ const Node* WriterOfSharedResult(const Excerpt& excerpt,
 
 // A region reads its inputs, and computes its values, again and again for as
 // long as it has results to give. So no write to them may fall within it, and
-// the next one waits for all of it.
+// the next one waits for all of it. The exception is a result that the original
+// is done with: what is written to then is a copy.
 void OrderRegion(int index, const Region& region, const Excerpt& excerpt,
                  const Storages& storages, Ordering& ordering) {
   absl::flat_hash_map<const Node*, const Node*> first_reader;
+  absl::flat_hash_map<const Node*, const Node*> last_reader;
   for (const Node* member : excerpt.members) {
-    for (const Node* input : member->inputs())
+    for (const Node* input : member->inputs()) {
       first_reader.emplace(input, member);
+      last_reader[input] = member;
+    }
   }
   const Node*& disturber = ordering.disturbed_by[index];
   disturber = WriterOfSharedResult(excerpt, storages);
   std::set<const Node*> next_writers;
-  auto protect = [&](const Node* value, const Node* from) {
-    const Node* end = region.nodes.back();
+  const Node* end = region.nodes.back();
+  auto protect = [&](const Node* value, const Node* from, const Node* to) {
     if (disturber == nullptr)
-      disturber = storages.WriterBetween(value, from, end);
+      disturber = storages.WriterBetween(value, from, to);
     if (const Node* writer = storages.WriterAfter(value, end))
       next_writers.insert(writer);
   };
@@ -98,9 +102,10 @@ void OrderRegion(int index, const Region& region, const Excerpt& excerpt,
     const Node* reader =
         first_reader.emplace(input, region.nodes.front()).first->second;
     ordering.awaited[index].push_back(storages.WriterBefore(input, reader));
-    protect(input, reader);
+    protect(input, reader, end);
   }
-  for (const Node* node : region.nodes) protect(node, node);
+  for (const Node* node : region.nodes)
+    protect(node, node, last_reader.emplace(node, node).first->second);
   if (disturber != nullptr) return;
   for (const Node* writer : next_writers) {
     std::vector<const Node*>& after = ordering.after[writer];

@@ -125,7 +125,8 @@ class Rewriter {
     for (const Node* view = value; view != base; view = view->inputs()[0])
       overlaps |= view->Is("aten.expand");
     const bool is_own =
-        base->op() != Op::kPlaceholder && (original.is_view || !overlaps) &&
+        !original.is_overwritten && base->op() != Op::kPlaceholder &&
+        (original.is_view || !overlaps) &&
         storages_.emplace(base, original.storage).first->second ==
             original.storage;
     return is_own ? value : builder_.Call("aten.clone.default", {value});

@@ -240,8 +240,9 @@ class FunctionParser {
     const Node* named = scope_.Find(start);
     const bool is_gone = named != nullptr && released_.contains(named);
     return std::ranges::any_of(graph_.nodes(), [&](const Node* node) {
-      const bool is_idle =
-          node->users().empty() && node->op() != Op::kPlaceholder;
+      const bool is_idle = node->users().empty() &&
+                           node->op() != Op::kPlaceholder &&
+                           (named == nullptr || node->id() > named->id());
       return node != named && absl::StartsWith(node->name(), start) &&
              !released_.contains(node) && (is_gone || is_idle);
     });

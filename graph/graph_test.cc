@@ -121,7 +121,7 @@ TEST(InferenceTest, PromotesAsPyTorchDoes) {
 
 TEST(InferenceTest, FollowsSymbolicSizes) {
   EXPECT_EQ(Infer("aten.view.default(s, [-1, 4])"), "f32[n*t, 4]");
-  EXPECT_EQ(Infer("aten.slice(s, 1, 0, -1)"), "f32[n, t - 1, 4]");
+  EXPECT_EQ(Infer("aten.slice(s, 1, 0, -1)"), "f32[n, Max(t - 1, 0), 4]");
   EXPECT_EQ(Infer("aten.cat([s, s], -2)"), "f32[n, 2*t, 4]");
   EXPECT_EQ(Infer("aten.index(s, [i, None, l])"), "f32[2, 1, t]");
 }

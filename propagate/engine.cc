@@ -93,6 +93,8 @@ void Propagation::Spread(const Node* seed) {
     const std::optional<Cut> cut = meta_[node]->chunk_dim;
     if (!cut) continue;
     for (const Node* user : node->users()) {
+      // It takes no cut, and may have very many slots.
+      if (user->op() == Op::kOutput) continue;
       const std::optional<Signature>& signature = (*signatures_)[user];
       user->ForEachSlot([&](const Argument& slot) {
         if (slot.node() == node)

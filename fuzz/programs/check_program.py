@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import itertools
+import json
 import logging
 import math
 import random
@@ -171,19 +172,26 @@ def _exported(fn: Function, program: Program, folder: str) -> Function:
     inputs = _inputs(program, program.calls[0])
     archive = torch.export.export(module, tuple(inputs), dynamic_shapes=shapes)
     torch.export.save(archive, f"{folder}/before.pt2")
-    return torch.export.load(f"{folder}/before.pt2").module()
+    return archive.module()
 
 
 def _chunked_archive(program: Program, folder: str) -> Function | None:
     plan = f"--num-chunks={program.num_chunks}"
     if program.memory_budget:
         plan = f"--memory-budget={program.memory_budget}"
-    files = [f"{folder}/before.pt2", "-o", f"{folder}/after.pt2"]
+    files = [
+        f"{folder}/before.pt2",
+        "-o",
+        f"{folder}/after.pt2",
+        "--report",
+        f"{folder}/report.json",
+    ]
     done = subprocess.run([_core.binary(), "opt", *files, plan], capture_output=True, text=True)
     if done.returncode != 0:
         raise autochunk.ChunkingError(f"opt exits with {done.returncode}: {done.stderr}")
-    archive, original = (torch.export.load(f"{folder}/{name}.pt2") for name in ("after", "before"))
-    return archive.module() if len(archive.graph.nodes) != len(original.graph.nodes) else None
+    with open(f"{folder}/report.json", encoding="utf-8") as report:
+        is_chunked = bool(json.load(report)["regions"])
+    return torch.export.load(f"{folder}/after.pt2").module() if is_chunked else None
 
 
 def _judge(fn: Function, ours: Function, plain: Function, program: Program) -> tuple[Finding, str]:

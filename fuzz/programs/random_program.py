@@ -107,7 +107,7 @@ SUMMARIES = (
     "({z}[:, :40] > {z}.diagonal()[None, :40]).sum(0)",
     "({z}.amax(1)[:, None] == {z}.amax(0)[{z}.argmax(1)][:, None]).sum(1)",
 )
-# {t} is the teacher, the bias or a small result.
+# {t} is the teacher, the bias or a small result, and {r} a new result.
 WRITES = (
     "{t}.add_(1)",
     "{t}.lerp_({t}.flip(0), 0.5)",
@@ -120,8 +120,8 @@ WRITES = (
     "torch.broadcast_tensors({t} + 1, {t})[1].add_(1)",
     "{t}.type_as({t}).add_(1)",
     "torch.ops.fuzz.bump({t})",
-    "with torch.autocast('cpu', enabled=False): {t}.add_(1)",
-    "with torch.no_grad(): {t}.sub_(1)",
+    "with torch.autocast('cpu', enabled=False): {r} = {t}.add_(1).sum()",
+    "with torch.no_grad(): {r} = {t}.sub_(1).sum()",
     "F.batch_norm(torch.stack([{t} + 9, {t}]).flatten(1), {t}.view(-1), {t}.flatten() * 0 + 1,"
     " training=True)",
 )
@@ -196,7 +196,9 @@ class _Body:
 
     def _add_write(self) -> None:
         target = self._rng.choice(["teacher", "bias", "bias", *self._results])
-        self._lines.append(self._rng.choice(WRITES).format(t=target))
+        template, name = self._rng.choice(WRITES), f"v{len(self._lines)}"
+        self._lines.append(template.format(t=target, r=name))
+        self._results += [name] * ("{r}" in template)
 
 
 def draw(rng: random.Random, route: str) -> Program:

@@ -12,6 +12,7 @@
 #include "graph/effects.h"
 #include "graph/loop.h"
 #include "graph/schema.h"
+#include "graph/storages.h"
 #include "graph/verifier.h"
 #include "graph/views.h"
 
@@ -70,6 +71,14 @@ Scope ScopeOf(const Node& node, bool only_to_run) {
       args[at].node() == nullptr || args[at].node()->op() != Op::kGetAttr)
     return {};
   return {node.graph().FindSubgraph(args[at].node()->target()), at + 1};
+}
+
+bool WritesToItsInputs(const Graph& graph) {
+  const Storages storages(
+      graph, [](const Node* node) { return MayHaveEffects(*node); });
+  return std::ranges::any_of(graph.inputs(), [&](const Node* input) {
+    return !storages.WritersOf(input).empty();
+  });
 }
 
 bool SameShapeAndDType(const Type& a, const Type& b) {
@@ -227,6 +236,9 @@ class Decomposer {
     const auto [body, first] = ScopeOf(node, only_to_run_);
     const std::vector<Node*> parameters = body->inputs();
     if (parameters.size() != args.size() - first) return std::nullopt;
+    // What the block writes to keeps its gradient, and a detached twin would
+    // not.
+    if (!only_to_run_ && WritesToItsInputs(*body)) return std::nullopt;
     NodeMap<Node*> inner(*body);
     for (size_t i = 0; i < parameters.size(); ++i) {
       Node* operand = args[first + i].node();

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from case import Size
+from exported import Function, chunked
 from measure import WIDER, fresh, step, worst_error
 
 import autochunk
@@ -33,6 +34,14 @@ def error_of(compiled, fn, inputs):
     """The worst relative error of a result or a gradient, against eager in a wider type."""
     want = step(fn, [fresh(t, WIDER.get(t.dtype, t.dtype)) for t in inputs])
     return worst_error(step(compiled, [fresh(t, t.dtype) for t in inputs]), want)
+
+
+def archives(fn, inputs, folder, *flags, **export):
+    """The exported function, and the same after `opt`, which must chunk it."""
+    program = torch.export.export(Function(fn), tuple(fresh(t, t.dtype) for t in inputs), **export)
+    torch.export.save(program, folder / "model.pt2")
+    plan = [] if any("budget" in flag for flag in flags) else ["--num-chunks=8", "--strict"]
+    return program.module(), chunked(folder / "model.pt2", *plan, *flags).module()
 
 
 def last_report():
