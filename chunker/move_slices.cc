@@ -63,6 +63,12 @@ bool IsApartFrom(const Node& slice, const Range& range, const Node& other) {
           bounds.IsAtLeast(range.offset - theirs->offset - theirs->size, 0));
 }
 
+// A library's kernel, such as a convolution, may refuse to run on nothing.
+bool RunsOn(const Node& node, const Range& range, const Context& context) {
+  return (node.schema() != nullptr && !HasKind(node, OpKind::kKernel)) ||
+         context.bounds.IsAtLeast(range.size, 1);
+}
+
 // A value that is `compact` within `range` of `cut`, and zero elsewhere.
 struct Padded {
   Node* compact;
@@ -127,7 +133,8 @@ class PaddingSinker {
     const std::optional<Signature> signature = context_.rules.SignatureOf(node);
     const std::optional<AxisCut> axis =
         signature ? CommonAxis(node, *signature, range) : std::nullopt;
-    if (!axis || signature->axes[axis->dim].is_positional ||
+    if (!axis || !RunsOn(node, range, context_) ||
+        signature->axes[axis->dim].is_positional ||
         !IsLinearIn(node, context_.rules, [&](const Argument& slot) {
           return padded_.contains(slot.node());
         })) {
@@ -174,7 +181,10 @@ Node* Hoist(Graph& graph, Node& slice, const Range& range,
   builder.set_before(&slice);
   return RecomputeRange(
       builder, slice.arg("self").node(), {DimOf(slice, Self(slice).rank())},
-      range, context.rules, [&](const Node& node) { return large[&node]; },
+      range, context.rules,
+      [&](const Node& node) {
+        return large[&node] && RunsOn(node, range, context);
+      },
       [&](Node* operand, const Cut& cut) {
         return TakeChunk(builder, operand, cut, range);
       });

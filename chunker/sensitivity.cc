@@ -190,14 +190,20 @@ bool WouldMeetItself(const Node* value, const NodeMap<bool>& large,
       [](const Node*) {});
   const NodeMap<bool> second = CarryingBitsOf(
       graph, [&](const Node* node) { return node == value; }, is_harmless);
+  auto reads_first = [&](const Node* node) {
+    return !is_repeated[node] && !is_harmless(node) &&
+           std::ranges::any_of(node->inputs(), [&](const Node* input) {
+             return is_repeated[input] && input != value;
+           });
+  };
+  // These may come back, as a row's maximum does, into what is repeated.
   const NodeMap<bool> first = CarryingBitsOf(
       graph,
-      [&](const Node* node) {
-        return is_repeated[node] && RoundsByShape(*node);
-      },
-      [&](const Node* node) { return node == value || is_harmless(node); });
+      [&](const Node* node) { return PassesBitsOn(node) && reads_first(node); },
+      is_harmless);
   return std::ranges::any_of(tells, [&](const Tell& tell) {
-    return tell.ReadsAny(first) && tell.ReadsAny(second);
+    return (tell.ReadsAny(first) || reads_first(tell.node)) &&
+           (tell.ReadsAny(second) || is_repeated[tell.node]);
   });
 }
 

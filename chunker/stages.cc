@@ -32,12 +32,16 @@ class Search {
         earliest_(EarliestPhases(staging.graph, phases.of_input)),
         due_(staging.graph, phases.count),
         is_exit_(staging.graph),
-        phase_count_(phases.count) {
+        is_volatile_(staging.graph),
+        phase_count_(phases.count),
+        backward_phase_(boundary.backward_phase) {
     const Arguments results = staging.graph.results();
     for (size_t i = 0; i < results.size(); ++i) {
       const Node* result = results[i].node();
       due_[result] = std::min(due_[result], phases.of_result[i]);
       is_exit_[result] = staging.large[result];
+      is_volatile_[result] |=
+          staging.large[result] && boundary.results[i].is_volatile;
     }
     for (const Node* node : Reversed(staging.graph)) {
       if (node->op() == Op::kOutput) continue;
@@ -97,7 +101,7 @@ class Search {
       const bool waits = std::ranges::any_of(
           node->inputs(),
           [&](const Node* input) { return roles[input] != Role::kAvailable; });
-      if (finished[node]) {
+      if (finished[node] && (!is_volatile_[node] || phase < backward_phase_)) {
         roles[node] = Role::kAvailable;
       } else if (earliest_[node] > phase || node->op() == Op::kOutput) {
         roles[node] = Role::kLater;
@@ -215,7 +219,10 @@ class Search {
   NodeMap<int> earliest_;
   NodeMap<int> due_;  // The first phase with a result that needs the node.
   NodeMap<bool> is_exit_;
+  // Large results that backward computes again, for less than a snapshot takes.
+  NodeMap<bool> is_volatile_;
   int phase_count_;
+  int backward_phase_;
   int steps_ = 0;
 };
 
