@@ -74,22 +74,37 @@ run_bazel() (
   bazel --max_idle_secs=600 "$1" "${flags[@]}" "${@:2}"
 )
 
+# The PyTorch to use, and the folder under .tools/ that has it.
+torch_version=2.14
+environment=python
+
+# choose_torch VERSION: each other version has a folder of its own.
+choose_torch() {
+  if ! [[ $1 =~ ^[0-9]+\.[0-9]+(\.[0-9]+)?$ ]]; then
+    say "--torch takes a version such as 2.16 or 2.11.0, not '$1'"
+    exit 2
+  fi
+  [ "$1" = "$torch_version" ] || environment=torch-$1
+  torch_version=$1
+}
+
 need_python() {
-  python=$tools/python/bin/python
+  local prefix=$tools/$environment
+  python=$prefix/bin/python
   if ! "$python" -c 'import importlib.util as u; assert u.find_spec("torch")' 2>/dev/null &&
-    ! conda_install python 'pytorch-cpu=2.14' pip; then
+    ! conda_install "$environment" "pytorch-cpu=$torch_version" pip; then
     python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
     # Inductor compiles against Python's headers.
     python3 -c 'import os, sysconfig as s; assert os.path.exists(s.get_path("include") + "/Python.h")' \
       2>/dev/null || apt_install python3-dev
-    say "installing PyTorch with pip into .tools/python"
-    python3 -m venv "$tools/python"
-    "$python" -m pip install --quiet 'torch>=2.11,<2.15' >&2
+    say "installing PyTorch $torch_version with pip into .tools/$environment"
+    python3 -m venv "$prefix"
+    "$python" -m pip install --quiet "torch==$torch_version.*" >&2
   fi
-  if ! cmp -s python/requirements-dev.txt "$tools/python/requirements-dev.txt"; then
-    say "installing with pip into .tools/python: $(grep -v '^#' python/requirements-dev.txt | xargs)"
+  if ! cmp -s python/requirements-dev.txt "$prefix/requirements-dev.txt"; then
+    say "installing with pip into .tools/$environment: $(grep -v '^#' python/requirements-dev.txt | xargs)"
     "$python" -m pip install --quiet --root-user-action=ignore -r python/requirements-dev.txt >&2
-    cp python/requirements-dev.txt "$tools/python/"
+    cp python/requirements-dev.txt "$prefix/"
   fi
 }
 
