@@ -9,7 +9,9 @@ from typing import Any
 
 import torch
 
+from ._blanking import blanked
 from ._returns import returning_through
+from ._versions import tolerating
 
 Key = str | int
 
@@ -28,7 +30,7 @@ def _fields(output: Any) -> dict[Key, Any]:
         names = getattr(output, "_fields", range(len(output)))
         return {name: output[position] for position, name in enumerate(names)}
     if dataclasses.is_dataclass(output):
-        return {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
+        return {each.name: getattr(output, each.name, None) for each in dataclasses.fields(output)}
     return dict(output) if isinstance(output, Mapping) else {}
 
 
@@ -53,16 +55,10 @@ def _without(output: Any, keys: tuple[Key, ...], insists: bool) -> Any:
         return output
     if not found:
         raise ValueError(f"drop={keys!r} names none of the outputs, which are {names}")
+    held = [key for key in found if fields[key] is not None]
     if isinstance(output, tuple | list):
-        values = [None if name in found else fields[name] for name in names]
-        kind: Any = type(output)
-        return kind(*values) if hasattr(output, "_fields") else kind(values)
-    if not isinstance(output, Mapping):
-        return dataclasses.replace(output, **{str(key): None for key in found})
-    # For a ModelOutput this is the one way: setting an attribute to None leaves the item.
-    for key in found:
-        output[key] = None  # type: ignore[index]
-    return output
+        held = [names.index(key) for key in held]
+    return blanked(output, held) if held else output
 
 
 @functools.cache
@@ -78,7 +74,8 @@ def _dropper(keys: tuple[Key, ...], in_eval: bool, insists: bool) -> Callable[[A
 def dropping(function: Callable[..., Any], keys: tuple[Key, ...], in_eval: bool) -> Any:
     if keys:
         # A decorator may yet give the result another form, in which the keys are to be found.
-        function = returning_through(function, _dropper(keys, in_eval, insists=False))
+        with tolerating("after a graph break, `drop` saves no memory"):
+            function = returning_through(function, _dropper(keys, in_eval, insists=False))
     drop = _dropper(keys, in_eval, insists=True)
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -2,14 +2,17 @@
 
 import collections
 import dataclasses
+from collections.abc import Mapping
 
 import pytest
 import torch
 import torch.nn.functional as F
 from support import head, last_report
 from transformers import GPT2Config, GPT2LMHeadModel
+from transformers.modeling_outputs import CausalLMOutput
 
 import autochunk
+from autochunk import _torch
 
 Named = collections.namedtuple("Named", ["loss", "logits"])
 
@@ -89,3 +92,103 @@ def test_stock_gpt2_which_logs_between_head_and_loss():
     torch.testing.assert_close(out.loss, want)
     weight = model.lm_head.weight
     torch.testing.assert_close(*(torch.autograd.grad(x, weight) for x in (out.loss, want)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaled:
+    loss: torch.Tensor
+    logits: torch.Tensor
+    divisor: dataclasses.InitVar[int]
+    rows: int = dataclasses.field(init=False)
+
+    def __post_init__(self, divisor):
+        object.__setattr__(self, "loss", self.loss / divisor)
+        object.__setattr__(self, "rows", len(self.logits))
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    loss: torch.Tensor
+    logits: torch.Tensor = dataclasses.field(init=False)
+
+    def __post_init__(self):
+        self.loss = self.loss / 4
+
+
+def slotted(loss, logits):
+    output = Slotted(loss)
+    output.logits = logits
+    return output
+
+
+class Halved(Named):
+    def __new__(cls, loss, logits):
+        return super().__new__(cls, loss / 2, logits)
+
+
+class Pair(tuple):
+    def __new__(cls, loss, logits):
+        return super().__new__(cls, (loss / 2, logits))
+
+
+class Row(list):
+    def __init__(self, loss, logits):
+        super().__init__((loss / 2, logits))
+        self.rows = len(logits)
+
+
+class Table(dict):
+    def __init__(self, loss, logits):
+        super().__init__(loss=loss / 2, logits=logits)
+        self.rows = len(logits)
+
+
+PACKS = {
+    "frozen": (lambda a, b: Scaled(a, b, 4), "logits"),
+    "slots": (slotted, "logits"),
+    "named tuple": (Halved, "logits"),
+    "tuple": (Pair, 1),
+    "list": (Row, 1),
+    "dict": (Table, "logits"),
+    "plain dict": (lambda a, b: {"loss": a, "logits": b}, "logits"),
+    "defaultdict": (lambda a, b: collections.defaultdict(int, loss=a, logits=b), "logits"),
+    "UserDict": (lambda a, b: collections.UserDict(loss=a, logits=b), "logits"),
+    "ModelOutput": (lambda a, b: CausalLMOutput(loss=a, logits=b), "logits"),
+}
+
+
+def contents(output):
+    """Its items and its attributes."""
+    found = dict(enumerate(output)) if isinstance(output, tuple | list) else {}
+    found |= dict(output) if isinstance(output, Mapping) else {}
+    names = [name for name in ("loss", "logits", "rows") if hasattr(output, name)]
+    return found | {f".{name}": getattr(output, name) for name in names}
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize("name", PACKS)
+def test_drop_changes_nothing_else(name, is_held, monkeypatch):
+    (pack, key), held, shapes = PACKS[name], [], []
+
+    def record(_, module, __):
+        shapes.extend(each.shape for each in _torch.example_outputs(module))
+        return module
+
+    def keeping(loss, logits):
+        output = pack(loss, logits)
+        if is_held:
+            held.append(output)
+        return output
+
+    monkeypatch.setattr("autochunk._backend.Backend._compile", record)
+    inputs = head()
+    got = autochunk.compile(returning(keeping), drop=key)(*inputs)
+    want = returning(pack)(*inputs)
+    assert type(got) is type(want)
+    rest = {k: None if k in (1, "logits", ".logits") else v for k, v in contents(want).items()}
+    torch.testing.assert_close(contents(got), rest)
+    if is_held:
+        torch.testing.assert_close(contents(held[0]), contents(want))
+    # Older versions of Dynamo break the graph at a defaultdict.
+    elif name != "defaultdict" or torch.__version__ >= "2.14":
+        assert shapes and (192, 403) not in shapes
