@@ -1,6 +1,9 @@
 """Matrix products into a given tensor."""
 
+import contextlib
 import functools
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -9,6 +12,8 @@ from torch import Tensor
 # cuBLAS needs the dims that are dense in memory to be a multiple of this many bytes for its
 # fast kernels, and is four times slower without.
 _NEEDED_BYTES = 16
+
+_SETTING_LOCK = threading.Lock()
 
 
 _Split = tuple[str, tuple[int, int]]  # Of "m", "k" or "n", into an aligned part and a tail.
@@ -58,6 +63,25 @@ def _multiply(
         _multiply(rest, part, left, right, added, beta, alpha)
 
 
+@contextlib.contextmanager
+def _summing_in_float32(dtype: torch.dtype) -> Iterator[None]:
+    """PyTorch refuses a float32 product of float16 operands while it may sum in float16.
+
+    That setting permits and does not oblige. Keeping to it would take a float16 copy of the result.
+    """
+    matmul = torch.backends.cuda.matmul
+    if dtype != torch.float16:
+        yield
+        return
+    # The setting is the whole process's, and each device's backward pass has its own thread.
+    with _SETTING_LOCK:
+        allowed, matmul.allow_fp16_accumulation = matmul.allow_fp16_accumulation, False
+        try:
+            yield
+        finally:
+            matmul.allow_fp16_accumulation = allowed
+
+
 def _call_library(
     out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, beta: float, alpha: float
 ) -> None:
@@ -67,7 +91,8 @@ def _call_library(
     elif a.dtype == out.dtype:
         add(bias, a, b, beta=beta, alpha=alpha, out=out)
     elif a.is_cuda:
-        add(bias, a, b, out_dtype=out.dtype, beta=beta, alpha=alpha, out=out)
+        with _summing_in_float32(a.dtype):
+            add(bias, a, b, out_dtype=out.dtype, beta=beta, alpha=alpha, out=out)
     else:
         add(bias, a.to(out.dtype), b.to(out.dtype), beta=beta, alpha=alpha, out=out)
 

@@ -60,3 +60,17 @@ def test_more_elements_than_32_bits_count(count):
     )
     assert worst_error(step(autochunk.compile(losses, num_chunks=count), inputs), want) < 0.006
     assert last_report().regions
+
+
+def test_float16_accumulation(monkeypatch):
+    """cuBLAS then refuses the float32 result that a weight's gradient is summed in."""
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_fp16_accumulation", True)
+    size = Size(batch=4, seq=256, hidden=64, vocab=8195, dtype=torch.float16, device="cuda")
+    inputs = size.leaf(1024, 64), size.weight(8195, 64), size.ids(8195, 1024)
+
+    def fn(h, w, y):
+        return F.cross_entropy(F.linear(h, w).float(), y, reduction="sum")
+
+    ours = error_of(autochunk.compile(fn, num_chunks=4, strict=True), fn, inputs)
+    assert ours <= 1.5 * error_of(fn, fn, inputs) + 0.002
+    assert torch.backends.cuda.matmul.allow_fp16_accumulation
