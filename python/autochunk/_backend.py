@@ -1,5 +1,6 @@
 """The Dynamo backend: Inductor, with the pass after the user's own."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,10 +8,11 @@ from typing import Any
 
 from torch import fx
 
-from . import _ddp, _settings, _step, _torch
-from ._pass import ChunkingPass, with_graph_break
+from . import _ddp, _messages, _settings, _step, _torch, _torch_messages, _versions
+from ._pass import ChunkingPass, give_up, with_graph_break
 from ._report import Report
 from ._settings import Settings
+from ._torch_autograd import refusing_second_derivatives
 from ._torch_distributed import amend_ddp_splits
 
 HOOK = "joint_custom_pre_pass"
@@ -26,6 +28,7 @@ class BackendPass(ChunkingPass):
         self._earlier = [each for each in given if not isinstance(each, ChunkingPass)]
         self._graph_break = _torch.graph_break(module)
         self._judges_graph = backend.strict_owner is None
+        self.has_chunked = False
 
     def __call__(self, graph: fx.Graph) -> None:
         for earlier in self._earlier:
@@ -41,6 +44,7 @@ class BackendPass(ChunkingPass):
         return (super().uuid(), *theirs) if all(theirs) else None
 
     def _amended(self, report: Report) -> Report:
+        self.has_chunked |= bool(report.regions)
         return with_graph_break(report, self._graph_break)
 
     def _is_content(self, report: Report) -> bool:
@@ -63,18 +67,39 @@ class Backend:
         settings = Settings(
             **{name: theirs.pop(name) for name in _settings.NAMES if name in theirs}
         )
-        return Backend(settings, _torch.inductor_options(mode, theirs, dynamic))
+        _versions.warn_if_untested()
+        with _versions.tolerating("`options` go to Inductor unchecked, and `mode` is ignored"):
+            theirs = _torch.inductor_options(mode, theirs, dynamic)
+        return Backend(settings, theirs)
 
     @property
     def __name__(self) -> str:
         return "autochunk"
 
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
+        messages = _torch_messages.due_on_failure(module)
+        return _messages.sent_on_failure(self._compile(module, inputs), messages)
+
+    def _compile(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
         if (name := _step.backend(has_dynamo=True)) in ("eager", "aot_eager"):
             return _torch.dynamo_backend(name)(module, inputs)
-        with _torch.dense_tangents(module):
-            options = self.options | {HOOK: BackendPass(self, module)}
-            return _torch.run_inductor(module, inputs, options)
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(_torch.dense_tangents(module))
+                chunking, cause = BackendPass(self, module), None
+                if not _torch.runs_joint_passes(self.options):
+                    cause = "Inductor's option use_joint_graph_passes is off"
+            except _versions.MOVED as error:
+                cause = _versions.describe(error)
+            if cause is not None:
+                give_up(cause, self.settings)
+                return _torch.run_inductor(module, inputs, self.options)
+            run = _torch.run_inductor(module, inputs, self.options | {HOOK: chunking})
+        return refusing_second_derivatives(run, inputs) if chunking.has_chunked else run
+
+    def reset(self) -> None:
+        with contextlib.suppress(*_versions.MOVED):
+            _torch.reset_inductor(self.options)
 
 
 def backend(
@@ -88,4 +113,5 @@ def backend(
     return Backend.of(mode, options, dynamic=None)(module, inputs)
 
 
-amend_ddp_splits(lambda b: b is backend or isinstance(b, Backend), _ddp.without_large_cuts)
+with _versions.tolerating("DistributedDataParallel may part a large value from its users"):
+    amend_ddp_splits(lambda b: b is backend or isinstance(b, Backend), _ddp.without_large_cuts)

@@ -5,7 +5,6 @@ them. Tangents, and whatever else does not exist yet, are made up.
 """
 
 import functools
-import json
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,14 +24,14 @@ def arguments(
     inputs = [node for node in _decode.inputs(check["before"]) if node["name"] in at_hand]
     tensors = [node["name"] for node in inputs if "size" not in node["type"]]
     sizes = [node["name"] for node in inputs if "size" in node["type"]]
-    text = json.dumps({"check": check, "names": tensors + sizes, "repro": repro})
+    text = _loop.pack({"check": check, "names": tensors + sizes, "repro": repro})
     return *loop, text, [at_hand[name] for name in tensors], [at_hand[name] for name in sizes]
 
 
 @functools.cache
 def _pending(text: str) -> list[Json]:
     """Emptied once the check has passed."""
-    return [json.loads(text)]
+    return [_loop.unpack(text)]
 
 
 def _check(task: Json, values: Sequence[Any]) -> None:
@@ -63,7 +62,11 @@ def _run(
 ) -> Any:
     pending = _pending(task)
     for each in pending:
-        with torch.no_grad(), torch.autocast(tensors[0].device.type, enabled=False):
+        with (
+            torch.no_grad(),
+            torch.autocast(tensors[0].device.type, enabled=False),
+            _loop.settings_of(description),
+        ):
             _check(each, [*region_tensors, *region_sizes])
     pending.clear()
     return _loop.OP(description, tensors, sizes)

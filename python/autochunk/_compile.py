@@ -12,16 +12,21 @@ from . import _drop, _torch
 from ._backend import Backend
 from ._module import with_forward, with_inner
 from ._report import ChunkingError, Report, collecting
+from ._torch_messages import putting_off_messages
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
 
 
 def make_backend(ours: dict[str, Any], torch_arguments: dict[str, Any]) -> Backend:
-    """Takes `mode`, `options` and `backend` out of `torch_arguments`."""
+    """Takes `mode`, `options` and `backend` out of `torch_arguments`, but for Dynamo's options."""
     if torch_arguments.pop("backend", "inductor") not in ("inductor", "autochunk"):
         raise ValueError("autochunk runs within Inductor, so it takes no other backend")
     given = {name: value for name, value in ours.items() if value is not None}
     options = (torch_arguments.pop("options", None) or {}) | given
+    if options.pop("use_aoti", False):
+        raise ValueError("autochunk's loops run in Python, so it does not take use_aoti")
+    if "guard_filter_fn" in options:
+        torch_arguments["options"] = {"guard_filter_fn": options.pop("guard_filter_fn")}
     return Backend.of(torch_arguments.pop("mode", None), options, torch_arguments.get("dynamic"))
 
 
@@ -37,7 +42,7 @@ def _compile_function(
         if torch.compiler.is_compiling():
             return traced(*args, **kwargs)
         try:
-            with _torch.logging_without_breaks(), collecting(seen):
+            with putting_off_messages(), collecting(seen):
                 result = compiled(*args, **kwargs)
         except Exception as error:
             if isinstance(cause := _torch.backend_failure(error), ChunkingError):

@@ -11,6 +11,7 @@ from ._backend import HOOK, Backend, BackendPass
 from ._compile import make_backend
 from ._pass import pose, to_report
 from ._report import ChunkingError, Report
+from ._torch_messages import putting_off_messages
 
 
 class _Explained(Exception):
@@ -75,7 +76,7 @@ def explain(
         return lambda *_: [_stand_in(output) for output in outputs]
 
     traced = _drop.dropping(model, _drop.keys_of(drop), in_eval=True)
-    with _torch.logging_without_breaks():
+    with putting_off_messages():
         try:
             torch.compile(traced, backend=record, dynamic=False)(*args, **kwargs)
         except Exception:

@@ -2,27 +2,74 @@
 
 It is opaque, so Inductor can neither fuse the chunks back together nor merge two loops, and it
 carries its whole program as a string, so a graph from Inductor's cache needs nothing else.
+The string also has the settings that the graph was compiled under, since it runs outside them.
 """
 
+import base64
+import contextlib
+import contextvars
 import functools
 import json
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import _decode, _sizes
+from . import _decode, _sizes, _torch_options
 from ._core import Json
 from ._encode import DTYPES
 from ._program import Program, Scratch
 from ._sizes import Size
+from ._torch_segments import global_state
+
+
+def pack(value: Json) -> str:
+    """As an op's argument. Inductor's C++ wrapper writes strings out without escaping them."""
+    return base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
+
+
+def unpack(text: str) -> Json:
+    return json.loads(zlib.decompress(base64.b64decode(text)))
 
 
 def _without_locations(graph: Json) -> Json:
     nodes = [{key: node[key] for key in node if key != "location"} for node in graph["nodes"]]
     subgraphs = {name: _without_locations(sub) for name, sub in graph.get("subgraphs", {}).items()}
     return {"nodes": nodes, "subgraphs": subgraphs}
+
+
+_SETTINGS: contextvars.ContextVar[Json] = contextvars.ContextVar("autochunk_loop", default=None)
+
+
+def _present_settings() -> Json:
+    global_state()  # If that has moved, the time to fail is while the graph can stay unchunked.
+    return {"options": _torch_options.captured(), "default_dtype": str(torch.get_default_dtype())}
+
+
+@contextlib.contextmanager
+def settings_of(description: str) -> Iterator[None]:
+    """Loops that are described within this context get the settings of that one."""
+    token = _SETTINGS.set(unpack(description)["settings"])
+    try:
+        yield
+    finally:
+        _SETTINGS.reset(token)
+
+
+@contextlib.contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    """It decides the type of a quotient of integers, and may have changed by the backward pass."""
+    before = torch.get_default_dtype()
+    if before == dtype:
+        yield
+        return
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 def arguments(
@@ -39,8 +86,9 @@ def arguments(
         # The results' types say in what a sum is kept.
         "merges": ["sum" if each == "native_sum" else each for each in node["kwargs"]["merges"]],
         "results": node["type"]["tuple"],
+        "settings": _SETTINGS.get() or _present_settings(),
     }
-    return json.dumps(description, separators=(",", ":")), tensors, bounds + sizes
+    return pack(description), tensors, bounds + sizes
 
 
 def _merge_index(best: Sequence[Tensor], part: Sequence[Tensor], is_max: bool) -> None:
@@ -69,10 +117,17 @@ class _Loop:
         ]
         returned = description["program"]["nodes"][-1]["args"][0]["tuple"]
         self._direct = [index for index, value in enumerate(returned) if value is None]
+        self._dtype = getattr(torch, description["settings"]["default_dtype"].split(".")[1])
+        self._programs: list[tuple[Callable[[], bool], Program]] = []
 
-    @functools.cached_property
     def _program(self) -> Program:
-        return Program(self._description["program"])
+        """Kernels have the number of threads, deterministic mode and the like compiled in."""
+        for is_current, program in self._programs:
+            if is_current():
+                return program
+        program = Program(self._description["program"])
+        self._programs.append((global_state(), program))
+        return program
 
     def allocate(self, sizes: list[Size]) -> list[Tensor]:
         names = [size for size, _ in self._inputs if size is not None]
@@ -102,11 +157,17 @@ class _Loop:
         inputs += [targets[index] for index in self._direct]
         # One kernel for both chunk sizes halves the wait for a C++ compiler. On a GPU,
         # compiling is quick and kernels gain from knowing their sizes.
-        scratch = Scratch(varies=len(sizes) > 2 or (outputs[0].is_cpu and extent % chunk_size > 0))
-        with torch.no_grad(), torch.autocast(outputs[0].device.type, enabled=False):
+        varies = len(sizes) > 2 or (outputs[0].is_cpu and extent % chunk_size > 0)
+        scratch = Scratch(varies, self._description["settings"]["options"])
+        with (
+            torch.no_grad(),
+            torch.autocast(outputs[0].device.type, enabled=False),
+            _default_dtype(self._dtype),
+        ):
+            program = self._program()
             for step, offset in enumerate(offsets):
                 size = min(chunk_size, extent - offset)
-                parts = self._program(scratch, offset, size, *(each[step] for each in inputs))
+                parts = program(scratch, offset, size, *(each[step] for each in inputs))
                 self._merge([each[step] for each in targets], parts, is_first=step == 0)
                 del parts
         return outputs
@@ -127,7 +188,7 @@ class _Loop:
 
 @functools.lru_cache(maxsize=1024)
 def _load(description: str) -> _Loop:
-    return _Loop(json.loads(description))
+    return _Loop(unpack(description))
 
 
 def _run(description: str, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import fx
 
-from . import _apply, _core, _encode, _repro, _rules, _step, _torch
+from . import _apply, _core, _encode, _repro, _rules, _step, _torch, _versions
 from ._core import Json
 from ._report import ChunkingError, ChunkingWarning, Report, publish
 from ._settings import Settings
@@ -46,10 +46,15 @@ def pose(graph: fx.Graph, settings: Settings) -> tuple[Json, list[str]]:
     return _encode.encode(graph), [*settings.flags(), *_rules.flags(), *hints]
 
 
-def _failure(cause: str) -> Report:
+def give_up(cause: str, settings: Settings) -> None:
+    """Says that a graph is compiled unchunked."""
+    if settings.strict:
+        raise ChunkingError(f"autochunk failed: {cause}")
     remark: Json = {"code": "failed", "severity": "warning", "message": cause, "value": None}
     remark |= {"notes": [], "help": ""}
-    return Report(0, 0, [], [remark], [], f"the graph is compiled unchunked: {cause}")
+    report = Report(0, 0, [], [remark], [], f"the graph is compiled unchunked: {cause}")
+    publish(report)
+    warnings.warn(f"autochunk: {report}", ChunkingWarning, stacklevel=3)
 
 
 @functools.cache
@@ -75,6 +80,7 @@ class ChunkingPass(_torch.CustomGraphPass):
         verify: bool = False,
         repro_dir: str | os.PathLike[str] | None = None,
     ) -> None:
+        _versions.warn_if_untested()
         self._settings = Settings(memory_budget, num_chunks, accumulate, strict, verify, repro_dir)
 
     def __call__(self, graph: fx.Graph) -> None:
@@ -83,9 +89,8 @@ class ChunkingPass(_torch.CustomGraphPass):
         try:
             report = self._amended(self._chunk(graph))
         except ChunkingError as error:
-            if self._settings.strict:
-                raise ChunkingError(f"autochunk failed: {error}") from error
-            backend, report = None, _failure(str(error))
+            give_up(str(error), self._settings)
+            return
         # With parts of the pass off, that less is chunked is no news.
         if backend is not None:
             return
@@ -100,6 +105,7 @@ class ChunkingPass(_torch.CustomGraphPass):
         """Raises nothing but ChunkingError."""
         encoded, directory = None, self._settings.repro_directory()
         try:
+            _torch.check_pass_interface()
             encoded, flags = pose(graph, self._settings)
             extra = [*_step.flags(), *(["--verify"] if self._settings.verify else [])]
             answer = _core.chunk(encoded, [*flags, *extra])
@@ -114,7 +120,8 @@ class ChunkingPass(_torch.CustomGraphPass):
         return to_report(answer)
 
     def uuid(self) -> Any:
-        _torch.bypass_autograd_cache()
+        with _versions.tolerating("a graph from the cache may have no report"):
+            _torch.bypass_autograd_cache()
         return f"{_fingerprint()} {self._settings} {_rules.flags()}"
 
     def _amended(self, report: Report) -> Report:

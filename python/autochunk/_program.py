@@ -1,6 +1,7 @@
 """One pass through a loop's body, as the core lowered it; chunker/lower.h lists its ops."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,7 @@ class Scratch:
     """What one run of a loop keeps from chunk to chunk. Nothing is kept between runs."""
 
     varies: bool  # Whether segments should be compiled for any size.
+    options: Mapping[str, str]  # Inductor's, to compile them with.
     buffers: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -44,7 +46,7 @@ def _buffer(
 
 
 def _fused(segment: Segment, scratch: Scratch, inputs: list[Any]) -> Any:
-    return segment(inputs, scratch.varies)
+    return segment(inputs, scratch.varies, scratch.options)
 
 
 class Program:

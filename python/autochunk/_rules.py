@@ -7,6 +7,7 @@ import torch
 
 from . import _core, _torch_ops
 from ._torch_ops import Op
+from ._versions import tolerating
 
 
 @dataclass(frozen=True)
@@ -77,5 +78,6 @@ def register_rule(
     except ValueError as error:
         raise ValueError(str(error).partition("; see ")[0]) from None
     _registered.update(rules)
-    for each in pure:
-        _torch_ops.keep_whole_in_graphs(each)
+    with tolerating("a triton_op may not be chunked"):
+        for each in pure:
+            _torch_ops.keep_whole_in_graphs(each)

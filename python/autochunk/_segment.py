@@ -1,7 +1,7 @@
 """The pointwise ops and reductions between a loop's library calls, compiled by Inductor."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,7 +71,8 @@ class Segment:
         self._kernels: list[_Kernel] = []
         self._remembered: dict[tuple[Any, ...], tuple[_Kernel, list[int]]] = {}
 
-    def __call__(self, inputs: list[Any], varies: bool) -> Any:
+    def __call__(self, inputs: list[Any], varies: bool, options: Mapping[str, str]) -> Any:
+        """`options` are Inductor's, and the same in each call."""
         if not self._uses_offset:
             inputs = [0, *inputs[1:]]
         key = tuple(value if isinstance(value, int) else value.stride() for value in inputs)
@@ -79,11 +80,13 @@ class Segment:
         if found is None:
             if len(self._remembered) >= _MAX_REMEMBERED_CALLS:
                 self._remembered.clear()
-            found = self._remembered[key] = self._find(inputs, varies or self._uses_offset)
+            found = self._remembered[key] = self._find(inputs, varies or self._uses_offset, options)
         kernel, variables = found
         return kernel.run(*variables, *(value for value in inputs if not isinstance(value, int)))
 
-    def _find(self, inputs: list[Any], varies: bool) -> tuple[_Kernel, list[int]]:
+    def _find(
+        self, inputs: list[Any], varies: bool, options: Mapping[str, str]
+    ) -> tuple[_Kernel, list[int]]:
         roles: list[Any] = []
         variables = []
         for value in inputs:
@@ -98,44 +101,60 @@ class Segment:
             for kernel in self._kernels:
                 if kernel.roles == tuple(roles) and kernel.accepts(variables):
                     return kernel, variables
-            self._kernels.append(self._compile(inputs, tuple(roles), variables))
+            self._kernels.append(self._compile(inputs, tuple(roles), variables, options))
             return self._kernels[-1], variables
 
-    def _compile(self, inputs: list[Any], roles: tuple[Any, ...], variables: list[int]) -> _Kernel:
-        compiler = SegmentCompiler(variables)
+    def _compile(
+        self,
+        inputs: list[Any],
+        roles: tuple[Any, ...],
+        variables: list[int],
+        options: Mapping[str, str],
+    ) -> _Kernel:
+        if self._is_compiled:
+            try:
+                return self._kernel(inputs, roles, SegmentCompiler(variables, options))
+            except Exception as error:
+                # The graph around it is compiled by now, and eager mode gives the same results.
+                message = f"autochunk: part of a loop runs uncompiled, in more memory: {error!r}"
+                warnings.warn(message, ChunkingWarning, stacklevel=2)
+        return _Kernel(roles, lambda _: True, self._module(inputs, roles, len(variables)).forward)
+
+    def _module(self, inputs: list[Any], roles: tuple[Any, ...], count: int) -> fx.GraphModule:
+        """Takes `count` variables, and then the tensors."""
         graph = fx.Graph()
-        pending = iter([(graph.placeholder(f"v{i}"), v) for i, v in enumerate(compiler.variables)])
+        pending = iter([graph.placeholder(f"v{i}") for i in range(count)])
         values: dict[str, Any] = {}
+        for parameter, value, role in zip(self._parameters, inputs, roles, strict=True):
+            if isinstance(value, int):
+                values[parameter["name"]] = next(pending) if role is None else role
+                continue
+            for _ in range(role.count(None)):
+                next(pending)
+            values[parameter["name"]] = graph.placeholder(f"t{len(values)}")
+        self._add_body(graph, values)
+        return fx.GraphModule(torch.nn.Module(), graph)
+
+    def _kernel(
+        self, inputs: list[Any], roles: tuple[Any, ...], compiler: SegmentCompiler
+    ) -> _Kernel:
+        pending = iter(compiler.variables)
         symbols: dict[str, Any] = {}
         fakes = []
         for parameter, value, role in zip(self._parameters, inputs, roles, strict=True):
-            name, type_ = parameter["name"], parameter["type"]
             if isinstance(value, int):
-                values[name], symbols[type_["size"]] = (
-                    next(pending) if role is None else (role,) * 2
-                )
+                symbols[parameter["type"]["size"]] = next(pending) if role is None else role
                 continue
-            shape = _sizes.evaluate(type_["shape"], symbols)
-            strides = [next(pending)[1] if each is None else each for each in role]
+            shape = _sizes.evaluate(parameter["type"]["shape"], symbols)
+            strides = [next(pending) if each is None else each for each in role]
             for dim in sorted(range(value.dim()), key=value.stride):
                 if isinstance(role[dim], tuple):
                     strides[dim] = shape[role[dim][0]] * strides[role[dim][0]]
             fakes.append(compiler.fake(shape, strides, value))
-            values[name] = graph.placeholder(f"t{len(fakes)}")
-        self._add_body(graph, values)
         largest = max((value.numel() for value in inputs if isinstance(value, Tensor)), default=0)
         inlines = _inlined_ops(self._encoded) <= _MAX_INLINED_OPS
-        module = fx.GraphModule(torch.nn.Module(), graph)
-        uncompiled = _Kernel(roles, lambda _: True, module.forward)
-        if not self._is_compiled:
-            return uncompiled
-        try:
-            run, accepts = compiler.compile(module, fakes, largest // 8 if inlines else None)
-        except Exception as error:
-            # The graph around it is compiled by now, and eager mode gives the same results.
-            message = f"autochunk: part of a loop runs uncompiled, in more memory: {error!r}"
-            warnings.warn(message, ChunkingWarning, stacklevel=2)
-            return uncompiled
+        module = self._module(inputs, roles, len(compiler.variables))
+        run, accepts = compiler.compile(module, fakes, largest // 8 if inlines else None)
         return _Kernel(roles, accepts, run)
 
     def _add_body(self, graph: fx.Graph, values: dict[str, Any]) -> None:

@@ -1,26 +1,26 @@
 """PyTorch's private API, for graphs, Dynamo and Inductor.
 
-Only this and the other _torch modules touch it. They are written against PyTorch 2.11 to 2.14.
+Only this and the other _torch modules touch it. They are written against PyTorch 2.11 to 2.16.
+They import a private name where they use it, so that one that has moved fails only its user.
 """
 
 import contextlib
-import contextvars
-import logging
 import sys
-import threading
 import types
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch._dynamo
 from torch import Tensor, fx
-from torch._dispatch.python import enable_python_dispatcher
-from torch._functorch._aot_autograd import autograd_cache
-from torch._guards import detect_fake_mode
-from torch._inductor import config as inductor_config
-from torch._inductor.custom_graph_pass import CustomGraphPass
+
+if TYPE_CHECKING:
+    from torch._inductor.custom_graph_pass import CustomGraphPass
+else:
+    try:
+        from torch._inductor.custom_graph_pass import CustomGraphPass
+    except ImportError:
+        CustomGraphPass = object  # `check_pass_interface` says so.
 
 __all__ = ["CustomGraphPass"]
 
@@ -52,6 +52,9 @@ def is_pure_pointwise(operator: Any) -> bool:
 
 @contextlib.contextmanager
 def fake_mode_of(graph: fx.Graph) -> Iterator[None]:
+    from torch._dispatch.python import enable_python_dispatcher
+    from torch._guards import detect_fake_mode
+
     mode = detect_fake_mode([node.meta.get("val") for node in graph.find_nodes(op="placeholder")])
     assert mode is not None
     with mode, enable_python_dispatcher(), torch.no_grad(), torch._C._DisableAutocast():
@@ -63,6 +66,7 @@ def fuse_plain_attention(graph: fx.Graph) -> None:
 
     What they turn into a flash kernel has no large value left to chunk.
     """
+    from torch._inductor import config as inductor_config
     from torch._inductor.fx_passes import joint_graph, post_grad
     from torch._inductor.pattern_matcher import PatternMatcherPass, stable_topological_sort
 
@@ -100,7 +104,25 @@ def needs_decomposing(target: Any) -> bool:
 
 
 def configured_joint_pass() -> Any:
-    return inductor_config.joint_custom_pre_pass
+    from torch._inductor import config
+
+    return config.joint_custom_pre_pass
+
+
+def check_pass_interface() -> None:
+    from torch._inductor.custom_graph_pass import CustomGraphPass  # noqa: F401
+
+
+def runs_joint_passes(options: dict[str, Any]) -> bool:
+    from torch._inductor import config
+
+    name = "use_joint_graph_passes"
+    return bool(options.get(name, getattr(config, name, True)))
+
+
+def reset_inductor(options: dict[str, Any]) -> None:
+    """Frees the CUDA graphs, as torch.compiler.reset has Inductor's own backend do."""
+    torch._TorchCompileInductorWrapper(None, options, None).reset()
 
 
 def dynamo_backend(name: str) -> Any:
@@ -108,9 +130,8 @@ def dynamo_backend(name: str) -> Any:
 
 
 def run_inductor(module: fx.GraphModule, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
-    from torch._inductor.compile_fx import compile_fx
-
-    return compile_fx(module, inputs, config_patches=options)
+    # By its public name, which stays when the function behind it moves.
+    return dynamo_backend("inductor")(module, inputs, config_patches=options)
 
 
 def _has_gaps(value: object) -> bool:
@@ -152,6 +173,8 @@ def bypass_autograd_cache() -> None:
     A hit there would skip the pass, and with it the report, its warnings and `strict`.
     Inductor's own cache, which saves the time that matters, is not affected.
     """
+    from torch._functorch._aot_autograd import autograd_cache
+
     frame: Any = sys._getframe()
     while frame is not None and frame.f_code.co_name != "compile_fx_inner":
         if frame.f_code.co_filename == autograd_cache.__file__ and "key" in frame.f_code.co_name:
@@ -201,65 +224,3 @@ def call_before_returning(code: types.CodeType, name: str) -> types.CodeType:
 def backend_failure(error: BaseException) -> BaseException | None:
     """The exception that a backend or a pass raised, which PyTorch wraps."""
     return getattr(error, "inner_exception", None)
-
-
-_LOGGING = ("debug", "info", "warning", "error", "critical", "log", "warning_once", "info_once")
-
-
-def _logger_methods() -> set[Any]:
-    return {getattr(logging.Logger, name) for name in _LOGGING if hasattr(logging.Logger, name)}
-
-
-class _AlsoLoggers(set[Any]):
-    """Holds them without listing them: PyTorch 2.11 fails to log a config with functions in it."""
-
-    def __contains__(self, item: object) -> bool:
-        return item in _logger_methods() or super().__contains__(item)
-
-
-class _SharedContext:
-    """Stays entered for as long as any thread is within it."""
-
-    def __init__(self, make: Callable[[], Any]) -> None:
-        self._make = make
-        self._lock = threading.Lock()
-        self._users = 0
-        self._entered = contextlib.ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
-                self._entered.enter_context(self._make())
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._entered.close()
-
-
-def _patch_logging() -> Any:
-    from torch._dynamo.variables.misc import LoggingLoggerVariable
-
-    config = torch._dynamo.config
-    functions = {print, warnings.warn, logging.debug, logging.info, logging.warning, logging.error}
-    changes = {"reorderable_logging_functions": config.reorderable_logging_functions | functions}
-    if "reorderable_logging_functions" in LoggingLoggerVariable.call_method.__code__.co_names:
-        changes["reorderable_logging_functions"] |= _logger_methods()
-    else:
-        changes["ignore_logging_functions"] = _AlsoLoggers(config.ignore_logging_functions)
-    return config.patch(changes)
-
-
-_SHARED_LOGGING = _SharedContext(_patch_logging)
-
-
-def logging_without_breaks() -> Any:
-    """Within this context, Dynamo logs after a graph rather than breaking it to log.
-
-    A PyTorch that cannot put off a logger's methods skips them instead.
-    """
-    entry = torch._dynamo.config._config["reorderable_logging_functions"]  # type: ignore[attr-defined]
-    is_per_thread = isinstance(entry.user_override, contextvars.ContextVar)
-    return _patch_logging() if is_per_thread else _SHARED_LOGGING

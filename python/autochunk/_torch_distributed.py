@@ -9,6 +9,8 @@ import torch
 import torch._dynamo
 from torch import fx
 
+from ._versions import tolerating
+
 
 def amend_ddp_splits(
     is_ours: Callable[[object], bool],
@@ -18,15 +20,16 @@ def amend_ddp_splits(
     from torch._dynamo.backends.distributed import DDPOptimizer
     from torch.fx.passes import split_module as splitting
 
-    original = DDPOptimizer.compile_fn
+    original, plain_split = DDPOptimizer.compile_fn, splitting.split_module
 
     def compile_fn(optimizer: Any, module: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
-        backend = optimizer.backend_compile_fn
+        backend = None
+        with tolerating("DistributedDataParallel may part a large value from its users"):
+            backend = optimizer.backend_compile_fn
         for link in ("_torchdynamo_orig_backend", "compiler_fn"):
             backend = getattr(backend, link, backend)
         if not is_ours(backend):
             return original(optimizer, module, *args, **kwargs)
-        plain_split = splitting.split_module
 
         def split(graph: Any, root: Any, part_of: Any, *rest: Any, **options: Any) -> Any:
             if graph is module:

@@ -6,12 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._library import custom_ops, simple_registry, triton
-from torch._subclasses import FakeTensorMode
-from torch._subclasses.functional_tensor import FunctionalTensorMode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.utils import _pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
 Op = Any  # One overload of an operator.
 
@@ -71,26 +65,38 @@ def has_autograd_kernel(op: Op, device: torch.device) -> bool:
 
 
 def defining_module(op: Op) -> str | None:
+    from torch._library import custom_ops
+
     definition = custom_ops.OPDEFS.get(op.name())
     return None if definition is None else str(definition._init_fn.__module__)
 
 
 def keep_whole_in_graphs(op: Op) -> None:
     """Stops torch.compile from writing a `triton_op` out as its kernels, before our pass."""
+    from torch._library import simple_registry, triton
+    from torch._subclasses.functional_tensor import FunctionalTensorMode
+
     if op.name() in getattr(triton, "triton_ops_to_kernels", ()):
         rules = simple_registry.singleton.find(op.name()).torch_dispatch_rules
         rules._data[FunctionalTensorMode] = lambda mode, *call: mode.__torch_dispatch__(*call)
 
 
 def tensors_in(value: object) -> list[Tensor]:
+    from torch.utils import _pytree
+
     return [leaf for leaf in _pytree.tree_leaves(value) if isinstance(leaf, Tensor)]
 
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+    from torch.utils import _pytree
+
     return _pytree.tree_map_only(Tensor, function, value)
 
 
 def run_fake(op: Op, args: Any, kwargs: dict[str, Any], dynamic: bool) -> Any:
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
     mode = FakeTensorMode(shape_env=ShapeEnv())
     mode.allow_fallback_kernels = False
     args, kwargs = map_tensors(
@@ -103,6 +109,7 @@ def run_fake(op: Op, args: Any, kwargs: dict[str, Any], dynamic: bool) -> Any:
 @contextlib.contextmanager
 def watching(see: Callable[[Op, Any, dict[str, Any]], None]) -> Iterator[None]:
     """Calls `see` before each operator that runs on real tensors, maybe twice."""
+    from torch.utils._python_dispatch import TorchDispatchMode
 
     def tell(op: object, args: Any, kwargs: dict[str, Any]) -> None:
         is_op = isinstance(op, torch._ops.OpOverload | torch._ops.OpOverloadPacket)

@@ -1,7 +1,7 @@
 """PyTorch's private API, for compiling a loop's segments from within an op."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
@@ -9,22 +9,39 @@ import sympy
 import torch
 import torch._dynamo
 from torch import Tensor, fx
-from torch._dynamo.source import ConstantSource
-from torch._guards import TracingContext, tracing
-from torch._subclasses import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
+from . import _torch_options
 from ._torch import flat_results
 
 
 def compile_lock() -> Any:
-    return torch._dynamo.convert_frame.compile_lock
+    # Without it the rest has moved too, and that is reported.
+    frames = getattr(torch._dynamo, "convert_frame", None)
+    return getattr(frames, "compile_lock", contextlib.nullcontext())
+
+
+def global_state() -> Callable[[], bool]:
+    """A test of whether all the global state that Dynamo guards on is still as it is now."""
+    return torch._C._dynamo.guards.GlobalStateGuard().check
+
+
+def _state_in_cache_key() -> Any:
+    """Some versions of Inductor compile these in, and leave them out of their cache's key."""
+    config = torch.compiler.config
+    state = f"{torch.get_num_threads()} {torch.get_default_dtype()}"
+    return config.patch(cache_key_tag=f"{config.cache_key_tag} {state}")  # type: ignore[attr-defined]
 
 
 class SegmentCompiler:
     """Compiles one graph whose first inputs are `variables`, which are symbolic sizes."""
 
-    def __init__(self, hints: Sequence[int]) -> None:
+    def __init__(self, hints: Sequence[int], options: Mapping[str, str]) -> None:
+        """`options` are Inductor's, as `_torch_options.captured` gave them."""
+        from torch._dynamo.source import ConstantSource
+        from torch._subclasses import FakeTensorMode
+        from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+
+        self._options = options
         self._shapes = ShapeEnv()
         self._mode = FakeTensorMode(shape_env=self._shapes)
         symbols = [
@@ -48,18 +65,21 @@ class SegmentCompiler:
 
         Intermediates of more than `store_up_to` elements are recomputed rather than stored.
         """
-        options: dict[str, Any] = {"triton.cudagraphs": False, "joint_custom_pre_pass": None}
+        from torch._guards import TracingContext, tracing
+
         # A chunk's row is still in cache for a second pass, which has half the exps to compute.
-        options["online_softmax"] = False
+        options: dict[str, Any] = {"online_softmax": False}
         # In PyTorch 2.11, this returns a column's sum without the dim that it should keep.
         options["triton.mix_order_reduction"] = False
         with contextlib.ExitStack() as stack:
             stack.enter_context(_top_level())
+            stack.enter_context(_state_in_cache_key())
             stack.enter_context(tracing(TracingContext(self._mode)))
             if store_up_to is not None:
                 stack.enter_context(self._storing_only_up_to(store_up_to))
                 for kind in ("opcount", "reads", "acc_reads"):
                     options[f"realize_{kind}_threshold"] = 1 << 20
+            options = _torch_options.restored(self._options, options)
             kernel = _compile_bare(module, [*self.variables, *tensors], options)
         guards = self._shapes.produce_guards_expression(self.variables)
         shapes = self._shapes
