@@ -16,7 +16,7 @@ from . import _torch_attributes
 _UNSET = object()
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _slots(kind: type) -> list[str]:
     return [
         name
@@ -26,14 +26,22 @@ def _slots(kind: type) -> list[str]:
     ]
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _declares(kind: type, name: str) -> bool:
+    return name in vars(kind)
+
+
 def _with_items(value: Any, keys: Sequence[Any]) -> Any:
     """A new object of the same class, with no attributes yet."""
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, tuple | list):
         items = [None if i in keys else value[i] for i in range(len(value))]
-        # The last are named tuples that are written in C, like the result of torch.max.
-        if kind in (tuple, list) or hasattr(kind, "n_fields"):
+        if kind in (tuple, list) or _declares(kind, "n_fields"):
+            # The last are named tuples that are written in C, like the result of torch.max.
             return kind(items)
+        if _declares(kind, "_field_defaults"):
+            # Made by namedtuple itself, so its __new__ is no user's.
+            return kind(*items)
         if isinstance(value, tuple):
             return tuple.__new__(kind, items)
         copy = list.__new__(kind)

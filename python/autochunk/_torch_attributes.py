@@ -26,13 +26,21 @@ def _list_names(context: Any) -> None:
             found.call_method(tx, "append", [ConstantVariable.create(names)], {})
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _has_dict(kind: type) -> bool:
+    """To PyTorch 2.11's `hasattr`, a named tuple has one."""
+    return kind.__dictoffset__ != 0
+
+
 def attributes(value: Any) -> dict[str, Any]:
     """What its __dict__ holds, and maybe its slots too."""
     found: list[tuple[str, ...]] = []
+    if not _has_dict(type(value)):
+        return {}
     if not _TRACES_VARS and torch.compiler.is_compiling():
         torch._dynamo.comptime.comptime(_list_names)
     if not found:
-        return dict(value.__dict__) if hasattr(value, "__dict__") else {}
+        return dict(value.__dict__)
     held = {}
     for name in found[0]:
         if hasattr(value, name):

@@ -30,7 +30,8 @@ class _Tie(torch.autograd.Function):
 
 def _functions_since(start: Any, results: Sequence[Any]) -> Iterator[Any]:
     """The compiled graph's node, which is below any views that are made of its results."""
-    pending, seen = {each.grad_fn for each in results if isinstance(each, Tensor)}, {None}
+    pending = {each.grad_fn for each in results if isinstance(each, Tensor)}
+    seen: set[Any] = set()
     while pending := pending - seen:
         seen.add(node := pending.pop())
         if node is None or node._sequence_nr() <= start._sequence_nr():

@@ -69,11 +69,12 @@ def _snapshot(tx: Any, value: _Variable) -> tuple[_Variable, Any]:
     """What keeps the present value until after the graph, and what to show if the graph fails."""
     from torch._dynamo import variables
     from torch._dynamo.variables.misc import StringFormatVariable
+    from torch._dynamo.variables.tensor import SymNodeVariable
 
     value = value.realize()
     if isinstance(value, variables.ConstantVariable):
         return value, value.value
-    if isinstance(value, variables.TensorVariable | variables.SymNodeVariable):
+    if isinstance(value, variables.TensorVariable | SymNodeVariable):
         is_within = tx.output.current_tracer.parent is not None
         if is_within or torch._C._are_functorch_transforms_active():
             raise _MustBreak

@@ -146,6 +146,7 @@ class Table(dict):
 PACKS = {
     "frozen": (lambda a, b: Scaled(a, b, 4), "logits"),
     "slots": (slotted, "logits"),
+    "plain named tuple": (Named, "logits"),
     "named tuple": (Halved, "logits"),
     "tuple": (Pair, 1),
     "list": (Row, 1),

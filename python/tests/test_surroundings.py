@@ -11,7 +11,6 @@ from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
 import autochunk
-from autochunk import _loop
 
 
 @pytest.fixture
@@ -41,35 +40,32 @@ def rounding(h, w):
 
 
 class Watching(CustomGraphPass):
+    """Notes an option each time that Inductor compiles the loop's body."""
+
     def __init__(self):
-        self.targets = set()
+        self.seen = []
 
     def __call__(self, graph):
-        self.targets |= {node.target for node in graph.nodes}
+        if graph.find_nodes(op="call_function", target=torch.ops.aten.abs.default):
+            self.seen.append(config.emulate_precision_casts)
 
     def uuid(self):
         return None
 
 
-def test_inductors_options_reach_loops_and_no_others():
+@pytest.mark.parametrize("way", ["options", "pass", "config", "overridden"])
+def test_inductors_options_reach_loops(way):
     inputs = (torch.randn(512, 16) / 10).bfloat16(), torch.randn(1024, 16).bfloat16()
-
-    def is_as_eager(fast):
-        torch.compiler.reset()
-        return torch.allclose(fast(*inputs), rounding(*inputs), rtol=0.01, atol=8)
-
-    emulating = {"emulate_precision_casts": True}
-    assert not is_as_eager(autochunk.compile(rounding, num_chunks=4))
-    assert is_as_eager(autochunk.compile(rounding, num_chunks=4, options=emulating))
-    # All that is left of the loop is its description, as in another process.
-    _loop._load.cache_clear()
-    bare = {"joint_custom_pre_pass": autochunk.ChunkingPass(num_chunks=4, strict=True)}
-    assert is_as_eager(torch.compile(rounding, options=bare | emulating))
-    with config.patch(emulating):
-        assert is_as_eager(autochunk.compile(rounding, num_chunks=4))
-        off = {"emulate_precision_casts": False, "post_grad_custom_pre_pass": (seen := Watching())}
-        assert not is_as_eager(autochunk.compile(rounding, num_chunks=4, options=off))
-    assert torch.ops.aten.abs.default in seen.targets
+    options = {} if way == "config" else {"emulate_precision_casts": way != "overridden"}
+    watched = options | {"post_grad_custom_pre_pass": (watching := Watching())}
+    fast = autochunk.compile(rounding, num_chunks=4, strict=True, options=watched)
+    if way == "pass":
+        chunking = autochunk.ChunkingPass(num_chunks=4, strict=True)
+        fast = torch.compile(rounding, options=watched | {"joint_custom_pre_pass": chunking})
+    with config.patch(emulate_precision_casts=way in ("config", "overridden")):
+        got, want = fast(*inputs), torch.compile(rounding, options=options)(*inputs)
+    assert watching.seen == [way != "overridden"]
+    torch.testing.assert_close(got, want, rtol=0.01, atol=8)
 
 
 def test_cpp_wrapper():
