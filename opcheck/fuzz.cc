@@ -1,5 +1,6 @@
 #include "opcheck/fuzz.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <set>
@@ -11,6 +12,7 @@
 #include "diagnose/minify.h"
 #include "formats/text.h"
 #include "graph/composites/decompose.h"
+#include "graph/effects.h"
 #include "graph/verifier.h"
 #include "opcheck/agreement.h"
 #include "opcheck/random.h"
@@ -102,7 +104,10 @@ absl::StatusOr<FuzzResult> Compare(const Graph& before, const Graph& after,
   const Graph whole = DecomposeFully(before);
   const Graph chunked = DecomposeFully(after);
   // The executor needs a temporary for an op that works in place.
-  if (chunked.size() != after.size()) peak.reset();
+  if (std::ranges::any_of(after.nodes(), [](const Node* node) {
+        return IsInPlace(*node) && node->target() != "aten.copy_.default";
+      }))
+    peak.reset();
   Allocator allocator;
   AC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
                       RandomInputs(whole, sizes, {seed}, allocator));

@@ -127,12 +127,11 @@ def _differences(
     if [each.dtype for each in got] != [each.dtype for each in want]:
         return {-1: math.inf}
     errors = {i: _error(*pair) for i, pair in enumerate(zip(got, want, strict=True))}
-    return {
-        i: error
-        for i, error in errors.items()
-        if error
-        > (_TOLERANCES[program.dtype] if want[i].is_floating_point() else _INTEGER_TOLERANCE)
-    }
+    tolerance = max(
+        _TOLERANCES[program.dtype], _TOLERANCES["float32"] * (".float()" in program.source)
+    )
+    limits = [tolerance if each.is_floating_point() else _INTEGER_TOLERANCE for each in want]
+    return {i: error for i, error in errors.items() if error > limits[i]}
 
 
 def _is_ill_conditioned(

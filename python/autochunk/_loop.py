@@ -144,7 +144,7 @@ class _Loop:
     def run(self, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:
         extent, chunk_size = sizes[:2]
         outputs = self.allocate(sizes)
-        offsets = range(0, extent, chunk_size)
+        offsets = range(0, max(extent, 1), chunk_size)  # An extent of 0 has one empty chunk.
 
         def chunks(value: object, dim: int | str | None) -> Sequence[object]:
             if isinstance(value, Tensor) and isinstance(dim, int):

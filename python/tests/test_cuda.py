@@ -1,12 +1,16 @@
+from unittest import mock
+
 import pytest
 import torch
 import torch.nn.functional as F
+import traps  # noqa: F401
 import zoo  # noqa: F401  Registers the workloads.
 from case import WORKLOADS, Size
 from measure import fresh, step, worst_error
 from support import error_of, last_report
 
 import autochunk
+from autochunk import _program
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -74,3 +78,31 @@ def test_float16_accumulation(monkeypatch):
     ours = error_of(autochunk.compile(fn, num_chunks=4, strict=True), fn, inputs)
     assert ours <= 1.5 * error_of(fn, fn, inputs) + 0.002
     assert torch.backends.cuda.matmul.allow_fp16_accumulation
+
+
+def test_a_running_total_in_half_precision_is_as_precise_as_compile():
+    fn, inputs = WORKLOADS["running_total"](SIZE)
+    ours = error_of(autochunk.compile(fn, num_chunks=7, strict=True), fn, inputs)
+    assert ours <= 2 * error_of(torch.compile(fn), fn, inputs) + 0.002
+
+
+def test_a_loop_runs_on_the_stream_of_its_line():
+    side, streams = torch.Stream(device="cuda"), set()
+
+    def fn(h, w):
+        with side:
+            return (h @ w.T).float().logsumexp(1)
+
+    def product(*args, multiply=_program.product, **kwargs):
+        streams.add(torch.cuda.current_stream().stream_id)
+        return multiply(*args, **kwargs)
+
+    h, w = SIZE.leaf(4096, 64).detach(), SIZE.weight(8195, 64).detach()
+    torch.cuda.synchronize()
+    with mock.patch.object(_program, "product", product):
+        got = autochunk.compile(fn, num_chunks=7, strict=True)(h, w)
+    want = fn(h, w)
+    torch.cuda.synchronize()
+    assert worst_error([got], [want]) < 0.01
+    # Before 2.12, Inductor runs all of a graph on the caller's stream.
+    assert streams == {side.stream_id} or torch.__version__ < "2.12"
