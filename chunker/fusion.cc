@@ -132,22 +132,20 @@ class FusionPlanner {
         plan_.time[node] = ready = std::max(ready, 0) | 1;
       } else {
         ready = (ready + kRound - 1) / kRound * kRound;
-        if (needs_rounding[node] || IsWorthKeeping(*node)) ready = Store(node);
+        const bool is_pinned =
+            node->spec().facts != nullptr && node->spec().facts->is_pinned;
+        if (is_pinned || needs_rounding[node] || IsWorthKeeping(*node))
+          ready = Store(node);
       }
     }
   }
 
   // A kernel computes half-precision values in float32, so `x == amax(x)` holds
-  // nowhere once the maximum has been stored, unless `x` has been too. The
-  // same goes for a difference or a ratio of the two that something can tell.
+  // nowhere once the maximum has been stored, unless `x` has been too.
   NodeMap<bool> FindComparedInHalf() const {
     NodeMap<bool> compared(body_);
-    const NodeMap<bool> is_told = FeedingTells(body_, FindTells(body_));
     for (const Node* node : nodes_) {
-      const bool cancels =
-          is_told[node] && (node->Is("aten.sub") || node->Is("aten.div"));
-      if (!(IsComparison(*node) || cancels) || node->inputs().size() != 2)
-        continue;
+      if (!IsComparison(*node) || node->inputs().size() != 2) continue;
       const auto [picked, all] =
           std::ranges::minmax(node->inputs(), {}, [&](const Node* input) {
             return base_[input]->type().Numel(sizes_);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "chunker/spills.h"
 #include "graph/ops/table.h"
 #include "graph/schema.h"
 #include "graph/views.h"
@@ -205,6 +206,47 @@ bool WouldMeetItself(const Node* value, const NodeMap<bool>& large,
     return (tell.ReadsAny(first) || reads_first(tell.node)) &&
            (tell.ReadsAny(second) || is_repeated[tell.node]);
   });
+}
+
+void PinValuesThatMeetThemselves(Graph& graph, const NodeMap<bool>& large,
+                                 const std::vector<Tell>& tells) {
+  std::vector<Tell> of_large = tells;
+  std::erase_if(of_large,
+                [&](const Tell& tell) { return !tell.ReadsAny(large); });
+  const NodeMap<bool> feeds = FeedingTells(graph, tells);
+  const NodeMap<bool> feeds_large = FeedingTells(graph, of_large);
+  NodeMap<bool> is_tell(graph);
+  for (const Tell& tell : tells) is_tell[tell.node] = true;
+
+  // For a large value, the one that it only rearranges or converts.
+  NodeMap<Node*> source(graph);
+  NodeMap<bool> is_slow(graph);
+  NodeMap<int> readers(graph);
+  NodeMap<bool> is_at_risk(graph);
+  for (Node* node : graph.nodes()) {
+    const bool only_moves =
+        !node->inputs().empty() && large[node->inputs()[0]] &&
+        (ViewBase(node) != node || Ops().conversions.Has(*node) ||
+         node->Is("aten.clone"));
+    source[node] = only_moves && large[node] ? source[node->inputs()[0]] : node;
+    const bool picks = !large[node] && feeds[node] && !RoundsByShape(*node);
+    is_slow[node] = IsSlowFunction(*node);
+    for (const Node* input : node->inputs()) {
+      if (!large[input]) continue;
+      is_slow[node] |=
+          is_slow[input] && (only_moves || HasKind(*node, OpKind::kPointwise));
+      if (source[node] == node && (feeds[node] || is_tell[node]))
+        ++readers[source[input]];
+      is_at_risk[source[input]] |=
+          picks && (feeds_large[node] || is_slow[input] ||
+                    ItemSize(node->tensor().dtype) == 2);
+    }
+  }
+  for (Node* node : graph.nodes()) {
+    if (is_at_risk[node] && readers[node] > 1 && HoldsFloats(node) &&
+        HasKind(*node, OpKind::kPointwise))
+      node->set_facts({.is_pinned = true});
+  }
 }
 
 bool RoundsByShape(const Node& node) {

@@ -45,6 +45,14 @@ bool WouldMeetItself(const Node* value, const NodeMap<bool>& large,
                      const std::vector<Tell>& tells,
                      absl::FunctionRef<bool(const Node*)> is_harmless);
 
+// Pins each large value that meets something picked from it in a tell, if two
+// fused kernels could compute it differently. They can: a lookup calls the
+// scalar form of a function and a pass over a row the vector form, a product
+// fuses with the subtraction after it, and half precision is only rounded when
+// it is stored.
+void PinValuesThatMeetThemselves(Graph& graph, const NodeMap<bool>& large,
+                                 const std::vector<Tell>& tells);
+
 // Whether the node's bits may depend on the shapes that it is computed in: on
 // the order of a sum, or on whether an element is in a vector or in the tail.
 bool RoundsByShape(const Node& node);

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "chunker/exact_repeats.h"
 #include "chunker/large.h"
+#include "chunker/sensitivity.h"
 #include "graph/views.h"
 #include "graph/walk.h"
 
@@ -235,6 +236,9 @@ std::unique_ptr<Staging> FindStages(Graph graph, const Phases& phases,
   staging->graph = std::move(graph);
   staging->signatures = SignaturesOf(staging->graph, context.rules);
   staging->large = LargeValues(staging->graph, floor, context);
+  PinValuesThatMeetThemselves(
+      staging->graph, staging->large,
+      FindTells(staging->graph, boundary.is_sensitive_result));
   Search(*staging, phases, boundary, context).Run();
   return staging;
 }

@@ -59,6 +59,9 @@ namespace internal {
 struct Facts {
   // For `positions == index`: each index is in [0, this).
   SymInt index_limit;
+  // All that read the value must see the same bits, so a compiler has to store
+  // it rather than compute it anew for each.
+  bool is_pinned = false;
 };
 
 }  // namespace internal
@@ -117,6 +120,9 @@ class Node {
   bool is_tangent() const;
 
   void set_type(Type type) { spec_.type = std::move(type); }
+  void set_facts(internal::Facts facts) {
+    spec_.facts = std::make_shared<internal::Facts>(std::move(facts));
+  }
   void SetArguments(Arguments args, Keywords kwargs);
   void MakeOpaque();
   void ReplaceAllUsesWith(Node* replacement);

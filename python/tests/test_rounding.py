@@ -16,6 +16,7 @@ def ranks(z):
 
 MEETINGS = {
     "ranks": ranks,
+    "ranks after a slow function": lambda z: ranks(F.gelu(z)),
     "root of a gap": lambda z: [(z - z.amin(0, True)).sqrt().softmax(1).sum(0)],
     "scaled extreme": lambda z: [(z * 2 >= z.amax(0) * 2).sum(1)],
     "mutual best": lambda z: [z.amax(1) == z.amax(0)[z.argmax(1)]],
