@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -70,7 +70,8 @@ def _inputs(program: Program, call: Call) -> list[Any]:
     weights = [floats(columns, depth, scale=depth**-0.5) for _ in range(2)]
     labels = torch.randint(-1, 8, (500,), generator=generator)
     labels[labels < 0] = -100
-    return [floats(call.rows, depth), *weights, floats(columns), labels, call.k]
+    tensors = [floats(call.rows, depth), *weights, floats(columns), labels]
+    return [*(each.to(program.device) for each in tensors), call.k]
 
 
 def _step(
@@ -91,13 +92,13 @@ def _step(
     roots = [each for each in results if each.requires_grad]
     if not roots:
         return seen
-    tangents = [(torch.arange(r.numel()) % 7 / 4 - 0.5).to(r.dtype).view(r.shape) for r in roots]
+    tangents = [(torch.arange(r.numel()) % 7 / 4 - 0.5).to(r).view(r.shape) for r in roots]
     return [*seen, *torch.autograd.grad(roots, leaves, tangents, materialize_grads=True)]
 
 
 def _harmless_writes(fn: Function, program: Program, inputs: Sequence[Any]) -> list[int]:
     """Those that change nothing in eager mode, as far as autograd can tell."""
-    in_place = Program(**vars(program) | {"late_writes": "in place"})
+    in_place = replace(program, late_writes="in place")
     harmless = []
     count = len(fn(*(each.clone() if isinstance(each, Tensor) else each for each in inputs)))
     for position in range(count + len(PARAMETERS) - 1) if program.late_writes else ():
@@ -143,7 +144,7 @@ def _is_ill_conditioned(
         return [change(x) if torch.is_tensor(x) and x.is_floating_point() else x for x in inputs]
 
     def nudge(x: Tensor) -> Tensor:
-        units = torch.randint(-1, 2, x.shape)
+        units = torch.randint(-1, 2, x.shape, device=x.device)
         return (x.double() * (1 + units * torch.finfo(x.dtype).eps)).to(x.dtype)
 
     torch.manual_seed(0)
@@ -198,6 +199,8 @@ def _judge(fn: Function, ours: Function, plain: Function, program: Program) -> t
     for call in program.calls:
         inputs = _inputs(program, call)
         try:
+            # On a GPU, an index out of range would end the process rather than raise.
+            _step(fn, program, _inputs(replace(program, device="cpu"), call))
             late = _harmless_writes(fn, program, inputs)
             want = _step(fn, program, inputs, late)
         except (RuntimeError, IndexError, ValueError):
@@ -256,7 +259,7 @@ def _define(program: Program) -> Function:
     return scope["fn"]
 
 
-def program_of(seed: int, route: str | None = None) -> Program:
+def program_of(seed: int, route: str | None = None, device: str = "cpu") -> Program:
     """The first that the seed gives and eager mode runs. Compiling is slow, so one in four does."""
     rng = random.Random(seed)
     route = route or ("compile" if seed % 4 == 3 else "export")
@@ -266,7 +269,7 @@ def program_of(seed: int, route: str | None = None) -> Program:
             warnings.simplefilter("ignore")
             _step(_define(program), program, _inputs(program, program.calls[0]))
             break
-    return program
+    return replace(program, device=device)
 
 
 def check(program: Program) -> Verdict:

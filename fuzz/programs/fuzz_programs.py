@@ -1,67 +1,84 @@
-"""Checks random PyTorch programs, each in a process of its own, and prints those with faults."""
+"""Checks random PyTorch programs, and prints those with faults."""
 
 import argparse
 import collections
 import dataclasses
+import faulthandler
+import functools
+import math
 import multiprocessing
 import os
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 
-import torch
 from check_program import Finding, Verdict, check, program_of
+from random_program import Program
+
+Draw = Callable[[int], Program]
+
+_PATIENCE_SECONDS = 300
 
 
-def _child(seed: int, route: str | None, answer: Connection) -> None:
-    answer.send(check(program_of(seed, route)))
+def _serve(draw: Draw, parent: Connection) -> None:
+    for seed in iter(parent.recv, None):
+        faulthandler.dump_traceback_later(_PATIENCE_SECONDS, exit=True)
+        parent.send(check(draw(seed)))
 
 
-def _verdicts(seeds: Sequence[int], route: str | None, jobs: int) -> Iterator[tuple[int, Verdict]]:
-    context = multiprocessing.get_context("fork")
+def _verdicts(
+    seeds: Sequence[int], draw: Draw, jobs: int, seconds: float
+) -> Iterator[tuple[int, Verdict]]:
+    """Child processes do the checking, since a fault may end a process."""
+    context = multiprocessing.get_context("spawn")
     waiting = collections.deque(seeds)
-    running = {}
+    running: dict[Connection, int] = {}
+    deadline = time.monotonic() + seconds
+
+    def hand_next_seed(child: Connection) -> None:
+        if time.monotonic() > deadline:
+            waiting.clear()
+        if waiting:
+            running[child] = waiting.popleft()
+        child.send(running.get(child))
+
     while waiting or running:
         while waiting and len(running) < jobs:
-            seed = waiting.popleft()
-            ours, theirs = context.Pipe(duplex=False)
-            child = context.Process(target=_child, args=(seed, route, theirs))
-            child.start()
+            ours, theirs = context.Pipe()
+            context.Process(target=_serve, args=(draw, theirs)).start()
             theirs.close()
-            running[ours] = seed, child
-        for ready in wait(list(running)):
-            seed, child = running.pop(ready)
-            child.join()
-            if child.exitcode == 0:
-                yield seed, ready.recv()
-            else:
-                detail = f"the process ended with status {child.exitcode}"
-                yield seed, Verdict(Finding.FAULT, program_of(seed, route).route, detail)
+            hand_next_seed(ours)
+        for child in wait(list(running)):
+            seed = running.pop(child)
+            try:
+                verdict = child.recv()
+                hand_next_seed(child)
+            except EOFError:
+                verdict = Verdict(Finding.FAULT, draw(seed).route, "it crashed or hung")
+            yield seed, verdict
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="the first")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="start none after this")
     parser.add_argument("--route", choices=["export", "compile"], help="by default, both")
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--verbose", action="store_true", help="also print what was not compared")
     options = parser.parse_args()
 
-    # A forked process has no threads. What PyTorch sets up on first use is set up once, here.
-    torch.set_num_threads(1)
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    torch._inductor.config.compile_threads = 1
-    for route in [options.route] if options.route else ["export", "compile"]:
-        check(program_of(0, route))
-
+    os.environ |= {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    draw = functools.partial(program_of, route=options.route, device=options.device)
     counts: dict[str, collections.Counter[Finding]] = collections.defaultdict(collections.Counter)
     shown = {Finding.FAULT, *([Finding.NOT_OURS, Finding.ILL_CONDITIONED] * options.verbose)}
     seeds = range(options.seed, options.seed + options.count)
-    for seed, verdict in _verdicts(seeds, options.route, options.jobs):
+    for seed, verdict in _verdicts(seeds, draw, options.jobs, options.seconds):
         counts[verdict.route][verdict.finding] += 1
         if verdict.finding in shown:
-            fields = dataclasses.asdict(program_of(seed, options.route))
+            fields = dataclasses.asdict(draw(seed))
             source = fields.pop("source")
             title = f"seed {seed}: {verdict.finding.name.lower()} {verdict.detail}"
             print(title, fields, source, sep="\n", flush=True)

@@ -148,6 +148,7 @@ class Program:
     late_writes: str
     num_chunks: int | None
     memory_budget: str | None
+    device: str = "cpu"
 
 
 class _Body:
