@@ -122,7 +122,9 @@ class ChunkingPass(_torch.CustomGraphPass):
     def uuid(self) -> Any:
         with _versions.tolerating("a graph from the cache may have no report"):
             _torch.bypass_autograd_cache()
-        return f"{_fingerprint()} {self._settings} {_rules.flags()}"
+        with _versions.tolerating("Inductor's cache is not used"):
+            return f"{_fingerprint()} {self._settings} {_rules.flags()} {_torch.donated_buffers()}"
+        return None
 
     def _amended(self, report: Report) -> Report:
         return report

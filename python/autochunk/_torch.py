@@ -182,6 +182,17 @@ def bypass_autograd_cache() -> None:
         frame = frame.f_back
 
 
+def donated_buffers() -> list[int]:
+    """The saved tensors that the backward graph which is being compiled may overwrite.
+
+    Inductor's cache key leaves them out. With `retain_graph=True` there are none, and it would
+    still get the code that was compiled for an ordinary backward.
+    """
+    from torch._inductor.utils import get_donated_idxs
+
+    return get_donated_idxs() or []
+
+
 def graph_break(module: fx.GraphModule) -> tuple[str, Any] | None:
     """Why Dynamo ended this graph early, if it did, and the user's frame where."""
     reason = getattr(module, "compile_subgraph_reason", None)

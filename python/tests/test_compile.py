@@ -170,6 +170,16 @@ def test_a_warm_cache_gives_the_same_reports_and_warnings(tmp_path):
     assert warm[2]["fxgraph_cache_hit"] > 0
 
 
+def test_a_retained_graph_does_not_get_the_cached_code_of_an_ordinary_backward():
+    h, w, y = head(tokens=299)
+    (want,) = torch.autograd.grad(autochunk.compile(linear_ce, num_chunks=7)(h, w, y), w)
+    torch.compiler.reset()
+    loss = autochunk.compile(linear_ce, num_chunks=7)(h, w, y)
+    for scale in (3, 1, 3):
+        (got,) = torch.autograd.grad(scale * loss, w, retain_graph=True)
+        torch.testing.assert_close(got, scale * want)
+
+
 @torch.library.custom_op("tests::twice", mutates_args=())
 def twice(x: torch.Tensor) -> torch.Tensor:
     return x * 2
