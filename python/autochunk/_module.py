@@ -144,6 +144,9 @@ def _twin_type(link: _Link) -> type:
     members |= {name: _Changed(name, base) for name in link.changed}
     members["_autochunk_link"] = link
     members["__class__"] = property(lambda _: base, become)
+    # `Module.compile` leaves a call of the module itself in the shared state.
+    members["_compiled_call_impl"] = property(lambda _: None, lambda _, value: None)
+    members["__del__"] = lambda _: None  # The state is the module's to release.
     members["__new__"] = lambda _, *args, **kwargs: base.__new__(base, *args, **kwargs)
     construct = {"__call__": lambda _, *args, **kwargs: base(*args, **kwargs)}
     metaclass = type(type(base).__name__, (type(base),), construct)

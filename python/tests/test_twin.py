@@ -146,3 +146,27 @@ def test_another_instance_does_not_keep_the_weights_alive():
     del fast
     gc.collect()
     assert weight() is None and other.weight is not None
+
+
+def test_a_module_that_has_compiled_itself(graphs):
+    layer = nn.Linear(8, 8)
+    model = nn.Sequential(layer)
+    model.compile(backend="eager")
+    assert_close(autochunk.compile(model)(X), layer(X))
+    assert graphs
+
+
+def test_a_twin_that_goes_releases_nothing_of_the_module():
+    released = []
+
+    class Holder(nn.Linear):
+        def __del__(self):
+            released.append(self)
+
+    module = Holder(8, 8)
+    autochunk.compile(module)
+    gc.collect()
+    assert not released
+    del module
+    gc.collect()
+    assert len(released) == 1
