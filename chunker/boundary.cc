@@ -50,6 +50,12 @@ NodeMap<bool> VolatileValues(const Graph& graph,
   for (const Node* result : graph.output()->inputs()) {
     if (!is_gradient[result]) returned.insert(storages.ClassOf(result));
   }
+  // A compiler may keep a value in the input that it is copied to.
+  for (const Node* node : graph.nodes()) {
+    if (!IsInPlace(*node) || !storages.IsExternal(node)) continue;
+    for (const Node* source : node->inputs())
+      returned.insert(storages.ClassOf(source));
+  }
   const NodeMap<bool> is_held = HeldForBackward(graph, is_gradient);
   for (const Node* node : graph.nodes()) {
     const bool is_exposed =

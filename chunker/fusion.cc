@@ -132,9 +132,7 @@ class FusionPlanner {
         plan_.time[node] = ready = std::max(ready, 0) | 1;
       } else {
         ready = (ready + kRound - 1) / kRound * kRound;
-        const bool is_pinned =
-            node->spec().facts != nullptr && node->spec().facts->is_pinned;
-        if (is_pinned || needs_rounding[node] || IsWorthKeeping(*node))
+        if (IsPinned(*node) || needs_rounding[node] || IsWorthKeeping(*node))
           ready = Store(node);
       }
     }

@@ -242,11 +242,25 @@ void PinValuesThatMeetThemselves(Graph& graph, const NodeMap<bool>& large,
                     ItemSize(node->tensor().dtype) == 2);
     }
   }
-  for (Node* node : graph.nodes()) {
-    if (is_at_risk[node] && readers[node] > 1 && HoldsFloats(node) &&
+  const NodeMap<bool> follows_large =
+      Downstream(graph, [&](const Node& node) { return large[&node]; });
+  NodeMap<bool> is_ingredient(graph);
+  for (Node* node : Reversed(graph)) {
+    const bool meets = is_at_risk[node] && readers[node] > 1;
+    const bool is_shared =
+        is_ingredient[node] && !large[node] && follows_large[node];
+    if ((meets || is_shared) && HoldsFloats(node) &&
         HasKind(*node, OpKind::kPointwise))
       node->set_facts({.is_pinned = true});
+    if (!meets &&
+        !(is_ingredient[node] && (large[node] || ViewBase(node) != node)))
+      continue;
+    for (const Node* input : node->inputs()) is_ingredient[input] = true;
   }
+}
+
+bool IsPinned(const Node& node) {
+  return node.spec().facts != nullptr && node.spec().facts->is_pinned;
 }
 
 bool RoundsByShape(const Node& node) {

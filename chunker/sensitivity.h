@@ -49,9 +49,11 @@ bool WouldMeetItself(const Node* value, const NodeMap<bool>& large,
 // fused kernels could compute it differently. They can: a lookup calls the
 // scalar form of a function and a pass over a row the vector form, a product
 // fuses with the subtraction after it, and half precision is only rounded when
-// it is stored.
+// it is stored. So are the small values that it is made from, such as a row's
+// norm, which a loop that computes them has to hand on to the later ones.
 void PinValuesThatMeetThemselves(Graph& graph, const NodeMap<bool>& large,
                                  const std::vector<Tell>& tells);
+bool IsPinned(const Node& node);
 
 // Whether the node's bits may depend on the shapes that it is computed in: on
 // the order of a sum, or on whether an element is in a vector or in the tail.

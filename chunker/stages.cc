@@ -172,7 +172,9 @@ class Search {
     Stage stage{phase, cuts, {}, extent};
     for (const Node* node : nodes_) {
       if (!cuts->InLoop(node)) continue;
-      if (is_exit_[node] && !finished[node]) stage.exits.push_back(node);
+      const bool is_handed_on = IsPinned(*node) && !staging_.large[node];
+      if ((is_exit_[node] || is_handed_on) && !finished[node])
+        stage.exits.push_back(node);
       const std::optional<Cut>& cut = cuts->meta(node).value().chunk_dim;
       if (cut && staging_.large[node] && node->type().tensor() != nullptr &&
           (stage.largest == nullptr ||

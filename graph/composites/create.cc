@@ -1,5 +1,7 @@
 // Composites that make a tensor from sizes and positions.
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "graph/composites/table.h"
 #include "graph/device.h"
@@ -68,7 +70,12 @@ Node* Eye(Emitter& e) {
 
 Node* Triangle(Emitter& e, bool is_lower) {
   Node* x = e.Tensor("self");
-  Node* kept = LowerTriangle(e, x, e.Size("diagonal") - (is_lower ? 0 : 1));
+  // Beyond this a diagonal misses any matrix, and a row added to it could wrap.
+  constexpr int64_t kFar = int64_t{1} << 61;
+  SymInt diagonal = e.Size("diagonal");
+  if (diagonal.is_constant())
+    diagonal = std::clamp(diagonal.value(), -kFar, kFar);
+  Node* kept = LowerTriangle(e, x, diagonal - (is_lower ? 0 : 1));
   return e.Where(is_lower ? kept : e.Call("logical_not.default", {kept}), x, 0);
 }
 

@@ -45,6 +45,16 @@ def test_a_gap_in_half_precision_is_never_negative():
     assert worst_error([got], [fn(*inputs)]) < 0.02
 
 
+def test_a_norm_in_half_precision_is_the_same_in_both_loops():
+    def fn(h, w):
+        z = F.normalize(h @ w.T, dim=0, eps=1e-3)
+        return (z == z.amax(1, True)).sum(0)
+
+    inputs = randn(301, 8).half(), randn(403, 8).half()
+    hits = autochunk.compile(fn, num_chunks=4, strict=True)(*inputs)
+    assert 301 <= hits.sum() <= 310
+
+
 def test_a_deviation_whose_square_is_beyond_float16(tmp_path):
     def fn(h, w):
         return (h @ w.T * 300).half().std(1)

@@ -1,5 +1,7 @@
 """Nothing is guessed about a symbolic size."""
 
+import sys
+
 import pytest
 import torch
 from measure import step, worst_error
@@ -50,6 +52,15 @@ def test_an_archive_at_no_rows(tmp_path):
     x, w = randn(96, 4), randn(80, 4)
     _, after = archives(fn, (x, w), tmp_path, dynamic_shapes=(({0: Dim("rows")}, None),))
     torch.testing.assert_close(after(x[:0], w), fn(x[:0], w))
+
+
+def test_a_diagonal_beyond_any_matrix(tmp_path):
+    def fn(x, w):
+        z = (x @ w.T).tanh()
+        return z.tril(sys.maxsize).sum(1), z.triu(sys.maxsize).sum(1), z.triu(-sys.maxsize).sum(1)
+
+    inputs = randn(96, 4), randn(80, 4)
+    torch.testing.assert_close(archives(fn, inputs, tmp_path)[1](*inputs), fn(*inputs))
 
 
 def test_a_loop_over_no_rows():

@@ -54,6 +54,22 @@ def test_writes_between_forward_and_backward():
     assert any(loop["backward"] for loop in last_report().regions[0]["loops"])
 
 
+def test_an_input_that_both_the_graph_and_its_caller_write_to():
+    def fn(h, w, bias):
+        bias[0] = 3
+        return (h @ w.T + bias).var(0)
+
+    (h, w, _), bias = head(), randn(403)
+
+    def gradients(fn):
+        result = fn(h, w, own := bias.clone())
+        own.zero_()
+        return torch.autograd.grad(result.square().sum(), (h, w))
+
+    fast = autochunk.compile(fn, num_chunks=8, strict=True)
+    assert worst_error(gradients(fast), gradients(fn)) < 1e-5
+
+
 def test_verify_sees_a_backward_that_reads_an_overwritten_input(monkeypatch):
     def without_snapshots(*arguments, chunk=_core.chunk):
         answer = chunk(*arguments)
