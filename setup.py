@@ -13,9 +13,10 @@ from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
 
-# What the binary holds of others' code, each with an archive or a pkg-config module of its package.
+# What the binary holds of others' code, each with a file or a pkg-config module of its package.
 LINKED = {
     "Abseil": "absl_base",
+    "UTF8-CPP": "/usr/include/utf8cpp/utf8.h",
     "Eigen": "eigen3",
     "nlohmann/json": "nlohmann_json",
     "minizip": "minizip",
@@ -37,7 +38,7 @@ def output_of(*command: str | Path) -> str:
 
 
 def notice_of(library: str, part: str) -> str:
-    if part.endswith(".a"):
+    if part.endswith((".a", ".h")):
         file = output_of("g++", f"-print-file-name={part}")
     else:
         file = output_of("pkg-config", "--variable=pcfiledir", part) + f"/{part}.pc"

@@ -2,7 +2,8 @@ cc_library(
     name = "base",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    copts = ["-std=c++20"],
     linkstatic = True,
     visibility = ["//:project"],
-    deps = ["@abseil"],
+    deps = ["//bazel:abseil"],
 )

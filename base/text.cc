@@ -1,7 +1,8 @@
 #include "base/text.h"
 
-#include <bit>
 #include <cstdint>
+
+#include "utf8cpp/utf8.h"
 
 namespace autochunk {
 namespace {
@@ -12,18 +13,13 @@ struct Character {
 };
 
 Character First(absl::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto bytes = static_cast<size_t>(std::countl_one(lead));
-  if (bytes == 0) return {lead, 1};
-  if (bytes == 1 || bytes > 4 || bytes > text.size()) return {};
-  uint32_t code = lead & (0x7FU >> bytes);
-  for (const char next : text.substr(1, bytes - 1)) {
-    if ((next & 0xC0) != 0x80) return {};
-    code = code << 6 | (next & 0x3F);
+  const char* end = text.begin();
+  try {
+    const uint32_t code = utf8::next(end, text.end());
+    return {code, static_cast<size_t>(end - text.begin())};
+  } catch (const utf8::exception&) {
+    return {};
   }
-  const uint32_t least = bytes == 2 ? 0x80 : 1U << (5 * bytes - 4);
-  const bool is_valid = code >= least && code <= 0x10FFFF && code >> 11 != 0x1B;
-  return is_valid ? Character{code, bytes} : Character();
 }
 
 // East Asian scripts and emoji are twice as wide. Counting all that comes after

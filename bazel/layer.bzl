@@ -2,17 +2,17 @@
 
 _FILES_PER_BATCH = 12
 
-def batched_library(name, srcs, textual_hdrs = [], **kwargs):
-    """A cc_library whose sources are compiled several at a time.
+def batched_library(name, srcs, textual_hdrs = [], copts = [], **kwargs):
+    """A cc_library whose sources `--define=batches=yes` compiles several at a time.
 
     Most of a file's time goes into the headers and templates that its neighbours need too. So
-    names in unnamed namespaces must differ between its files. `--define=batches=no` compiles
-    each by itself.
+    names in unnamed namespaces must differ between its files.
 
     Args:
       name: The library's.
       srcs: Files that end in .cc.
       textual_hdrs: As for cc_library.
+      copts: As for cc_library.
       **kwargs: For cc_library.
     """
     count = (len(srcs) - 1) // _FILES_PER_BATCH + 1
@@ -26,41 +26,69 @@ def batched_library(name, srcs, textual_hdrs = [], **kwargs):
         )
     native.cc_library(
         name = name,
-        srcs = select({"//bazel:no_batches": srcs, "//conditions:default": batches}),
+        srcs = select({"//bazel:batches": batches, "//conditions:default": srcs}),
         textual_hdrs = srcs + textual_hdrs,
+        copts = ["-std=c++20"] + copts,
         linkstatic = True,
         # Subsystems and tests register themselves.
         alwayslink = True,
         **kwargs
     )
 
-def cc_layer(name, test_data = [], test_deps = [], test_timeout = "moderate", **kwargs):
-    """Makes the library `name` of all sources, and `name`_test of the tests beside them.
+def _without_headers(ctx):
+    return [CcInfo(linking_context = ctx.attr.library[CcInfo].linking_context)]
+
+# What `implementation_deps` does, also for the Bazel that Debian has.
+without_headers = rule(_without_headers, attrs = {"library": attr.label()}, provides = [CcInfo])
+
+def _files(pattern, exclude = []):
+    return native.glob([pattern], exclude = ["**/*_test.cc"] + exclude, allow_empty = True)
+
+def cc_layer(name, deps, folders = [], public = [], public_deps = [], test = {}, **kwargs):
+    """Makes `internal`, which has all of a directory, and `name`_test of the tests within it.
 
     Args:
-      name: The library's, which is the directory's.
-      test_data: Files that the tests read.
-      test_deps: What they need besides the library and //tests:support.
-      test_timeout: For the tests, also under the sanitizers.
+      name: The directory's.
+      deps: The layers and libraries that it uses, besides //base.
+      folders: Each is a target of its own, and may include only the public headers and the
+          folders before it. The files at the top come last.
+      public: Headers. If there are any, `name` is a public target that exports only these.
+      public_deps: The public targets that those include.
+      test: The `data`, the further `deps` and the `timeout` of the tests.
       **kwargs: For cc_library.
     """
-    tests = native.glob(["**/*_test.cc"])
+    deps = deps + ["//base"]
+    for folder in folders:
+        hdrs = public + _files(folder + "/*.h")
+        batched_library(folder, _files(folder + "/*.cc"), hdrs = hdrs, deps = deps, **kwargs)
+        deps = [folder]
+    own = [folder + "/**" for folder in folders]
     batched_library(
-        name = name,
-        srcs = native.glob(["**/*.cc"], exclude = tests),
-        hdrs = native.glob(["**/*.h"]),
+        name = "internal",
+        srcs = _files("**/*.cc", own),
+        hdrs = _files("**/*.h", own),
+        deps = deps,
+        visibility = ["//:project"],
         **kwargs
     )
+    if public:
+        without_headers(name = "code", library = "internal")
+        native.cc_library(
+            name = name,
+            hdrs = public,
+            deps = ["code", "//bazel:abseil"] + public_deps,
+            visibility = ["//visibility:public"],
+        )
     batched_library(
-        name = name + "_test_cases",
+        name = "test_cases",
         testonly = True,
-        srcs = tests,
+        srcs = native.glob(["**/*_test.cc"]),
         copts = ["-O0"],
-        deps = [name, "//tests:support"] + test_deps,
+        deps = ["internal", "//tests:support"] + test.get("deps", []),
     )
     native.cc_test(
         name = name + "_test",
-        timeout = test_timeout,
-        data = test_data,
-        deps = [name + "_test_cases"],
+        timeout = test.get("timeout", "moderate"),
+        data = test.get("data", []),
+        deps = ["test_cases"],
     )

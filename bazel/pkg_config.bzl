@@ -27,7 +27,7 @@ def _pkg_config_repository(ctx):
     # A group, because static archives need each other in an order that pkg-config does not give.
     libs = _query(ctx, "--libs")
     linkopts = ["-Wl,--start-group"] + libs + ["-Wl,--end-group"] if libs else []
-    ctx.file("BUILD", _BUILD.format(name = ctx.name, includes = includes, linkopts = linkopts))
+    ctx.file("BUILD", _BUILD.format(name = ctx.name.replace("+", "~").split("~")[-1], includes = includes, linkopts = linkopts))
 
 pkg_config_repository = repository_rule(
     implementation = _pkg_config_repository,

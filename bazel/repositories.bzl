@@ -1,11 +1,9 @@
 """Everything the build takes from outside, all of it found on the machine."""
 
 load(":pkg_config.bzl", "pkg_config_repository")
-load(":stand_ins.bzl", "stand_in_repositories")
 
 def autochunk_repositories():
-    """Declares the system libraries, and stand-ins for what Bazel would download."""
-    stand_in_repositories()
+    """Declares the system libraries."""
     pkg_config_repository(
         name = "abseil",
         modules = [

@@ -38,6 +38,7 @@ need_libraries() {
     benchmark:libbenchmark-dev nlohmann_json:nlohmann-json3-dev minizip:libminizip-dev zlib:zlib1g-dev; do
     pkg-config --exists "${pair%:*}" 2>/dev/null || missing+=("${pair#*:}")
   done
+  g++ -E -x c++ - <<<'#include <utf8cpp/utf8/core.h>' &>/dev/null || missing+=(libutfcpp-dev)
   [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
 }
 

@@ -3,8 +3,7 @@ cc_binary(
     srcs = ["memory_benchmark.cc"],
     data = ["//tests:graphs"],
     deps = [
-        "//chunker",
-        "//diagnose",
+        "//diagnose:internal",
         "//formats",
         "@google_benchmark",
     ],
@@ -14,9 +13,9 @@ cc_binary(
     name = "pass_benchmark",
     srcs = ["pass_benchmark.cc"],
     deps = [
+        "//base",
         "//chunker",
         "//formats",
-        "@abseil",
         "@google_benchmark",
     ],
 )

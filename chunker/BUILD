@@ -2,13 +2,28 @@ load("//bazel:layer.bzl", "cc_layer")
 
 cc_layer(
     name = "chunker",
-    visibility = ["//visibility:public"],
+    # In the order of the pass; see RunPass in chunker.cc.
+    folders = [
+        "support",
+        "prepare",
+        "regions",
+        "forms",
+        "stages",
+        "loops",
+        "cost",
+        "plan",
+        "rewrite",
+        "report",
+        "lower",
+    ],
+    public = [
+        "chunker.h",
+        "options.h",
+        "report.h",
+    ],
+    public_deps = ["//rules"],
     deps = [
-        "//base",
-        "//graph",
-        "//propagate",
-        "//rules",
-        "@abseil",
+        "//propagate:internal",
         "@json",
     ],
 )

@@ -1,29 +1,22 @@
 #include "chunker/chunker.h"
 
 #include <algorithm>
-#include <optional>
 #include <set>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/bytes.h"
 #include "base/macros.h"
-#include "chunker/memory.h"
+#include "chunker/cost/pricing.h"
 #include "chunker/pass.h"
-#include "chunker/prepare.h"
-#include "chunker/remarks.h"
-#include "chunker/timeline.h"
-#include "chunker/unroll.h"
-#include "chunker/working_copy.h"
+#include "chunker/prepare/drop_outputs.h"
+#include "chunker/report/describe.h"
+#include "chunker/rewrite/unroll.h"
 #include "graph/loop.h"
 #include "graph/verifier.h"
 
 namespace autochunk {
 namespace {
-
-// Whoever drops an output does so to have it chunked. Where the knee finds that
-// too slow, the fastest plan within this share of the peak is taken.
-constexpr double kShareAfterDrop = 0.75;
 
 absl::Status CheckOptions(const Graph& graph, const Options& options) {
   if (options.memory_budget && options.num_chunks)
@@ -52,105 +45,75 @@ absl::Status CheckOptions(const Graph& graph, const Options& options) {
   return absl::OkStatus();
 }
 
-void FillReport(const Pass& pass, const Outcome& outcome,
-                std::optional<int64_t> budget, const Context& context,
-                Report& report) {
-  report.peak_after = SaturatedBytes(outcome.memory.peak);
-  report.after = DescribeMemory(
-      outcome.graph ? *outcome.graph : pass.survey().graph, outcome.memory);
-  for (int region = 0; region < std::ssize(pass.candidates()); ++region) {
-    const Choice& choice = outcome.plan.choices[region];
-    if (choice.way != 0)
-      report.regions.push_back(DescribeRegion(
-          pass.survey(), region, pass.candidates()[region].ways[choice.way],
-          choice, context));
-  }
-  if (budget && report.peak_after > *budget)
-    report.remarks.push_back(RemarkOnUnmetBudget(*budget, outcome.memory));
-  if (std::optional<Remark> remark =
-          RemarkOnUnknownSizes(pass.survey().graph, context))
-    report.remarks.push_back(*std::move(remark));
-  if (std::optional<Remark> remark = RemarkOnUnknownTypes(pass.survey().graph))
-    report.remarks.push_back(*std::move(remark));
-  for (Remark& remark :
-       RemarksOnWholeValues(pass.survey(), pass.candidates(), outcome.plan,
-                            budget.has_value(), context)) {
-    report.remarks.push_back(std::move(remark));
-  }
-  if (report.regions.empty() && report.remarks.empty()) {
-    report.remarks.push_back(
-        {"nothing-large", "no value is larger than those it is computed from"});
-  }
-  report.curve = pass.Curve();
-}
+}  // namespace
 
-absl::StatusOr<Report> Run(Graph& graph, const Options& options,
-                           bool decomposes,
-                           std::vector<internal::RegionPair>* pairs) {
+// Each step is a folder. docs/how-it-works.md follows one graph through them.
+absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
+                               const Target& target,
+                               std::vector<RegionPair>* pairs) {
   AC_RETURN_IF_ERROR(CheckOptions(graph, options));
-  Context context = Context::For(options);
-  context.is_differentiable =
-      options.unroll && std::ranges::none_of(graph.inputs(), &Node::is_tangent);
-  const bool has_loops = std::ranges::any_of(
+  const Context context = Context::For(options, target);
+  const bool had_loops = std::ranges::any_of(
       graph.nodes(), [](const Node* node) { return IsLoop(*node); });
-  WorkingCopy copy(graph, context, decomposes);
-  MemoryProfile memory = ProfileMemory(copy.graph(), context);
-  Report report{.peak_before = SaturatedBytes(memory.peak),
-                .before = DescribeMemory(copy.graph(), memory)};
-  std::optional<int64_t> budget;
-  if (options.memory_budget)
-    budget = options.memory_budget->Resolve(report.peak_before);
-
   const bool drops = !options.drop_outputs.empty();
+
+  // prepare/
+  ExpandedGraph expanded(graph, context);
+  MemoryProfile unchunked = ProfileMemory(expanded.graph(), context);
+  Report report{.peak_before = SaturatedBytes(unchunked.peak),
+                .before = DescribeMemory(expanded.graph(), unchunked)};
   if (drops) {
-    AC_RETURN_IF_ERROR(DropOutputs(copy.Editable(), options.drop_outputs));
-    memory = ProfileMemory(copy.graph(), context);
+    AC_RETURN_IF_ERROR(DropOutputs(expanded.Editable(), options.drop_outputs));
+    unchunked = ProfileMemory(expanded.graph(), context);
   }
+  Goal goal{.num_chunks = options.num_chunks,
+            .is_keen = drops,
+            .unchunked_peak = unchunked.peak};
+  if (options.memory_budget)
+    goal.budget = options.memory_budget->Resolve(report.peak_before);
 
   std::optional<Graph> result;
   {
-    const Pass pass(copy.graph(), options, context, std::move(memory));
-    AC_ASSIGN_OR_RETURN(Outcome outcome, pass.Decide(budget));
-    if (drops && !budget && !options.num_chunks && !outcome.graph) {
-      const double wanted = kShareAfterDrop * outcome.memory.peak;
-      AC_ASSIGN_OR_RETURN(Outcome thrifty, pass.Decide(SaturatedBytes(wanted)));
-      if (thrifty.memory.peak <= wanted) outcome = std::move(thrifty);
-    }
-    FillReport(pass, outcome, budget, context, report);
+    // regions/
+    const Analysis analysis(expanded.graph(), context);
+    // forms/
+    std::vector<std::vector<Form>> forms = FindForms(analysis, context);
+    // stages/
+    const std::vector<Candidates> candidates =
+        FindCandidates(analysis, std::move(forms), context);
+    // loops/ and cost/
+    const Costs costs = EstimateCosts(analysis, candidates, context.AllOn());
+    // plan/
+    Rewriter rewriter(analysis, candidates, unchunked, options, context);
+    AC_ASSIGN_OR_RETURN(const Plan plan,
+                        ChoosePlan(costs, goal, [&](const Plan& trial) {
+                          return rewriter.ExactPeak(trial);
+                        }));
+    // rewrite/
+    AC_ASSIGN_OR_RETURN(Outcome outcome, rewriter.CarryOut(plan));
     if (pairs != nullptr) {
-      AC_RETURN_IF_ERROR(pass.AddPairs(outcome, copy, *pairs));
+      AC_RETURN_IF_ERROR(rewriter.AddPairs(outcome, expanded, *pairs));
     }
+    // report/
+    DescribeOutcome(analysis, candidates, costs, goal, outcome, context,
+                    report);
+    expanded.UseOriginalNames(report);
     result = std::move(outcome.graph);
   }
-  copy.UseOriginalNames(report);
+
   if (result || drops) {
-    Graph edited = result ? *std::move(result) : std::move(copy.Editable());
-    graph = std::move(copy).Restore(std::move(edited));
+    Graph edited = result ? *std::move(result) : std::move(expanded.Editable());
+    graph = std::move(expanded).Restore(std::move(edited));
   }
-  if (options.unroll && has_loops) {
+  if (target.unrolls && had_loops) {
     AC_ASSIGN_OR_RETURN(graph, Unroll(graph, context));
   }
   return report;
 }
 
-}  // namespace
-
-absl::StatusOr<Report> internal::ChunkVerifiedGraph(
-    Graph& graph, const Options& options, std::vector<RegionPair>* pairs) {
-  return Run(graph, options, /*decomposes=*/true, pairs);
-}
-
-absl::StatusOr<Report> internal::ChunkGraph(Graph& graph,
-                                            const Options& options,
-                                            std::vector<RegionPair>* pairs) {
-  AC_RETURN_IF_ERROR(Verify(graph));
-  // Inductor has decomposed its graph as far as it wants it.
-  return Run(graph, options,
-             /*decomposes=*/options.memory_model != MemoryModel::kFused, pairs);
-}
-
 absl::StatusOr<Report> ChunkGraph(Graph& graph, const Options& options) {
-  return internal::ChunkGraph(graph, options, nullptr);
+  AC_RETURN_IF_ERROR(Verify(graph));
+  return RunPass(graph, options, Target::For(graph, options));
 }
 
 }  // namespace autochunk

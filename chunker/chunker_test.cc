@@ -6,9 +6,9 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
-#include "chunker/fusion.h"
-#include "chunker/lower.h"
-#include "chunker/time_model.h"
+#include "chunker/cost/fusion.h"
+#include "chunker/cost/time_model.h"
+#include "chunker/lower/lower.h"
 #include "diagnose/compare.h"
 #include "formats/text.h"
 #include "tests/support.h"
@@ -328,6 +328,35 @@ def forward(self, x: "f32[5]", tangents_1: "f32[5]"):
               HasSubstr("the forward outputs are a, b"));
 }
 
+TEST(TargetTest, AStandInDeviceReachesThePlanOfABody) {
+  Graph graph = Training("aten.neg(s)");
+  ASSERT_EQ(ErrorOf(ChunkGraph(
+                graph, {.num_chunks = 8, .memory_model = MemoryModel::kFused})),
+            "");
+  auto segments = [&](const char* device) {
+    const Options options;
+    const Context context =
+        Context::For(options, Target::Inductor(&ProfileFor(device)));
+    return LowerLoops(graph, context)[0].graph.subgraphs().size();
+  };
+  // Only the CPU stores a slow function's result, in a segment of its own.
+  EXPECT_LT(segments("cuda"), segments("cpu"));
+}
+
+TEST(TargetTest, CompositeOpsAreChunkedUnderEitherMemoryModel) {
+  for (const MemoryModel model : {MemoryModel::kEager, MemoryModel::kFused}) {
+    Graph graph = Parse(R"(
+def forward(self, x: "f32[64, 4]", w: "f32[200, 4]"):
+    z = aten.linear.default(x, w)
+    best = aten.amax.default(z, [1])
+    return (best,))");
+    EXPECT_EQ(ChunkGraph(graph, {.num_chunks = 4, .memory_model = model})
+                  .value()
+                  .regions.size(),
+              1);
+  }
+}
+
 TEST(LowerTest, TheGradientOverwritesTheProduct) {
   Graph graph = Training("aten.neg(s)");
   ASSERT_EQ(ErrorOf(ChunkGraph(
@@ -335,11 +364,11 @@ TEST(LowerTest, TheGradientOverwritesTheProduct) {
             "");
   const Loop loop = Loop::Of(*graph.Find("r0_loop")).value();
   const Sizes sizes = loop.SizesOfChunk({}, 0, 8);
-  const Context context{RuleRegistry::BuiltIn(), sizes, MemoryModel::kFused};
+  const Context context{RuleRegistry::BuiltIn(), sizes, Target::Inductor()};
   const FusionPlan plan = PlanFusion(loop, context);
   EXPECT_EQ(plan.buffer[loop.body->Find("g")],
             plan.buffer[loop.body->Find("z")].value());
-  const Graph program = LowerLoop(loop, ProfileFor("cpu"), context);
+  const Graph program = std::move(LowerLoops(graph, context)[0].graph);
   // `e` over the product, its mean, and `g` over that.
   EXPECT_EQ(plan.buffer[loop.body->Find("e")],
             plan.buffer[loop.body->Find("z")].value());

@@ -1,7 +1,5 @@
 // Heads over few tokens, whose logits are no larger than their weight.
 
-#include <string>
-
 #include "absl/strings/substitute.h"
 #include "tests/support.h"
 
@@ -42,7 +40,7 @@ TEST(HeadTest, ReturnedLogitsAreNamedAndChunkedOnceDropped) {
 }
 
 TEST(HeadTest, TheLargerPieceOfASplitInputIsAView) {
-  ChunkAndCheck(Parse(R"(
+  const Chunked chunked = ChunkAndCheck(Parse(R"(
 def forward(self, p: "f32[9, 80]", a: "f32[9, 1]", b: "f32[1, 16]"):
     pieces = aten.split_with_sizes(p, [16, 64], -1)
     small = pieces[0]
@@ -50,7 +48,9 @@ def forward(self, p: "f32[9, 80]", a: "f32[9, 1]", b: "f32[1, 16]"):
     outer = aten.add(a, b)
     y = aten.add(small, outer)
     return large, y)"),
-                {.num_chunks = 3});
+                                        {.num_chunks = 3});
+  // Only `outer` and `y` take memory.
+  EXPECT_EQ(chunked.report.peak_before, 2 * 9 * 16 * 4);
 }
 
 }  // namespace

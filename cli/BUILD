@@ -20,17 +20,7 @@ batched_library(
     ),
     hdrs = glob(["*.h"]) + ["version.h"],
     visibility = ["//:project"],
-    deps = [
-        "//base",
-        "//chunker",
-        "//diagnose",
-        "//formats",
-        "//graph",
-        "//opcheck",
-        "//rules",
-        "@abseil",
-        "@json",
-    ],
+    deps = ["//opcheck:internal"],
 )
 
 cc_binary(

@@ -1,7 +1,8 @@
 #include "cli/flags.h"
 
+#include <getopt.h>
+
 #include <iostream>
-#include <set>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -36,36 +37,46 @@ planning:
 absl::StatusOr<Flags> Flags::Parse(const std::vector<std::string>& words,
                                    const Syntax& syntax,
                                    const RuleRegistry& rules) {
-  const std::string known =
-      absl::StrCat(syntax.flags, syntax.plans ? kPlanningFlags : "");
-  const std::set<std::string> names = absl::StrSplit(known, ' ');
+  std::vector<std::string> names = absl::StrSplit(
+      absl::StrCat(syntax.flags, syntax.plans ? kPlanningFlags : ""), ' ',
+      absl::SkipEmpty());
+  std::vector<option> table;
+  for (std::string& name : names) {
+    const bool takes_value = name.ends_with('=');
+    if (takes_value) name.pop_back();
+    table.push_back(
+        {name.c_str() + 2, takes_value ? required_argument : no_argument});
+  }
+  table.emplace_back();
+  std::vector<char*> argv = {program_invocation_name};
+  for (const std::string& word : words)
+    argv.push_back(const_cast<char*>(word.c_str()));
+
   Flags flags;
   flags.rules_ = &rules;
-  bool only_files = false;
-  for (size_t i = 0; i < words.size(); ++i) {
-    const std::string& word = words[i];
-    if (only_files || word.size() < 2 || word[0] != '-') {
-      (only_files && syntax.runs_program ? flags.program_ : flags.files_)
-          .push_back(word);
-      continue;
-    }
-    only_files = word == "--";
-    if (only_files) continue;
-    const size_t equals = word.find('=');
-    const std::string name =
-        word.substr(0, equals) == "-o" ? "--output" : word.substr(0, equals);
-    if (names.contains(name)) {
-      if (equals != std::string::npos) return Invalid(name, " takes no value");
-      flags.values_[name].emplace_back();
-    } else if (!names.contains(name + "=")) {
-      return Invalid("unknown flag ", word.substr(0, equals));
-    } else if (equals == std::string::npos && i + 1 == words.size()) {
-      return Invalid(word, " needs a value");
+  optind = 0;
+  for (int at = 1, code = 0;
+       (code = getopt_long(static_cast<int>(argv.size()), argv.data(),
+                           "-:o:", table.data(), nullptr)) != -1;
+       at = optind) {
+    const std::string& word = words[at - 1];
+    const std::string given = word.substr(0, word.find('='));
+    const std::string name = given == "-o" ? "--output" : given;
+    if (code == 1) {
+      flags.files_.push_back(word);
+    } else if (std::ranges::count(names, name) == 0) {
+      // Also for an abbreviation, which a later flag could make ambiguous.
+      return Invalid("unknown flag ", given);
+    } else if (code == ':' || code == '?') {
+      return Invalid(given, code == ':' ? " needs a value" : " takes no value");
     } else {
-      flags.values_[name].push_back(
-          equals == std::string::npos ? words[++i] : word.substr(equals + 1));
+      flags.values_[name].emplace_back(
+          optarg == nullptr ? "" : optarg + (word.starts_with("-o=") ? 1 : 0));
     }
   }
+  std::vector<std::string>& rest =
+      syntax.runs_program ? flags.program_ : flags.files_;
+  rest.insert(rest.end(), argv.begin() + optind, argv.end());
   const size_t files = syntax.files.value_or(flags.files_.size());
   if (flags.files_.size() != files)
     return Invalid("expected ", files, " graph file", files == 1 ? "" : "s",
@@ -120,37 +131,15 @@ absl::StatusOr<Sizes> Flags::NamedCounts(const std::string& name) const {
   return sizes;
 }
 
-absl::StatusOr<uint64_t> Flags::Seed() const {
-  const std::string text = Value("--seed").value_or("0");
-  uint64_t seed = 0;
-  if (!absl::SimpleAtoi(text, &seed))
-    return Invalid(
-        "--seed takes an integer of at least 0 and below 2^64, not `", text,
-        "`");
-  return seed;
-}
-
-absl::StatusOr<int> Flags::Count(int otherwise) const {
-  const std::optional<std::string> text = Value("--count");
-  int count = otherwise;
-  if (text && (!absl::SimpleAtoi(*text, &count) || count < 1))
-    return Invalid("--count takes a positive integer below 2^31, not `", *text,
-                   "`");
-  return count;
-}
-
 absl::StatusOr<Options> Flags::GivenOptions() const {
   Options options;
   options.rules = rules_;
   if (const std::optional<std::string> text = Value("--memory-budget")) {
     AC_ASSIGN_OR_RETURN(options.memory_budget, MemoryBudget::Parse(*text));
   }
-  if (const std::optional<std::string> text = Value("--num-chunks")) {
-    int64_t count = 0;
-    if (!absl::SimpleAtoi(*text, &count) || count < 1)
-      return Invalid("--num-chunks takes a positive integer below 2^63, not `",
-                     *text, "`");
-    options.num_chunks = count;
+  if (Has("--num-chunks")) {
+    AC_ASSIGN_OR_RETURN(options.num_chunks,
+                        Integer<int64_t>("--num-chunks", 1, 1));
   }
   AC_ASSIGN_OR_RETURN(options.sizes, GivenSizes());
   options.drop_outputs = All("--drop-output");

@@ -2,6 +2,7 @@
 #define AUTOCHUNK_CLI_FLAGS_H_
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,7 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/string_view.h"
+#include "base/macros.h"
 #include "chunker/options.h"
 
 namespace autochunk {
@@ -29,8 +32,7 @@ struct Syntax {
 
 extern const absl::string_view kPlanningHelp;
 
-// The words after a subcommand. Abseil's flags are global and cannot repeat,
-// whereas each subcommand has its own, and --size and --drop-output may.
+// The words after a subcommand.
 class Flags {
  public:
   static absl::StatusOr<Flags> Parse(const std::vector<std::string>& words,
@@ -53,13 +55,28 @@ class Flags {
   // From values like "s0=512,s1=4".
   absl::StatusOr<Sizes> NamedCounts(const std::string& name) const;
   absl::StatusOr<Sizes> GivenSizes() const { return NamedCounts("--size"); }
-  absl::StatusOr<uint64_t> Seed() const;
-  absl::StatusOr<int> Count(int otherwise) const;
+  absl::StatusOr<uint64_t> Seed() const {
+    return Integer<uint64_t>("--seed", 0, 0);
+  }
+  absl::StatusOr<int> Count(int otherwise) const {
+    return Integer("--count", 1, otherwise);
+  }
   absl::StatusOr<Options> GivenOptions() const;
   // Those, and the bisector's step if there is one.
   absl::StatusOr<Options> PlanningOptions() const;
 
  private:
+  template <typename T>
+  absl::StatusOr<T> Integer(const std::string& name, T least, T value) const {
+    const std::optional<std::string> text = Value(name);
+    if (!text || (absl::SimpleAtoi(*text, &value) && value >= least))
+      return value;
+    return Invalid(
+        name, " takes ",
+        least == 1 ? "a positive integer" : "an integer of at least 0 and",
+        " below 2^", std::numeric_limits<T>::digits, ", not `", *text, "`");
+  }
+
   const RuleRegistry* rules_ = nullptr;
   std::shared_ptr<const RuleRegistry> own_rules_;  // With those of --rules.
   std::vector<std::string> files_;

@@ -8,10 +8,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/macros.h"
-#include "cli/answer.h"
 #include "cli/commands.h"
 #include "formats/files.h"
 #include "formats/json.h"
+#include "formats/json/tree.h"
 #include "formats/text.h"
 #include "opcheck/fuzz.h"
 
@@ -37,14 +37,11 @@ absl::Status SaveMinified(const opcheck::FuzzCase& fuzz_case,
 }
 
 // For tests that run the same graphs in PyTorch.
-std::string ToJson(const opcheck::FuzzCase& fuzz_case) {
-  std::vector<std::string> flags;
-  for (const std::string& flag : fuzz_case.flags)
-    flags.push_back(JsonString(flag));
-  return JsonObject({{"seed", absl::StrCat(fuzz_case.seed)},
-                     {"flags", JsonArray(flags)},
-                     {"sizes", JsonCounts(fuzz_case.options.sizes)},
-                     {"graph", PrintJson(fuzz_case.graph)}});
+OrderedJson ToJson(const opcheck::FuzzCase& fuzz_case) {
+  return {{"seed", fuzz_case.seed},
+          {"flags", fuzz_case.flags},
+          {"sizes", fuzz_case.options.sizes},
+          {"graph", GraphToJson(fuzz_case.graph)}};
 }
 
 absl::StatusOr<Exit> Fuzz(const Flags& flags) {
@@ -52,10 +49,10 @@ absl::StatusOr<Exit> Fuzz(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const Options given, flags.GivenOptions());
   AC_ASSIGN_OR_RETURN(const int count, flags.Count(/*otherwise=*/5000));
   if (flags.Has("--list")) {
-    std::vector<std::string> cases;
+    OrderedJson cases;
     for (int i = 0; i < count; ++i)
       cases.push_back(ToJson(opcheck::MakeFuzzCase(first + i)));
-    std::cout << JsonArray(cases) << "\n";
+    std::cout << Dump(cases) << "\n";
     return Exit::kDone;
   }
   using enum opcheck::FuzzResult::Finding;

@@ -11,7 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "base/bytes.h"
 #include "base/macros.h"
-#include "chunker/chunker.h"
+#include "chunker/pass.h"
 #include "cli/commands.h"
 #include "cli/graph_input.h"
 #include "diagnose/compare.h"
@@ -35,11 +35,11 @@ bool PassesStrict(const Flags& flags, const Report& report) {
   return passes;
 }
 
-bool VerifyRegions(const std::vector<internal::RegionPair>& regions,
-                   const Sizes& sizes, uint64_t seed, std::ostream& out) {
+bool VerifyRegions(const std::vector<RegionPair>& regions, const Sizes& sizes,
+                   uint64_t seed, std::ostream& out) {
   bool all_agree = true;
   if (!regions.empty()) out << "\n";
-  for (const internal::RegionPair& region : regions) {
+  for (const RegionPair& region : regions) {
     const absl::StatusOr<Comparison> comparison =
         CompareGraphs(region.before, region.after, sizes, seed);
     if (comparison.ok() && comparison->agree) {
@@ -117,11 +117,11 @@ absl::StatusOr<Exit> Opt(const Flags& flags) {
   AC_RETURN_IF_ERROR(
       CheckGraphExtension(*output, job.file.archive.has_value()));
   job.options.unroll |= IsArchiveName(*output);
-  std::vector<internal::RegionPair> regions;
-  AC_ASSIGN_OR_RETURN(
-      const Report report,
-      internal::ChunkVerifiedGraph(job.file.graph, job.options,
-                                   flags.Has("--verify") ? &regions : nullptr));
+  std::vector<RegionPair> regions;
+  AC_ASSIGN_OR_RETURN(const Report report,
+                      RunPass(job.file.graph, job.options,
+                              Target::For(job.file.graph, job.options),
+                              flags.Has("--verify") ? &regions : nullptr));
   const bool is_piped = *output == "-";
   std::ostream& out = is_piped ? std::cerr : std::cout;
   out << report.ToText(/*with_details=*/false,
@@ -139,9 +139,9 @@ absl::StatusOr<Exit> Explain(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Job job, ReadJob(flags));
   // An archive's plan is that of the archive which `opt` would write.
   job.options.unroll |= job.file.archive.has_value();
-  AC_ASSIGN_OR_RETURN(
-      const Report report,
-      internal::ChunkVerifiedGraph(job.file.graph, job.options, nullptr));
+  AC_ASSIGN_OR_RETURN(const Report report,
+                      RunPass(job.file.graph, job.options,
+                              Target::For(job.file.graph, job.options)));
   std::cout << (flags.Has("--json")
                     ? report.ToJson()
                     : report.ToText(/*with_details=*/true,

@@ -11,7 +11,7 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "diagnose/measure.h"
-#include "formats/safetensors.h"
+#include "formats/archive/safetensors.h"
 
 namespace autochunk {
 namespace {

@@ -12,7 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "base/macros.h"
-#include "chunker/prepare.h"
+#include "chunker/prepare/drop_outputs.h"
 #include "cli/commands.h"
 #include "cli/graph_input.h"
 #include "diagnose/fault.h"

@@ -3,14 +3,16 @@
 #include <utility>
 
 #include "base/macros.h"
-#include "formats/encoding.h"
 #include "formats/files.h"
+#include "formats/support/encoding.h"
 
 namespace autochunk {
 
 absl::StatusOr<std::string> ReadPlainText(const std::string& path) {
   AC_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
-  return PlainText(std::move(bytes));
+  absl::StatusOr<std::string> text = PlainText(std::move(bytes));
+  AC_RETURN_IF_ERROR(Within(path, text.status()));
+  return text;
 }
 
 absl::Status InFile(const std::string& path, const absl::Status& status) {

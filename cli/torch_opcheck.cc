@@ -5,11 +5,12 @@
 #include <vector>
 
 #include "base/macros.h"
-#include "cli/answer.h"
 #include "cli/commands.h"
 #include "cli/rule_flags.h"
+#include "diagnose/tolerances.h"
 #include "formats/files.h"
 #include "formats/json.h"
+#include "formats/json/tree.h"
 #include "opcheck/checks.h"
 
 namespace autochunk {
@@ -22,19 +23,17 @@ absl::StatusOr<Exit> PrintTrials(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const Graph given, internal::ParseTrustedJson(text));
   AC_ASSIGN_OR_RETURN(const Graph graph, opcheck::Typed(given));
   const Node& call = opcheck::SubjectOf(graph);
-  std::vector<std::string> trials;
+  std::vector<OrderedJson> trials;
   for (const opcheck::Trial& trial : opcheck::TrialsOf(
            flags.Value("--check").value_or(""), {graph, *options.rules})) {
-    trials.push_back(JsonObject({{"claim", JsonString(trial.claim)},
-                                 {"sizes", JsonCounts(trial.sizes)},
-                                 {"is_narrowed", JsonBool(trial.is_narrowed)},
-                                 {"expected", PrintJson(*trial.expected)},
-                                 {"actual", PrintJson(*trial.actual)}}));
+    trials.push_back({{"claim", trial.claim},
+                      {"sizes", trial.sizes},
+                      {"is_narrowed", trial.is_narrowed},
+                      {"expected", GraphToJson(*trial.expected)},
+                      {"actual", GraphToJson(*trial.actual)}});
   }
   const bool fits = options.rules->SignatureOf(call).has_value();
-  std::cout << JsonObject(
-                   {{"fits", JsonBool(fits)}, {"trials", JsonArray(trials)}})
-            << "\n";
+  std::cout << Dump({{"fits", fits}, {"trials", trials}}) << "\n";
   return Exit::kDone;
 }
 
@@ -45,13 +44,20 @@ absl::StatusOr<Exit> PrintFailures(const Flags& flags) {
   const auto failures = opcheck::Failures::Parse(
       text, [](const auto&) { return absl::OkStatus(); });
   AC_RETURN_IF_ERROR(InFile(flags.file(0), failures.status()));
-  std::vector<std::string> rows;
+  std::vector<OrderedJson> rows;
   for (const opcheck::Failures::Entry& entry : failures->entries()) {
-    rows.push_back(
-        JsonArray({JsonString(entry.op), JsonString(entry.test),
-                   JsonBool(entry.skips), JsonString(entry.only_with)}));
+    rows.push_back({entry.op, entry.test, entry.skips, entry.only_with});
   }
-  std::cout << JsonArray(rows) << "\n";
+  std::cout << Dump(rows) << "\n";
+  return Exit::kDone;
+}
+
+absl::StatusOr<Exit> PrintTolerances(const Flags& /*flags*/) {
+  OrderedJson table;
+  for (const Tolerance& row : kTolerances)
+    table[std::string(ShortName(row.dtype))] = {{"whole", row.whole},
+                                                {"element", row.element}};
+  std::cout << Dump(table) << "\n";
   return Exit::kDone;
 }
 
@@ -59,7 +65,8 @@ absl::StatusOr<Exit> PrintFailures(const Flags& flags) {
 
 std::vector<Command> TorchOpCheckCommands() {
   return {{"_torch_trials", PrintTrials, {.flags = "--check= --rule="}},
-          {"_torch_failures", PrintFailures, {}}};
+          {"_torch_failures", PrintFailures, {}},
+          {"_torch_tolerances", PrintTolerances, {.files = 0}}};
 }
 
 }  // namespace autochunk

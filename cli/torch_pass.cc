@@ -9,60 +9,45 @@
 #include <vector>
 
 #include "base/macros.h"
-#include "chunker/chunker.h"
-#include "chunker/lower.h"
-#include "cli/answer.h"
+#include "chunker/lower/lower.h"
+#include "chunker/pass.h"
+#include "chunker/regions/large_values.h"
 #include "cli/commands.h"
 #include "diagnose/bisect_log.h"
 #include "formats/files.h"
 #include "formats/json.h"
+#include "formats/json/tree.h"
 #include "graph/loop.h"
+#include "graph/verifier.h"
 
 namespace autochunk {
 namespace {
 
-std::vector<std::pair<const Node*, Loop>> LoopsOf(const Graph& graph) {
-  std::vector<std::pair<const Node*, Loop>> loops;
+// The names of the graph's loops, by their bodies, which copies of a loop
+// share.
+std::vector<std::pair<const Graph*, std::string>> LoopsOf(const Graph& graph) {
+  std::vector<std::pair<const Graph*, std::string>> loops;
   for (const Node* node : graph.nodes()) {
-    if (IsLoop(*node)) loops.emplace_back(node, Loop::Of(*node).value());
+    if (IsLoop(*node))
+      loops.emplace_back(Loop::Of(*node).value().body, node->name());
   }
   return loops;
 }
 
-// By loop. `device`, if any, is whose profile to use in the place of their own.
-JsonMembers Programs(const Graph& graph, const Options& options,
-                     const std::optional<std::string>& device) {
-  JsonMembers programs;
-  for (const auto& [node, loop] : LoopsOf(graph)) {
-    Options chunk = options;
-    chunk.sizes = loop.SizesOfChunk(
-        options.sizes, 0, loop.extent.Evaluate(options.sizes).value());
-    programs[node->name()] = PrintJson(
-        LowerLoop(loop, ProfileFor(device.value_or(node->tensor().device)),
-                  Context::For(chunk)));
-  }
-  return programs;
-}
-
 // Each region before and after, by its first loop, with the names that its
 // loops have in `graph`.
-JsonMembers Checks(const Graph& graph,
-                   const std::vector<internal::RegionPair>& regions) {
-  std::map<const Graph*, std::string> by_body;
-  for (const auto& [node, loop] : LoopsOf(graph))
-    by_body[loop.body] = node->name();
-  JsonMembers checks;
-  for (const internal::RegionPair& region : regions) {
+OrderedJson Checks(const Graph& graph, const std::vector<RegionPair>& regions) {
+  const auto all = LoopsOf(graph);
+  std::map<const Graph*, std::string> by_body(all.begin(), all.end());
+  OrderedJson checks = OrderedJson::object();
+  for (const RegionPair& region : regions) {
     const auto loops = LoopsOf(region.after);
     if (loops.empty()) continue;
-    JsonMembers names;
-    for (const auto& [node, loop] : loops)
-      names[node->name()] = JsonString(by_body[loop.body]);
-    checks[by_body[loops[0].second.body]] =
-        JsonObject({{"name", JsonString(region.name)},
-                    {"before", PrintJson(region.before)},
-                    {"after", PrintJson(region.after)},
-                    {"loops", JsonObject(names)}});
+    OrderedJson& check = checks[by_body[loops[0].first]] = {
+        {"name", region.name},
+        {"before", GraphToJson(region.before)},
+        {"after", GraphToJson(region.after)}};
+    for (const auto& [body, name] : loops) check["loops"][name] = by_body[body];
   }
   return checks;
 }
@@ -91,33 +76,59 @@ Sizes LeastSizes(const Graph& graph) {
 
 absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Options options, flags.PlanningOptions());
-  options.memory_model = MemoryModel::kFused;
+  const std::optional<std::string> device = flags.Value("--as-device");
+  const Target target =
+      Target::Inductor(device ? &ProfileFor(*device) : nullptr);
   Switchboard* switchboard = options.switchboard.get();
   if (switchboard != nullptr) {
     AC_ASSIGN_OR_RETURN(switchboard->counts(), flags.NamedCounts("--used"));
   }
   AC_ASSIGN_OR_RETURN(const std::string text, ReadFile(flags.file(0)));
   AC_ASSIGN_OR_RETURN(Graph graph, internal::ParseTrustedJson(text));
+  AC_RETURN_IF_ERROR(Verify(graph));
   options.least_sizes = LeastSizes(graph);
-  std::vector<internal::RegionPair> regions;
-  AC_ASSIGN_OR_RETURN(
-      Report report,
-      internal::ChunkGraph(graph, options,
-                           flags.Has("--verify") ? &regions : nullptr));
+  std::vector<RegionPair> regions;
+  AC_ASSIGN_OR_RETURN(Report report,
+                      RunPass(graph, options, target,
+                              flags.Has("--verify") ? &regions : nullptr));
   RewordHelp(report);
   const bool may_differ = !report.regions.empty() || switchboard != nullptr;
-  const JsonMembers answer = {
-      {"report", report.ToJson()},
-      {"text", JsonString(report.ToText())},
-      {"text_with_curve", JsonString(report.ToText(/*with_details=*/true))},
-      {"html", JsonString(report.ToHtmlElement(/*title=*/""))},
-      {"graph", may_differ ? PrintJson(graph) : "null"},
-      {"programs",
-       JsonObject(Programs(graph, options, flags.Value("--lower-for")))},
-      {"checks", JsonObject(Checks(graph, regions))},
-      {"used",
-       switchboard == nullptr ? "{}" : JsonCounts(switchboard->counts())}};
-  std::cout << JsonObject(answer) << "\n";
+  OrderedJson answer = {
+      {"report", OrderedJson::parse(report.ToJson())},
+      {"text", report.ToText()},
+      {"text_with_curve", report.ToText(/*with_details=*/true)},
+      {"html", report.ToHtmlElement(/*title=*/"")},
+      {"graph", may_differ ? GraphToJson(graph) : nullptr},
+      {"programs", OrderedJson::object()},
+      {"checks", Checks(graph, regions)}};
+  for (const Program& program :
+       LowerLoops(graph, Context::For(options, target)))
+    answer["programs"][program.loop->name()] = GraphToJson(program.graph);
+  answer["used"] =
+      switchboard == nullptr ? Switchboard::Counts() : switchboard->counts();
+  std::cout << Dump(answer) << "\n";
+  return Exit::kDone;
+}
+
+// For a graph that has only shapes: the names of the values that are large
+// around its largest amplifier. None if that is itself a small value.
+absl::StatusOr<Exit> PrintLargeValues(const Flags& flags) {
+  AC_ASSIGN_OR_RETURN(const std::string text, ReadFile(flags.file(0)));
+  AC_ASSIGN_OR_RETURN(const Graph graph, internal::ParseTrustedJson(text));
+  const Options options;
+  const Context context = Context::For(options);
+  const Amplification facts(graph, context);
+  const std::vector<const Node*> seeds = facts.Seeds();
+  const bool leads = !seeds.empty() &&
+                     std::ranges::none_of(graph.nodes(), [&](const Node* node) {
+                       return facts.IsLarge(node, facts[seeds[0]].stored);
+                     });
+  std::vector<std::string> names;
+  for (const Node* node : graph.nodes()) {
+    if (leads && facts.IsLarge(node, facts[seeds[0]].floor))
+      names.push_back(node->name());
+  }
+  std::cout << Dump(names) << "\n";
   return Exit::kDone;
 }
 
@@ -141,7 +152,8 @@ absl::StatusOr<Exit> CheckFlags(const Flags& flags) {
 std::vector<Command> TorchCommands() {
   return {{"_torch_pass",
            TorchPass,
-           {.flags = "--verify --used= --lower-for=", .plans = true}},
+           {.flags = "--verify --used= --as-device=", .plans = true}},
+          {"_torch_large", PrintLargeValues, {}},
           {"_torch_step", TorchStep, {.flags = "--dynamo", .files = 0}},
           {"_check_flags", CheckFlags, {.files = 0, .plans = true}}};
 }

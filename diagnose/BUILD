@@ -2,13 +2,11 @@ load("//bazel:layer.bzl", "cc_layer")
 
 cc_layer(
     name = "diagnose",
-    test_deps = ["//tests/faults"],
-    visibility = ["//:project"],
+    public = ["bisect.h"],
+    public_deps = ["//chunker"],
+    test = {"deps": ["//tests/faults"]},
     deps = [
-        "//base",
-        "//chunker",
-        "//graph",
-        "//runtime",
-        "@abseil",
+        "//chunker:internal",
+        "//runtime:internal",
     ],
 )

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "diagnose/bisect_search.h"
 
 namespace autochunk {
 namespace {

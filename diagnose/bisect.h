@@ -6,12 +6,9 @@
 
 #include <cstdint>
 #include <string>
-#include <variant>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "chunker/options.h"
-#include "chunker/subsystem.h"
 
 namespace autochunk {
 
@@ -38,22 +35,6 @@ struct Finding {
 Finding Bisect(const Options& options,
                absl::FunctionRef<bool(const Options&)> is_good);
 
-namespace internal {
-
-// One run of the program.
-struct Trial {
-  Step step;
-  bool is_good = false;
-  bool reached_pass = false;
-  bool has_dynamo = false;  // It can run eagerly, and so on.
-  std::vector<Use> uses;
-};
-
-// What to try after `trials`, each of which took the step that this gave for
-// those before it; or else the end of the search.
-std::variant<Step, Finding> NextStep(const std::vector<Trial>& trials);
-
-}  // namespace internal
 }  // namespace autochunk
 
 #endif  // AUTOCHUNK_DIAGNOSE_BISECT_H_

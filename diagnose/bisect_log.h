@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "diagnose/bisect.h"
+#include "diagnose/bisect_search.h"
 
 namespace autochunk {
 

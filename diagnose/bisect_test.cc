@@ -3,7 +3,8 @@
 #include <string>
 
 #include "absl/strings/substitute.h"
-#include "chunker/context.h"
+#include "chunker/support/context.h"
+#include "diagnose/bisect_search.h"
 #include "diagnose/fault.h"
 #include "tests/faults/faults.h"
 #include "tests/support.h"

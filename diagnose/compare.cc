@@ -3,30 +3,18 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "base/macros.h"
 #include "diagnose/measure.h"
+#include "diagnose/tolerances.h"
 #include "graph/composites/decompose.h"
 #include "runtime/inputs.h"
 #include "runtime/iterate.h"
 
 namespace autochunk {
 namespace {
-
-double Tolerance(const Graph& graph) {
-  double tolerance = 1e-9;
-  for (const Node* node : graph.nodes()) {
-    const TensorType* type = node->type().leading_tensor();
-    if (type == nullptr) continue;
-    if (type->dtype == DType::kF32) tolerance = std::max(tolerance, 1e-4);
-    if (type->dtype == DType::kF16) tolerance = std::max(tolerance, 4e-3);
-    if (type->dtype == DType::kBF16) tolerance = std::max(tolerance, 2e-2);
-  }
-  return tolerance;
-}
 
 // Infinite for a difference that rounding cannot explain; none if the two are
 // the same but have no finite element.
@@ -98,7 +86,7 @@ absl::StatusOr<std::optional<Comparison>> CompareOnce(
         false, HUGE_VAL,
         absl::StrCat("only the first graph runs: ", got.status().message())};
   AC_RETURN_IF_ERROR(got.status());
-  const double tolerance = Tolerance(expected);
+  const double tolerance = ToleranceOf(expected).whole;
   double worst = 0;
   bool is_conclusive = true;
   for (size_t i = 0; i < want.outputs.size(); ++i) {

@@ -10,8 +10,8 @@
 
 #include "absl/strings/ascii.h"
 #include "base/macros.h"
-#include "chunker/chunker.h"
-#include "chunker/subsystem.h"
+#include "chunker/pass.h"
+#include "chunker/support/subsystem.h"
 #include "diagnose/compare.h"
 #include "diagnose/measure.h"
 
@@ -84,14 +84,15 @@ absl::StatusOr<std::optional<Fault>> FindFault(const Graph& graph,
     options.switchboard = std::make_shared<Switchboard>(*options.switchboard);
 
   Graph chunked = graph.Clone();
-  std::vector<internal::RegionPair> regions;
+  std::vector<RegionPair> regions;
   const absl::Status status =
-      internal::ChunkGraph(chunked, options, &regions).status();
+      RunPass(chunked, options, Target::For(chunked, options), &regions)
+          .status();
   if (absl::IsInternal(status))
     return Fault{Fault::Kind::kCompileError, std::string(status.message())};
   AC_RETURN_IF_ERROR(status);
   absl::Status unchecked;
-  for (const internal::RegionPair& region : regions) {
+  for (const RegionPair& region : regions) {
     absl::StatusOr<std::optional<Fault>> fault =
         Difference(region.before, region.after, options.sizes, seed);
     if (fault.ok() && *fault) return fault;

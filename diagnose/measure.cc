@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/macros.h"
-#include "chunker/memory.h"
+#include "chunker/cost/liveness.h"
 #include "graph/composites/decompose.h"
 #include "runtime/executor.h"
 #include "runtime/inputs.h"
@@ -17,7 +17,7 @@ namespace {
 
 absl::Status CheckFits(const Graph& runnable, const Sizes& sizes) {
   AC_RETURN_IF_ERROR(CheckExecutable(runnable, sizes));
-  const Context context{RuleRegistry::BuiltIn(), sizes, MemoryModel::kEager};
+  const Context context{RuleRegistry::BuiltIn(), sizes};
   double needed = ProfileMemory(runnable, context).peak;
   for (const Node* input : runnable.inputs())
     needed += static_cast<double>(context.Bytes(input));

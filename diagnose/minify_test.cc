@@ -1,7 +1,6 @@
 #include "diagnose/minify.h"
 
 #include <algorithm>
-#include <string>
 
 #include "diagnose/fault.h"
 #include "formats/text.h"

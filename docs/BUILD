@@ -1,9 +1,5 @@
 cc_binary(
     name = "op_table",
     srcs = ["op_table.cc"],
-    deps = [
-        "//graph",
-        "//rules",
-        "@abseil",
-    ],
+    deps = ["//chunker:internal"],
 )

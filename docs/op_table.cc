@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "chunker/forms/forms.h"
 #include "graph/ops/table.h"
 #include "graph/schema.h"
 #include "rules/registry.h"
@@ -77,7 +78,8 @@ void Print() {
     groups[{KindOf(op), absl::StrJoin(sets, " ")}].push_back(op);
   }
   std::cout << "# Ops\n\n<!-- Generated from the registry by ./dev format. "
-               "-->\n\n## With a rule\n\n"
+               "-->\n\nLook here to see whether an op can run within a "
+               "loop.\n\n## With a rule\n\n"
                "A name without an overload covers all that are not listed by "
                "themselves. \"Linear in\" gives the sets of\n"
                "argument positions that can carry a scalar factor together. "
@@ -93,6 +95,18 @@ void Print() {
   for (const auto& [why, ops] : kWithoutRule)
     std::cout << "| " << why << " | " << Quoted(QualifiedOpNames(ops))
               << " |\n";
+  std::cout
+      << "\n## Forms\n\nThe identities by which a region is [made easier "
+         "to cut](how-it-works.md#3-forms).\n\n| identity | applied | why "
+         "|\n|---|---|---|\n";
+  for (const FormRow& row : FormTable()) {
+    const char* when = row.when < FormRow::When::kAlternative ? "always"
+                       : row.when == FormRow::When::kLastResort
+                           ? "if nothing else works"
+                           : "if it is cheaper";
+    std::cout << "| `" << row.identity << "` | " << when << " | " << row.why
+              << " |\n";
+  }
 }
 
 }  // namespace

@@ -2,15 +2,30 @@ load("//bazel:layer.bzl", "cc_layer")
 
 cc_layer(
     name = "formats",
-    test_data = [
+    folders = [
+        "support",
+        "syntax",
+        "text",
+        "json",
+        "archive",
+    ],
+    public = [
+        "files.h",
+        "json.h",
+        "text.h",
+        # The types that those expose.
+        "archive.h",
+        "drain.h",
+        "io.h",
+        "stored_tensor.h",
+    ],
+    public_deps = ["//graph"],
+    test = {"data": [
         "//tests:frozen",
         "//tests:printed",
-    ],
-    visibility = ["//visibility:public"],
+    ]},
     deps = [
-        "//base",
-        "//graph",
-        "@abseil",
+        "//graph:internal",
         "@json",
         "@minizip",
     ],

@@ -10,13 +10,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/io.h"
 #include "formats/stored_tensor.h"
-#include "formats/zip_file.h"
 #include "graph/graph.h"
 
 namespace autochunk {
 
+class Zip;
 struct ExportedProgram;
+struct ZipEntry;
 
 class Archive {
  public:
@@ -43,13 +45,13 @@ class Archive {
   absl::Status Write(const Graph& graph, const std::string& path) const;
 
  private:
-  absl::StatusOr<std::string> ReadJson(const Zip::Entry& entry) const;
+  absl::StatusOr<std::string> ReadJson(const ZipEntry& entry) const;
   absl::Status AddWeights(const std::string& folder,
                           StoredTensors& weights) const;
 
   std::shared_ptr<const Zip> zip_;
   std::string root_;  // The folder that all entries are in, with its slash.
-  std::vector<const Zip::Entry*> programs_;
+  std::vector<const ZipEntry*> programs_;
   size_t index_ = 0;
   std::shared_ptr<ExportedProgram> program_;
   std::string printed_;  // The graph as it was read.

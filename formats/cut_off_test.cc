@@ -2,16 +2,15 @@
 
 #include <filesystem>
 #include <fstream>
-#include <optional>
 #include <set>
 #include <string>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "formats/archive/safetensors.h"
 #include "formats/files.h"
 #include "formats/json.h"
-#include "formats/safetensors.h"
 #include "tests/support.h"
 
 namespace autochunk {

@@ -2,9 +2,9 @@
 #include <string>
 
 #include "absl/strings/str_replace.h"
-#include "formats/encoding.h"
 #include "formats/files.h"
 #include "formats/json.h"
+#include "formats/support/encoding.h"
 #include "formats/text.h"
 #include "tests/support.h"
 
@@ -125,8 +125,18 @@ TEST(EncodingTest, AFileAsPeopleSaveItReadsTheSame) {
         absl::StrReplaceAll(clean, {{"\n", "\r\n"}}),
         absl::StrReplaceAll(clean, {{"    ", "\t"}}),
         "```python\n" + clean + "```\n"}) {
-    EXPECT_EQ(PrintText(Parse(PlainText(variant))), clean);
+    EXPECT_EQ(PrintText(Parse(PlainText(variant).value())), clean);
   }
+}
+
+TEST(EncodingTest, Utf16IsKnownByItsMarkAlone) {
+  using std::string_literals::operator""s;
+  EXPECT_EQ(PlainText("\xFE\xFF\0a\xD8\x3D\xDE\x00"s).value(), "a\U0001F600");
+  EXPECT_THAT(ErrorOf(PlainText("\xFE\xFF\0a\xD8\x3D"s)), HasSubstr("cut off"));
+  const std::string path = testing::TempDir() + "/unmarked.fx";
+  ASSERT_EQ(ErrorOf(WriteFileAtomically(path, "d\0e\0f\0"s)), "");
+  EXPECT_THAT(ErrorOf(ReadGraph(path)),
+              HasSubstr("UTF-16 with a byte-order mark"));
 }
 
 TEST(FilesTest, WritingReplacesTheFileAndLeavesNothingElse) {

@@ -27,9 +27,6 @@ namespace internal {
 // opaque instead, since PyTorch knows better.
 absl::StatusOr<Graph> ParseTrustedJson(absl::string_view text);
 
-// Quoted and escaped.
-std::string JsonString(const std::string& text);
-
 }  // namespace internal
 
 }  // namespace autochunk

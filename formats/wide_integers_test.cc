@@ -4,9 +4,9 @@
 #include <string>
 
 #include "absl/strings/substitute.h"
+#include "formats/archive/safetensors.h"
 #include "formats/files.h"
 #include "formats/json.h"
-#include "formats/safetensors.h"
 #include "tests/support.h"
 
 namespace autochunk {

@@ -4,13 +4,7 @@ cc_library(
     srcs = ["readers.cc"],
     hdrs = ["readers.h"],
     linkstatic = True,
-    deps = [
-        "//base",
-        "//formats",
-        "//graph",
-        "@abseil",
-        "@json",
-    ],
+    deps = ["//formats:internal"],
 )
 
 # fuzz/run builds this with --config=fuzz.

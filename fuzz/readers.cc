@@ -7,10 +7,11 @@
 #include <utility>
 
 #include "base/macros.h"
-#include "formats/exported_program.h"
+#include "formats/archive/exported_program.h"
+#include "formats/archive/safetensors.h"
+#include "formats/archive/zip_file.h"
 #include "formats/files.h"
 #include "formats/json.h"
-#include "formats/safetensors.h"
 #include "graph/composites/decompose.h"
 #include "graph/verifier.h"
 
@@ -100,14 +101,14 @@ std::optional<Graph> FeedFile(absl::string_view bytes) {
 }
 
 std::optional<Graph> FeedProgram(absl::string_view bytes) {
-  ExportedProgram program{foreign::Parse(bytes).value_or(foreign::Json())};
+  ExportedProgram program{ParseTree(bytes).value_or(foreign::Json())};
   absl::StatusOr<Graph> graph = ReadProgram(program);
   if (!graph.ok()) return std::nullopt;
   CheckDecomposition(*graph);
   CheckRoundTrips(*graph, {});
   if (const absl::StatusOr<std::string> json = WriteProgram(program, *graph);
       json.ok()) {
-    ExportedProgram written{foreign::Parse(*json).value()};
+    ExportedProgram written{ParseTree(*json).value()};
     Expect(ReadProgram(written).status(), "written as a program");
   }
   return *std::move(graph);

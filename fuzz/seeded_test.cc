@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "formats/archive/zip_file.h"
 #include "formats/files.h"
 #include "fuzz/readers.h"
 #include "tests/support.h"

@@ -8,10 +8,20 @@ embedded_text(
 
 cc_layer(
     name = "graph",
-    textual_hdrs = ["aten_effects.inc"],
-    visibility = ["//visibility:public"],
-    deps = [
-        "//base",
-        "@abseil",
+    public = [
+        "builder.h",
+        "graph.h",
+        "verifier.h",
+        # The types that those, and the other layers' public headers, expose.
+        "argument.h",
+        "dtype.h",
+        "loop.h",
+        "node.h",
+        "schema.h",
+        "sym_int.h",
+        "type.h",
+        "views.h",
     ],
+    textual_hdrs = ["aten_effects.inc"],
+    deps = [],
 )

@@ -1,10 +1,8 @@
 #include "graph/bounds.h"
 
 #include <algorithm>
-#include <string>
 
-#include "absl/strings/str_cat.h"
-#include "formats/type_text.h"
+#include "formats/syntax/type_text.h"
 #include "graph/shapes.h"
 #include "tests/support.h"
 

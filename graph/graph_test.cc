@@ -2,10 +2,9 @@
 
 #include <limits>
 #include <string>
-#include <vector>
 
+#include "formats/syntax/type_text.h"
 #include "formats/text.h"
-#include "formats/type_text.h"
 #include "graph/builder.h"
 #include "graph/effects.h"
 #include "graph/verifier.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
 #include "base/macros.h"
 #include "graph/ops/table.h"
 #include "graph/shapes.h"

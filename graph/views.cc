@@ -238,6 +238,7 @@ std::optional<std::vector<int64_t>> Evaluate(const Shape& shape,
 
 std::optional<Layout> ViewLayout(const Node& node, const Layout& base,
                                  const Sizes& sizes) {
+  if (node.Is("operator.getitem") && !IsTupleElement(node)) return std::nullopt;
   if (node.type().tuple() != nullptr) return base;
   if (node.Is("aten.contiguous"))
     return base.is_contiguous() ? std::optional(base) : std::nullopt;

@@ -15,22 +15,16 @@ cc_layer(
     name = "opcheck",
     # Its time goes into the libraries that it checks, so it may as well compile quickly.
     copts = ["-O0"],
-    test_data = ["//tests:frozen"],
-    test_timeout = "long",
+    test = {
+        "data": ["//tests:frozen"],
+        "timeout": "long",
+    },
     textual_hdrs = [
         "known_failures.inc",
         "torch_worker.inc",
     ],
-    visibility = ["//:project"],
     deps = [
-        "//base",
-        "//chunker",
-        "//diagnose",
-        "//formats",
-        "//graph",
-        "//propagate",
-        "//rules",
-        "//runtime",
-        "@abseil",
+        "//diagnose:internal",
+        "//formats:internal",
     ],
 )

@@ -10,12 +10,6 @@
 namespace autochunk::opcheck {
 namespace {
 
-double ToleranceOfType(DType dtype) {
-  if (dtype == DType::kBF16) return 4e-2;
-  if (dtype == DType::kF16) return 5e-3;
-  return dtype == DType::kF32 ? 1e-4 : 1e-9;
-}
-
 std::optional<std::string> DifferentValue(const Tensor& expected,
                                           const Tensor& actual,
                                           double tolerance, bool only_finite) {
@@ -40,20 +34,11 @@ std::optional<std::string> DifferentValue(const Tensor& expected,
 
 }  // namespace
 
-double ToleranceFor(const Graph& graph) {
-  double tolerance = ToleranceOfType(DType::kF64);
-  for (const Node* node : graph.nodes()) {
-    if (const TensorType* type = node->type().leading_tensor())
-      tolerance = std::max(tolerance, ToleranceOfType(type->dtype));
-  }
-  return tolerance;
-}
-
 double ToleranceFor(const std::vector<Tensor>& tensors) {
-  double tolerance = ToleranceOfType(DType::kF64);
+  Tolerance tolerance = kTolerances[0];
   for (const Tensor& tensor : tensors)
-    tolerance = std::max(tolerance, ToleranceOfType(tensor.dtype));
-  return tolerance;
+    tolerance = Coarser(tolerance, tensor.dtype);
+  return tolerance.element;
 }
 
 std::string TypeOf(const Tensor& tensor) {

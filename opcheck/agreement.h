@@ -7,13 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "diagnose/tolerances.h"
 #include "graph/graph.h"
 #include "runtime/tensor.h"
 
 namespace autochunk::opcheck {
 
 // What rounding may do, by the narrowest float type among the graph's values.
-double ToleranceFor(const Graph& graph);
+inline double ToleranceFor(const Graph& graph) {
+  return ToleranceOf(graph).element;
+}
 double ToleranceFor(const std::vector<Tensor>& tensors);
 
 // "f32[2, 3]"

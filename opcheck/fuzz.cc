@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/macros.h"
-#include "chunker/chunker.h"
-#include "chunker/lower.h"
+#include "chunker/lower/lower.h"
+#include "chunker/pass.h"
 #include "diagnose/minify.h"
 #include "formats/text.h"
 #include "graph/composites/decompose.h"
@@ -130,16 +130,12 @@ absl::StatusOr<FuzzResult> Compare(const Graph& before, const Graph& after,
   return FuzzResult{Finding::kAgrees};
 }
 
-absl::Status LowerLoops(const Graph& graph, const Options& options) {
-  for (const Node* node : graph.nodes()) {
-    if (!IsLoop(*node)) continue;
-    AC_ASSIGN_OR_RETURN(const Loop loop, Loop::Of(*node));
-    Options chunk = options;
-    chunk.sizes = loop.SizesOfChunk(
-        options.sizes, 0, loop.extent.Evaluate(options.sizes).value());
-    for (const char* device : {"cpu", "cuda"}) {
-      AC_RETURN_IF_ERROR(
-          Verify(LowerLoop(loop, ProfileFor(device), Context::For(chunk))));
+absl::Status CheckLowering(const Graph& graph, const Options& options) {
+  for (const char* device : {"cpu", "cuda"}) {
+    for (const Program& program : LowerLoops(
+             graph,
+             Context::For(options, Target::Inductor(&ProfileFor(device))))) {
+      AC_RETURN_IF_ERROR(Verify(program.graph));
     }
   }
   return absl::OkStatus();
@@ -156,15 +152,16 @@ absl::StatusOr<FuzzResult> RunHere(const Graph& graph, Options options,
   AC_RETURN_IF_ERROR(Verify(graph));
 
   Graph chunked = graph.Clone();
-  std::vector<internal::RegionPair> pairs;
+  std::vector<RegionPair> pairs;
   const absl::StatusOr<Report> report =
-      internal::ChunkGraph(chunked, options, &pairs);
+      RunPass(chunked, options, Target::For(graph, options), &pairs);
   if (!report.ok()) return FaultOf(Kind::kCompileError, report.status());
   if (report->regions.empty()) return FuzzResult();
   const bool is_eager = options.memory_model == MemoryModel::kEager;
   const absl::StatusOr<Graph> reread = ParseText(PrintText(chunked));
-  const absl::Status built =
-      is_eager || !reread.ok() ? reread.status() : LowerLoops(chunked, options);
+  const absl::Status built = is_eager || !reread.ok()
+                                 ? reread.status()
+                                 : CheckLowering(chunked, options);
   if (!built.ok()) return FaultOf(Kind::kCompileError, built);
 
   AC_ASSIGN_OR_RETURN(
@@ -179,7 +176,7 @@ absl::StatusOr<FuzzResult> RunHere(const Graph& graph, Options options,
     if (result.fault) result.fault->message.insert(0, where);
   };
   // These have the writes that a caller may make between forward and backward.
-  for (const internal::RegionPair& pair : pairs)
+  for (const RegionPair& pair : pairs)
     compare_too(pair.before, pair.after, options.sizes, "in the region, ");
   for (const auto& [symbol, typical] : options.sizes) {
     for (const int64_t size :

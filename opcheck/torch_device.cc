@@ -12,10 +12,9 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/macros.h"
-#include "formats/json.h"
+#include "formats/json/tree.h"
 #include "formats/text.h"
 #include "opcheck/device.h"
 
@@ -26,31 +25,30 @@ constexpr const char* kWorker =
 #include "opcheck/torch_worker.inc"
     ;
 
-std::string ToJson(const Tensor& tensor) {
-  return absl::StrCat("[\"", TorchName(tensor.dtype), "\", [",
-                      absl::StrJoin(tensor.shape(), ", "), "], [",
-                      absl::StrJoin(tensor.layout.strides, ", "), "], ",
-                      tensor.layout.offset, ", \"",
-                      absl::BytesToHexString(BytesOf(tensor)), "\"]");
+OrderedJson ToJson(const Tensor& tensor) {
+  return {std::string(TorchName(tensor.dtype)), tensor.shape(),
+          tensor.layout.strides, tensor.layout.offset,
+          absl::BytesToHexString(BytesOf(tensor))};
 }
 
 std::string RequestFor(const Job& job) {
-  std::vector<std::string> inputs;
+  std::vector<OrderedJson> inputs;
   auto next = job.inputs.begin();
   for (const Node* input : job.graph->inputs()) {
     const SymInt* size = input->type().size();
-    inputs.push_back(size == nullptr ? ToJson(*next++)
-                                     : size->Substitute(job.sizes).ToString());
+    inputs.push_back(size == nullptr
+                         ? ToJson(*next++)
+                         : OrderedJson(size->Evaluate(job.sizes).value()));
   }
-  std::vector<std::string> buffers;
+  std::vector<OrderedJson> buffers;
   for (const Destination& destination : job.destinations)
     buffers.push_back(ToJson(destination.tensor));
   const bool adds = !job.destinations.empty() && job.destinations[0].adds;
-  return absl::StrCat(
-      "{\"graph\": ", internal::JsonString(PrintText(*job.graph)),
-      ", \"inputs\": [", absl::StrJoin(inputs, ", "), "], \"buffers\": [",
-      absl::StrJoin(buffers, ", "), "], \"adds\": ", adds ? "true" : "false",
-      "}\n");
+  return Dump({{"graph", PrintText(*job.graph)},
+               {"inputs", inputs},
+               {"buffers", buffers},
+               {"adds", adds}}) +
+         "\n";
 }
 
 template <typename T>

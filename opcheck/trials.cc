@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "chunker/emit_chunk.h"
-#include "chunker/rewriter.h"
-#include "chunker/unroll.h"
+#include "chunker/loops/build_loops.h"
+#include "chunker/rewrite/unroll.h"
+#include "chunker/support/emit_chunk.h"
 #include "graph/schema.h"
 #include "opcheck/sample.h"
 
@@ -46,7 +46,7 @@ std::string DescribeCut(const Signature& signature, const AxisCut& axis) {
 class Looper {
  public:
   Looper(const Graph& call, const Sizes& sizes, const RuleRegistry& rules)
-      : context_{rules, sizes, MemoryModel::kEager}, staging_{call.Clone()} {
+      : context_{rules, sizes}, staging_{call.Clone()} {
     const Graph& graph = staging_.graph;
     staging_.signatures = SignaturesOf(graph, rules);
     staging_.large = NodeMap<bool>(graph);
@@ -79,8 +79,8 @@ class Looper {
     for (const Argument& result : graph.results())
       boundary.results.push_back(
           {.storage = result.node()->id(), .is_view = true});
-    return RewriteStages(staging_, {stage}, {chunk_size}, phases, boundary,
-                         context_)
+    return BuildLoops(staging_, {stage}, {chunk_size}, phases, boundary,
+                      context_)
         .graph;
   }
 

@@ -2,8 +2,6 @@
 
 #include <array>
 #include <deque>
-#include <string>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "graph/views.h"

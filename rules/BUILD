@@ -2,11 +2,12 @@ load("//bazel:layer.bzl", "cc_layer")
 
 cc_layer(
     name = "rules",
-    test_data = ["//tests:frozen"],
-    visibility = ["//visibility:public"],
-    deps = [
-        "//base",
-        "//graph",
-        "@abseil",
+    public = [
+        "registry.h",
+        "rule.h",
+        "signature.h",
     ],
+    public_deps = ["//graph"],
+    test = {"data": ["//tests:frozen"]},
+    deps = ["//graph:internal"],
 )

@@ -1,12 +1,11 @@
 // Rules for ops that treat their leading dims as a batch: convolution, pooling,
 // resampling, normalisation and distances.
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
+#include "graph/ops/windows.h"
 #include "graph/schema.h"
-#include "graph/windows.h"
 #include "rules/families.h"
 
 namespace autochunk {

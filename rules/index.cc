@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/indexing.h"
+#include "graph/ops/indexing.h"
 #include "graph/shapes.h"
 #include "rules/families.h"
 

@@ -6,7 +6,6 @@
 #ifndef AUTOCHUNK_RULES_SIGNATURE_H_
 #define AUTOCHUNK_RULES_SIGNATURE_H_
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>

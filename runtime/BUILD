@@ -7,11 +7,8 @@ cc_layer(
         "-fno-trapping-math",
         "-fwrapv",  # Integers wrap, as in PyTorch.
     ],
-    visibility = ["//:project"],
     deps = [
-        "//base",
-        "//graph",
-        "@abseil",
+        "//graph:internal",
         "@eigen",
     ],
 )

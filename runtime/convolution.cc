@@ -2,11 +2,10 @@
 // are sums over one relation: `narrow[o, p]` meets `wide[i, q]` through
 // `weight[o, i, k]`, where tap k of the window at p lies on q.
 
-#include <numeric>
 #include <utility>
 #include <vector>
 
-#include "graph/windows.h"
+#include "graph/ops/windows.h"
 #include "runtime/kernel.h"
 #include "runtime/lanes.h"
 

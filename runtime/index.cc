@@ -9,7 +9,7 @@
 
 #include "absl/strings/strip.h"
 #include "base/macros.h"
-#include "graph/indexing.h"
+#include "graph/ops/indexing.h"
 #include "graph/shapes.h"
 #include "runtime/iterate.h"
 #include "runtime/kernel.h"

@@ -2,7 +2,6 @@
 // operand, its taps, and a gradient flows back along the same taps.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <utility>
@@ -10,8 +9,8 @@
 
 #include "base/bytes.h"
 #include "base/macros.h"
+#include "graph/ops/windows.h"
 #include "graph/schema.h"
-#include "graph/windows.h"
 #include "runtime/kernel.h"
 #include "runtime/lanes.h"
 

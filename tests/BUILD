@@ -24,11 +24,8 @@ cc_library(
     linkstatic = True,
     visibility = ["//:project"],
     deps = [
-        "//chunker",
-        "//diagnose",
-        "//formats",
-        "//graph",
-        "@abseil",
+        "//diagnose:internal",
+        "//formats:internal",
         "@googletest",
     ],
 )

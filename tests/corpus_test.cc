@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "chunker/time_model.h"
+#include "chunker/cost/time_model.h"
 #include "diagnose/compare.h"
 #include "formats/files.h"
 #include "formats/json.h"

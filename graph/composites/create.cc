@@ -14,87 +14,87 @@ constexpr absl::string_view kOptions = " dtype layout device pin_memory";
 // The type of a new tensor, which is like `fallback` unless the call says
 // otherwise. The default dtype and device are global settings, which only a
 // declared type gives away.
-TensorType RequestedType(Emitter& e, const TensorType& fallback) {
-  e.Require(!e.Bool("pin_memory") &&
-            e.GetOr("layout", Argument::Expr("torch.strided")).ToString() ==
+TensorType RequestedType(Formula& f, const TensorType& fallback) {
+  f.Require(!f.Bool("pin_memory") &&
+            f.GetOr("layout", Argument::Expr("torch.strided")).ToString() ==
                 "torch.strided");
-  const TensorType& like = e.declared() == nullptr ? fallback : *e.declared();
-  std::string device = DeviceName(e.Get("device"));
+  const TensorType& like = f.declared() == nullptr ? fallback : *f.declared();
+  std::string device = DeviceName(f.Get("device"));
   if (device.empty()) device = like.device;
-  return {e.DTypeOr("dtype", like.dtype), fallback.shape, std::nullopt, device};
+  return {f.DTypeOr("dtype", like.dtype), fallback.shape, std::nullopt, device};
 }
 
-Node* Filled(Emitter& e, const Argument& value) {
-  return e.Full(RequestedType(e, {DType::kF32, e.Sizes("size")}), value);
+Node* Filled(Formula& f, const Argument& value) {
+  return f.Full(RequestedType(f, {DType::kF32, f.Sizes("size")}), value);
 }
 
-Node* FilledNew(Emitter& e, const Argument& value) {
-  Node* x = e.Tensor("self");
-  const TensorType type = RequestedType(e, x->tensor().With(e.Sizes("size")));
+Node* FilledNew(Formula& f, const Argument& value) {
+  Node* x = f.Tensor("self");
+  const TensorType type = RequestedType(f, x->tensor().With(f.Sizes("size")));
   // Without a device in the text, only `x` knows where the result belongs.
-  e.Require(!type.device.empty());
-  return e.Full(type, value);
+  f.Require(!type.device.empty());
+  return f.Full(type, value);
 }
 
-Node* FilledLike(Emitter& e, const Argument& value) {
+Node* FilledLike(Formula& f, const Argument& value) {
   Keywords options;
   for (const char* key :
        {"dtype", "layout", "device", "pin_memory", "memory_format"}) {
-    if (e.Has(key)) options.emplace_back(key, e.Get(key));
+    if (f.Has(key)) options.emplace_back(key, f.Get(key));
   }
-  return e.Call("full_like.default", {e.Get("self"), value},
+  return f.Call("full_like.default", {f.Get("self"), value},
                 std::move(options));
 }
 
-Node* Arange(Emitter& e) {
-  const SymInt start = e.Size("start");
-  const SymInt step = e.Size("step", 1);
-  if (!e.Require(step.is_constant() && step.value() > 0)) return e.Fail();
+Node* Arange(Formula& f) {
+  const SymInt start = f.Size("start");
+  const SymInt step = f.Size("step", 1);
+  if (!f.Require(step.is_constant() && step.value() > 0)) return f.Fail();
   const SymInt length =
-      SymInt::Call("FloorDiv", {e.Size("end") - start + step - 1, step});
-  const TensorType type = RequestedType(e, {DType::kI64, {length}});
-  Node* x = e.Iota(length, type);
-  if (step != 1) x = e.Mul(x, step.value());
-  if (start != 0) x = e.Add(x, e.Value(start));
-  return e.Convert(x, type.dtype);
+      SymInt::Call("FloorDiv", {f.Size("end") - start + step - 1, step});
+  const TensorType type = RequestedType(f, {DType::kI64, {length}});
+  Node* x = f.Iota(length, type);
+  if (step != 1) x = f.Mul(x, step.value());
+  if (start != 0) x = f.Add(x, f.Value(start));
+  return f.Convert(x, type.dtype);
 }
 
-Node* Eye(Emitter& e) {
-  const SymInt rows = e.Size("n");
-  const SymInt columns = e.Size("m", rows);
-  const TensorType type = RequestedType(e, {DType::kF32, {rows, columns}});
-  Node* hit = e.Call(
-      "eq.Tensor", {e.Unsqueeze(e.Iota(rows, type), 1), e.Iota(columns, type)});
-  return e.Convert(hit, type.dtype);
+Node* Eye(Formula& f) {
+  const SymInt rows = f.Size("n");
+  const SymInt columns = f.Size("m", rows);
+  const TensorType type = RequestedType(f, {DType::kF32, {rows, columns}});
+  Node* hit = f.Call(
+      "eq.Tensor", {f.Unsqueeze(f.Iota(rows, type), 1), f.Iota(columns, type)});
+  return f.Convert(hit, type.dtype);
 }
 
-Node* Triangle(Emitter& e, bool is_lower) {
-  Node* x = e.Tensor("self");
+Node* Triangle(Formula& f, bool is_lower) {
+  Node* x = f.Tensor("self");
   // Beyond this a diagonal misses any matrix, and a row added to it could wrap.
   constexpr int64_t kFar = int64_t{1} << 61;
-  SymInt diagonal = e.Size("diagonal");
+  SymInt diagonal = f.Size("diagonal");
   if (diagonal.is_constant())
     diagonal = std::clamp(diagonal.value(), -kFar, kFar);
-  Node* kept = LowerTriangle(e, x, diagonal - (is_lower ? 0 : 1));
-  return e.Where(is_lower ? kept : e.Call("logical_not.default", {kept}), x, 0);
+  Node* kept = LowerTriangle(f, x, diagonal - (is_lower ? 0 : 1));
+  return f.Where(is_lower ? kept : f.Call("logical_not.default", {kept}), x, 0);
 }
 
-Node* OneHot(Emitter& e) {
-  Node* x = e.Tensor("self");
-  const SymInt classes = e.Size("num_classes", -1);
-  e.Require(classes != -1);
-  return e.Convert(
-      e.Call("eq.Tensor", {e.Unsqueeze(x, -1), e.Iota(classes, x->tensor())}),
+Node* OneHot(Formula& f) {
+  Node* x = f.Tensor("self");
+  const SymInt classes = f.Size("num_classes", -1);
+  f.Require(classes != -1);
+  return f.Convert(
+      f.Call("eq.Tensor", {f.Unsqueeze(x, -1), f.Iota(classes, x->tensor())}),
       DType::kI64);
 }
 
 }  // namespace
 
-Node* LowerTriangle(Emitter& e, Node* like, const SymInt& diagonal) {
+Node* LowerTriangle(Formula& f, Node* like, const SymInt& diagonal) {
   const TensorType& type = like->tensor();
-  Node* last = e.Unsqueeze(e.Iota(e.SizeOf(like, -2), type), 1);
-  if (diagonal != 0) last = e.Add(last, e.Value(diagonal));
-  return e.Call("le.Tensor", {e.Iota(e.SizeOf(like, -1), type), last});
+  Node* last = f.Unsqueeze(f.Iota(f.SizeOf(like, -2), type), 1);
+  if (diagonal != 0) last = f.Add(last, f.Value(diagonal));
+  return f.Call("le.Tensor", {f.Iota(f.SizeOf(like, -1), type), last});
 }
 
 void AddCreateComposites(CompositeTable& table) {
@@ -106,21 +106,21 @@ void AddCreateComposites(CompositeTable& table) {
   for (const int value : {0, 1}) {
     const std::string name = value == 0 ? "zeros" : "ones";
     add(name + ".default", "size",
-        [=](Emitter& e) { return Filled(e, value); });
+        [=](Formula& f) { return Filled(f, value); });
     add(name + "_like.default", "self",
-        [=](Emitter& e) { return FilledLike(e, value); });
+        [=](Formula& f) { return FilledLike(f, value); });
     add("new_" + name + ".default", "self size",
-        [=](Emitter& e) { return FilledNew(e, value); });
+        [=](Formula& f) { return FilledNew(f, value); });
   }
   add("new_full.default", "self size fill_value",
-      [](Emitter& e) { return FilledNew(e, e.Get("fill_value")); });
+      [](Formula& f) { return FilledNew(f, f.Get("fill_value")); });
   add("arange.default", "end", Arange);
   add("arange.start arange.start_step", "start end step", Arange);
   add("eye.default eye.m", "n m", Eye);
   table.Add("tril.default", "self diagonal",
-            [](Emitter& e) { return Triangle(e, /*is_lower=*/true); });
+            [](Formula& f) { return Triangle(f, /*is_lower=*/true); });
   table.Add("triu.default", "self diagonal",
-            [](Emitter& e) { return Triangle(e, /*is_lower=*/false); });
+            [](Formula& f) { return Triangle(f, /*is_lower=*/false); });
   table.Add("one_hot.default", "self num_classes", OneHot);
 }
 

@@ -6,7 +6,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "graph/builder.h"
 #include "graph/composites/table.h"
 #include "graph/effects.h"
@@ -186,18 +185,18 @@ class Decomposer {
           return input->type().tensor() == nullptr || !input->tensor().strides;
         }))
       return std::nullopt;
-    return Formula(*composite, node, call);
+    return Apply(*composite, node, call);
   }
 
-  std::optional<Arguments> Formula(const Composite& composite, const Node& node,
-                                   const NodeSpec& call) {
+  std::optional<Arguments> Apply(const Composite& composite, const Node& node,
+                                 const NodeSpec& call) {
     std::optional<Keywords> arguments = composite.Bind(call);
     if (!arguments) return std::nullopt;
-    Emitter emitter(builder_, symbols_, node, *std::move(arguments));
-    Node* value = composite.emit(emitter);
-    if (emitter.failed()) return std::nullopt;
-    is_tuple_ = !emitter.results().empty();
-    if (is_tuple_) return Argument::ListOf(emitter.results()).items();
+    Formula formula(builder_, symbols_, node, *std::move(arguments));
+    Node* value = composite.emit(formula);
+    if (formula.failed()) return std::nullopt;
+    is_tuple_ = !formula.results().empty();
+    if (is_tuple_) return Argument::ListOf(formula.results()).items();
     return value == nullptr ? Arguments() : Arguments{value};
   }
 
@@ -215,7 +214,7 @@ class Decomposer {
     std::optional<Arguments> results;
     if (const Composite* composite =
             CompositeTable::BuiltIn().Find(call.target)) {
-      results = Formula(*composite, node, call);
+      results = Apply(*composite, node, call);
     } else if (Node* value = graph().Add(std::move(call));
                (HasKind(*value, OpKind::kPointwise) ||
                 value->Is("aten.detach")) &&
@@ -434,12 +433,12 @@ Type CompositeType(const Node& node) {
   std::optional<Keywords> arguments = composite->Bind(node.MapInputs(operands));
   if (!arguments) return {};
   Builder builder(scratch);
-  Emitter emitter(builder, symbols, node, *std::move(arguments));
-  const Node* value = composite->emit(emitter);
-  if (emitter.failed() || value == nullptr) return {};
-  if (emitter.results().empty()) return value->type();
+  Formula formula(builder, symbols, node, *std::move(arguments));
+  const Node* value = composite->emit(formula);
+  if (formula.failed() || value == nullptr) return {};
+  if (formula.results().empty()) return value->type();
   std::vector<Type> elements;
-  for (const Node* element : emitter.results())
+  for (const Node* element : formula.results())
     elements.push_back(element->type());
   return Type::Tuple(std::move(elements));
 }

@@ -34,18 +34,18 @@ std::string EllipsisLabels(int count) {
 
 class Contraction {
  public:
-  explicit Contraction(Emitter& e) : e_(e) {}
+  explicit Contraction(Formula& f) : f_(f) {}
 
   Node* Run() {
     ReadEquation();
     std::vector<int64_t> path;
-    for (const SymInt& step : e_.Has("path") ? e_.Sizes("path") : Shape())
-      path.push_back(e_.Require(step.is_constant()) ? step.value() : 0);
-    for (size_t step = 0; terms_.size() > 1 && !e_.failed(); step += 2) {
+    for (const SymInt& step : f_.Has("path") ? f_.Sizes("path") : Shape())
+      path.push_back(f_.Require(step.is_constant()) ? step.value() : 0);
+    for (size_t step = 0; terms_.size() > 1 && !f_.failed(); step += 2) {
       const bool has_path = step + 1 < path.size();
       const auto [first, second] = std::minmax<int64_t>(
           {has_path ? path[step] : 0, has_path ? path[step + 1] : 1});
-      if (!e_.Require(first >= 0 && first < second &&
+      if (!f_.Require(first >= 0 && first < second &&
                       second < std::ssize(terms_)))
         break;
       const EinsumTerm right = Take(second);
@@ -53,65 +53,65 @@ class Contraction {
       terms_.insert(has_path ? terms_.end() : terms_.begin(),
                     std::move(product));
     }
-    return e_.failed() ? e_.Fail() : Finish(SumUnneeded(Take(0), ""));
+    return f_.failed() ? f_.Fail() : Finish(SumUnneeded(Take(0), ""));
   }
 
  private:
   void ReadEquation() {
-    const Argument& equation = e_.Get("equation");
-    if (!e_.Require(equation.kind() == Argument::Kind::kString)) return;
+    const Argument& equation = f_.Get("equation");
+    if (!f_.Require(equation.kind() == Argument::Kind::kString)) return;
     const std::vector<std::string> sides =
         absl::StrSplit(absl::StrReplaceAll(equation.text(), {{" ", ""}}), "->");
     const std::vector<std::string> inputs = absl::StrSplit(sides[0], ',');
-    const std::vector<Node*> operands = e_.Tensors("tensors");
-    if (!e_.Require(sides.size() <= 2 && inputs.size() == operands.size()))
+    const std::vector<Node*> operands = f_.Tensors("tensors");
+    if (!f_.Require(sides.size() <= 2 && inputs.size() == operands.size()))
       return;
     int ellipsis = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const int rest =
-          Emitter::Rank(operands[i]) + 3 - static_cast<int>(inputs[i].size());
+          Formula::Rank(operands[i]) + 3 - static_cast<int>(inputs[i].size());
       if (absl::StrContains(inputs[i], "..."))
         ellipsis = std::max(ellipsis, rest);
       AddTerm({operands[i], Spelled(inputs[i], rest)});
     }
     if (sides.size() == 2) {
       output_ = Spelled(sides[1], ellipsis);
-    } else if (!e_.failed()) {
+    } else if (!f_.failed()) {
       output_ = EllipsisLabels(ellipsis);
       for (const auto& [label, size] : sizes_) {
         if (std::ranges::count(sides[0], label) == 1) output_ += label;
       }
     }
-    for (const char label : output_) e_.Require(sizes_.contains(label));
+    for (const char label : output_) f_.Require(sizes_.contains(label));
   }
 
   // With `count` labels for the ellipsis. A diagonal is beyond us.
   std::string Spelled(const std::string& written, int count) {
     const std::string letters = absl::StrReplaceAll(written, {{"...", ""}});
-    if (!e_.Require(std::ranges::all_of(letters, absl::ascii_isalpha) &&
+    if (!f_.Require(std::ranges::all_of(letters, absl::ascii_isalpha) &&
                     count <= kMaxEllipsis))
       return "";
     std::string labels =
         absl::StrReplaceAll(written, {{"...", EllipsisLabels(count)}});
     for (const char label : labels)
-      e_.Require(std::ranges::count(labels, label) == 1);
+      f_.Require(std::ranges::count(labels, label) == 1);
     return labels;
   }
 
   // Without its dims of size 1, which may be broadcast.
   void AddTerm(const EinsumTerm& given) {
-    if (!e_.Require(std::ssize(given.labels) == Emitter::Rank(given.value)))
+    if (!f_.Require(std::ssize(given.labels) == Formula::Rank(given.value)))
       return;
     std::string labels;
     for (size_t dim = 0; dim < given.labels.size(); ++dim) {
       const SymInt& size = given.value->shape()[dim];
       SymInt& known = sizes_.emplace(given.labels[dim], size).first->second;
       if (size == 1) continue;
-      e_.Require(known == 1 || known == size);
+      f_.Require(known == 1 || known == size);
       known = size;
       labels += given.labels[dim];
     }
-    terms_.push_back({e_.Reshape(given.value, ShapeOf(labels)), labels});
+    terms_.push_back({f_.Reshape(given.value, ShapeOf(labels)), labels});
   }
 
   EinsumTerm Take(int64_t index) {
@@ -144,7 +144,7 @@ class Contraction {
       }
     }
     if (dims.empty()) return term;
-    return {e_.Call("sum.dim_IntList", {term.value, Argument::List(dims)}),
+    return {f_.Call("sum.dim_IntList", {term.value, Argument::List(dims)}),
             kept};
   }
 
@@ -157,7 +157,7 @@ class Contraction {
         order.push_back(static_cast<int>(term.labels.find(label)));
       shape.push_back(term.Has(label) ? sizes_.at(label) : 1);
     }
-    return e_.Reshape(e_.Permute(term.value, order), shape);
+    return f_.Reshape(f_.Permute(term.value, order), shape);
   }
 
   EinsumTerm Multiply(const EinsumTerm& left, const EinsumTerm& right) {
@@ -179,37 +179,37 @@ class Contraction {
       }
     }
     if (summed.empty())
-      return {e_.Mul(Arranged(a, all), Arranged(b, all)), all};
+      return {f_.Mul(Arranged(a, all), Arranged(b, all)), all};
     auto matrices = [&](const EinsumTerm& term, const std::string& down,
                         const std::string& across) {
       Shape shape = {Product(ShapeOf(down)), Product(ShapeOf(across))};
       if (!batch.empty()) shape.insert(shape.begin(), Product(ShapeOf(batch)));
-      return e_.Reshape(Arranged(term, batch + down + across), shape);
+      return f_.Reshape(Arranged(term, batch + down + across), shape);
     };
     Node* product =
-        e_.Call(batch.empty() ? "mm.default" : "bmm.default",
+        f_.Call(batch.empty() ? "mm.default" : "bmm.default",
                 {matrices(a, rows, summed), matrices(b, summed, columns)});
     const std::string labels = batch + rows + columns;
-    return {e_.Reshape(product, ShapeOf(labels)), labels};
+    return {f_.Reshape(product, ShapeOf(labels)), labels};
   }
 
   // A later `view` may rely on the order in memory that PyTorch's has.
   Node* Finish(const EinsumTerm& term) {
-    const std::vector<int> order = e_.declared() == nullptr
+    const std::vector<int> order = f_.declared() == nullptr
                                        ? std::vector<int>()
-                                       : DimsByStride(*e_.declared());
+                                       : DimsByStride(*f_.declared());
     std::string wanted;
     for (const int dim : order) {
       if (dim < std::ssize(output_) && term.Has(output_[dim]))
         wanted += output_[dim];
     }
     if (wanted.size() != term.labels.size() || wanted == term.labels ||
-        e_.Tensors("tensors").size() == 1)
+        f_.Tensors("tensors").size() == 1)
       return Arranged(term, output_);
-    return Arranged({e_.Contiguous(Arranged(term, wanted)), wanted}, output_);
+    return Arranged({f_.Contiguous(Arranged(term, wanted)), wanted}, output_);
   }
 
-  Emitter& e_;
+  Formula& f_;
   std::vector<EinsumTerm> terms_;
   std::map<char, SymInt> sizes_;
   std::string output_;
@@ -217,6 +217,6 @@ class Contraction {
 
 }  // namespace
 
-Node* Einsum(Emitter& e) { return Contraction(e).Run(); }
+Node* Einsum(Formula& f) { return Contraction(f).Run(); }
 
 }  // namespace autochunk

@@ -10,14 +10,14 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
-#include "graph/composites/emitter.h"
+#include "graph/composites/formula.h"
 
 namespace autochunk {
 
 struct Composite {
   std::vector<std::string> parameters;
   // Returns the result, or null if the op has none.
-  std::function<Node*(Emitter&)> emit;
+  std::function<Node*(Formula&)> emit;
   // PyTorch runs it as one kernel, in less memory than its parts would take.
   bool is_kernel = false;
   // It computes new values, rather than moving or viewing the given ones.
@@ -29,7 +29,7 @@ struct Composite {
 
 class CompositeTable {
  public:
-  using Emit = std::function<Node*(Emitter&)>;
+  using Emit = std::function<Node*(Formula&)>;
 
   static const CompositeTable& BuiltIn();
 
@@ -56,19 +56,19 @@ void AddProductComposites(CompositeTable& table);
 void AddViewComposites(CompositeTable& table);
 
 // What more than one family is built from.
-Node* Matmul(Emitter& e, Node* a, Node* b);
-Node* Einsum(Emitter& e);
-Node* LogSigmoid(Emitter& e, Node* x);
+Node* Matmul(Formula& f, Node* a, Node* b);
+Node* Einsum(Formula& f);
+Node* LogSigmoid(Formula& f, Node* x);
 // sqrt(max(sum, 0)), whose gradient at 0 is 0, as that of ATen's norms is.
-Node* RootOfSquares(Emitter& e, Node* sum);
+Node* RootOfSquares(Formula& f, Node* sum);
 
 // The p-norm over `dims`, which is a list or None.
-Node* VectorNorm(Emitter& e, Node* x, double p, const Argument& dims,
+Node* VectorNorm(Formula& f, Node* x, double p, const Argument& dims,
                  bool keepdim);
 // Gives zeros, where plain softmax gives NaN, for a row that is all -inf.
-Node* SafeSoftmax(Emitter& e, Node* x, int dim);
+Node* SafeSoftmax(Formula& f, Node* x, int dim);
 // Marks the places of a matrix that are at most `diagonal` above its diagonal.
-Node* LowerTriangle(Emitter& e, Node* like, const SymInt& diagonal);
+Node* LowerTriangle(Formula& f, Node* like, const SymInt& diagonal);
 
 }  // namespace autochunk
 

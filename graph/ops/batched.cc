@@ -2,13 +2,12 @@
 // pooling, resampling, normalisation and distances.
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "base/macros.h"
 #include "graph/ops/table.h"
+#include "graph/ops/windows.h"
 #include "graph/shapes.h"
-#include "graph/windows.h"
 
 namespace autochunk {
 namespace {

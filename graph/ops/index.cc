@@ -1,7 +1,7 @@
 // Schemas of ops that move elements: lookups, scatters, joins and padding.
 
 #include "base/macros.h"
-#include "graph/indexing.h"
+#include "graph/ops/indexing.h"
 #include "graph/ops/table.h"
 #include "graph/shapes.h"
 #include "graph/views.h"

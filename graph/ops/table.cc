@@ -1,7 +1,6 @@
 #include "graph/ops/table.h"
 
 #include <map>
-#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"

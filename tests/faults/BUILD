@@ -5,10 +5,7 @@ cc_library(
     hdrs = ["faults.h"],
     linkstatic = True,
     visibility = ["//:project"],
-    deps = [
-        "//base",
-        "//rules",
-    ],
+    deps = ["//rules:internal"],
 )
 
 # The Python tests run this.
@@ -18,8 +15,6 @@ cc_binary(
     srcs = ["main.cc"],
     deps = [
         ":faults",
-        "//base",
         "//cli:commands",
-        "@abseil",
     ],
 )

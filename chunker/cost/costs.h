@@ -1,0 +1,49 @@
+// What each way of running a region costs, as plain numbers for the planner.
+
+#ifndef AUTOCHUNK_CHUNKER_COST_COSTS_H_
+#define AUTOCHUNK_CHUNKER_COST_COSTS_H_
+
+#include <cstdint>
+#include <vector>
+
+namespace autochunk {
+
+// A loop's bytes and seconds are linear in its chunk size, unless the device
+// has to wait for the host.
+struct LoopCost {
+  int phase = 0;
+  int64_t extent = 1;
+  int64_t rows_per_step = 1;  // The other factors of the cut dim.
+  double bytes = 0;  // All that the region holds, at a chunk size of 0.
+  double bytes_per_step = 0;
+  double seconds_per_chunk = 0;
+  double seconds_per_step = 0;
+  double least_seconds_per_chunk = 0;  // However small the chunk.
+};
+
+struct WayCost {
+  // By phase: the most that the region holds outside its loops, and what it
+  // holds until the next phase. Results of earlier phases are not counted.
+  std::vector<double> peak;
+  std::vector<double> held;
+  double seconds = 0;           // Outside its loops.
+  std::vector<LoopCost> loops;  // One for each stage.
+};
+
+struct RegionCost {
+  std::vector<int> slots;     // For each phase, its place in the baseline.
+  std::vector<WayCost> ways;  // The first leaves it unchunked.
+  double largest_bytes = 0;
+};
+
+struct Costs {
+  // The memory that the rest of the graph holds over time. Slots alternate
+  // between a stretch of other nodes and one phase of a region.
+  std::vector<double> baseline;
+  double other_seconds = 0;
+  std::vector<RegionCost> regions;
+};
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_COST_COSTS_H_

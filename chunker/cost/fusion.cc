@@ -1,0 +1,438 @@
+#include "chunker/cost/fusion.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "chunker/cost/spills.h"
+#include "chunker/regions/sensitivity.h"
+#include "graph/schema.h"
+#include "graph/traits.h"
+#include "graph/views.h"
+#include "graph/walk.h"
+
+namespace autochunk {
+namespace {
+
+const Subsystem kBufferReuse(Backend::kCompiledLoops, "buffer_reuse",
+                             Subsystem::Kind::kSwitch,
+                             "writes a chunk's large values over each other");
+const Subsystem kDirectProducts(
+    Backend::kCompiledLoops, "direct_products", Subsystem::Kind::kSwitch,
+    "computes products straight into their result or accumulator");
+
+// Time goes in rounds: a segment that only reads, calls, segments that only
+// write buffers, and calls again. With a reduction beside a write, Inductor may
+// go through a second buffer, and PyTorch 2.11 on the CPU gives wrong results.
+constexpr int kRound = 4;
+constexpr int kWriteStep = 2;
+
+// For each node, the one whose storage it shares. A reshape that would have to
+// copy a computed value has its own, so that the copy is a write like any
+// other.
+NodeMap<const Node*> FindBases(const Graph& body, const Sizes& sizes) {
+  NodeMap<const Node*> bases(body);
+  NodeMap<std::optional<Layout>> layouts(body);
+  for (const Node* node : body.nodes()) {
+    bases[node] = node;
+    if (ViewBase(node) != node) {
+      const Node* source = node->inputs()[0];
+      if (layouts[source])
+        layouts[node] = ViewLayout(*node, *layouts[source], sizes);
+      const bool copies = IsReshape(*node) && layouts[source] && !layouts[node];
+      if (!copies) bases[node] = bases[source];
+    }
+    if (bases[node] == node && node->op() == Op::kCallFunction &&
+        node->type().tensor() != nullptr)
+      layouts[node] =
+          Layout::Contiguous(Evaluate(node->shape(), sizes).value());
+  }
+  return bases;
+}
+
+// Whether the node makes a small value from a large one: a reduction or a
+// lookup.
+bool Summarises(const Node& node, const Sizes& sizes) {
+  if (HasKind(node, OpKind::kReduction) || Has(node, Trait::kAddsInKernel))
+    return true;
+  return HasKind(node, OpKind::kIndexing) && !node.inputs().empty() &&
+         node.type().Numel(sizes) < node.inputs()[0]->type().Numel(sizes);
+}
+
+bool MayHavePaddedRows(const TensorType& type, const Target& target) {
+  const int64_t alignment = target.ProfileOf(type).row_alignment;
+  return type.rank() > 1 &&
+         !(type.shape.back() * ItemSize(type.dtype)).ExactDiv(alignment);
+}
+
+// Whether a kernel would repeat a slow function for each element of a row. In
+// half precision that is better than the rounding that storing it would add.
+bool IsSlowAndBroadcast(const Node& node, const Sizes& sizes) {
+  return IsSlowFunction(node) && ItemSize(node.tensor().dtype) > 2 &&
+         std::ranges::any_of(node.users(), [&](const Node* user) {
+           return user->type().Numel(sizes) > node.type().Numel(sizes);
+         });
+}
+
+class FusionPlanner {
+ public:
+  FusionPlanner(const Loop& loop, const Context& context)
+      : body_(*loop.body),
+        sizes_(context.sizes),
+        target_(context.target),
+        reuses_buffers_(context.Allows(kBufferReuse)),
+        nodes_(body_.nodes()),
+        base_(FindBases(body_, sizes_)),
+        ready_(body_, -1),
+        last_read_(body_, -1),
+        is_stored_(body_) {
+    plan_.time = NodeMap<std::optional<int>>(body_);
+    plan_.buffer = plan_.direct = NodeMap<std::optional<size_t>>(body_);
+    for (size_t i = 0; i < loop.results.size(); ++i) {
+      const Node* product = loop.DirectProduct(i);
+      if (product != nullptr && context.Allows(kDirectProducts))
+        plan_.direct[product] = i;
+    }
+  }
+
+  FusionPlan Plan() && {
+    ScheduleCalls();
+    ScheduleSegments();
+    SeparateWrites();
+    FindLastReads();
+    AssignBuffers();
+    return std::move(plan_);
+  }
+
+ private:
+  bool IsAlias(const Node& node) const { return base_[&node] != &node; }
+
+  // Everything runs as soon as it can, which makes the fewest segments.
+  void ScheduleCalls() {
+    const NodeMap<bool> needs_rounding = FindComparedInHalf();
+    for (const Node* node : nodes_) {
+      if (node->op() != Op::kCallFunction || node->type().size() != nullptr)
+        continue;
+      int& ready = ready_[node];
+      for (const Node* input : node->inputs())
+        ready = std::max(ready, ready_[input]);
+      if (IsAlias(*node) || IsTupleElement(*node)) {
+        if (!IsAlias(*node) && IsLibraryCall(*node->inputs()[0]))
+          plan_.time[node] = ready;
+      } else if (IsLibraryCall(*node)) {
+        for (const Node* input : node->inputs())
+          ready = std::max(ready, Store(base_[input]));
+        plan_.time[node] = ready = std::max(ready, 0) | 1;
+      } else {
+        ready = (ready + kRound - 1) / kRound * kRound;
+        if (IsPinned(*node) || needs_rounding[node] || IsWorthKeeping(*node))
+          ready = Store(node);
+      }
+    }
+  }
+
+  // A kernel computes half-precision values in float32, so `x == amax(x)` holds
+  // nowhere once the maximum has been stored, unless `x` has been too.
+  NodeMap<bool> FindComparedInHalf() const {
+    NodeMap<bool> compared(body_);
+    for (const Node* node : nodes_) {
+      if (!Has(*node, Trait::kCompares) || node->inputs().size() != 2) continue;
+      const auto [picked, all] =
+          std::ranges::minmax(node->inputs(), {}, [&](const Node* input) {
+            return base_[input]->type().Numel(sizes_);
+          });
+      const TensorType* type = all->type().tensor();
+      const bool is_constant = base_[picked]->schema() != nullptr &&
+                               base_[picked]->schema()->Position("fill_value");
+      compared[base_[all]] |= type != nullptr && IsFloat(type->dtype) &&
+                              ItemSize(type->dtype) == 2 && !is_constant &&
+                              picked->type().tensor() != nullptr &&
+                              base_[picked]->type().Numel(sizes_) <
+                                  base_[all]->type().Numel(sizes_);
+    }
+    return compared;
+  }
+
+  // Each reduction, and each write for a library call, is a pass that computes
+  // its operand anew. A slow function of a product, such as a soft cap, is
+  // better written over that product once, unless that would round it.
+  bool IsWorthKeeping(const Node& node) const {
+    if (!IsSlowFunction(node) || ItemSize(node.tensor().dtype) == 2 ||
+        !target_.ProfileOf(node.tensor()).has_slow_functions)
+      return false;
+    const Node* source = &node;
+    while (!HasKind(*source, OpKind::kMatmul)) {
+      if (source->inputs().empty() ||
+          !(HasKind(*source, OpKind::kPointwise) || IsReshape(*source)))
+        return false;
+      source = source->inputs()[0];
+      if (source->users().size() != 1) return false;
+    }
+    if (source->tensor().dtype != node.tensor().dtype ||
+        source->tensor().numel() != node.tensor().numel())
+      return false;
+    return CountPasses(node) >= 2;
+  }
+
+  size_t CountPasses(const Node& value) const {
+    NodeMap<bool> needs(body_);
+    needs[&value] = true;
+    absl::flat_hash_set<const Node*> passes;
+    for (const Node* node : nodes_) {
+      for (const Node* input : node->inputs()) {
+        if (!needs[input]) continue;
+        if (IsLibraryCall(*node)) {
+          passes.insert(base_[input]);
+        } else if (HasKind(*node, OpKind::kReduction)) {
+          passes.insert(node);
+        } else {
+          needs[node] = true;
+        }
+      }
+    }
+    return passes.size();
+  }
+
+  // Returns the time at which the value is in memory.
+  int Store(const Node* node) {
+    if (ready_[node] >= 0 && !plan_.time[node]) {
+      plan_.time[node] = ready_[node] + kWriteStep;
+      stored_.push_back(node);
+      is_stored_[node] = true;
+    }
+    return plan_.time[node].value_or(ready_[node]);
+  }
+
+  void ScheduleSegments() {
+    NodeMap<bool> is_result(body_);
+    for (const Node* result : body_.output()->inputs())
+      is_result[base_[result]] = true;
+    for (const Node* node : nodes_) {
+      // A summary is kept, since its operand may be overwritten.
+      const bool is_summary = Summarises(*node, sizes_)
+                                  ? node->type().tensor() != nullptr
+                                  : IsTupleElement(*node) && !IsAlias(*node);
+      if (ready_[node] >= 0 && !plan_.time[node] &&
+          (is_summary || is_result[node] ||
+           IsSlowAndBroadcast(*node, sizes_))) {
+        plan_.time[node] =
+            ready_[node] + (ReadsStoredValue(*node) ? kWriteStep + 1 : 0);
+      }
+    }
+  }
+
+  // A bias's gradient sums a value that is stored anyway. A library call reads
+  // that, where the segment would compute it a second time.
+  bool ReadsStoredValue(const Node& node) const {
+    return HasKind(node, OpKind::kReduction) && node.users().size() == 1 &&
+           node.users()[0] == body_.output() &&
+           plan_.time[base_[node.inputs()[0]]] == ready_[&node] + kWriteStep;
+  }
+
+  // For each write, the place from the end of the first write that may share a
+  // kernel with it. 0 for all else.
+  NodeMap<ptrdiff_t> KernelsOfWrites() const {
+    NodeMap<ptrdiff_t> kernels(body_);
+    std::map<std::pair<int, std::string>, ptrdiff_t> first;
+    ptrdiff_t place = std::ssize(stored_);
+    for (const Node* node : stored_) {
+      const ptrdiff_t shared =
+          first.try_emplace({*plan_.time[node], ToString(node->shape())}, place)
+              .first->second;
+      kernels[node] =
+          target_.ProfileOf(node->tensor()).fuses_writes ? shared : place;
+      --place;
+    }
+    return kernels;
+  }
+
+  // Renumbers the times so that each kernel of writes is a segment by itself.
+  // The last goes first, since it tends to read the most and so frees a buffer
+  // for the others.
+  void SeparateWrites() {
+    std::map<std::pair<int, ptrdiff_t>, std::vector<const Node*>> steps;
+    const NodeMap<ptrdiff_t> kernels = KernelsOfWrites();
+    for (const Node* node : nodes_) {
+      if (plan_.time[node])
+        steps[{*plan_.time[node], kernels[node]}].push_back(node);
+    }
+    for (const auto& [step, nodes] : steps) {
+      const int time = plan_.end_time + (plan_.end_time + step.first) % 2;
+      for (const Node* node : nodes) plan_.time[node] = time;
+      plan_.end_time = time + 1;
+      plan_.due.resize(plan_.end_time);
+      plan_.due[time] = nodes;
+    }
+  }
+
+  void FindLastReads() {
+    for (int time = 0; time < plan_.end_time; ++time) {
+      NodeMap<bool> seen(body_);
+      for (const Node* node : plan_.due[time]) {
+        WalkSegment(plan_, node, time, seen, [&](const Node* computed) {
+          for (const Node* input : computed->inputs()) last_read_[input] = time;
+        });
+      }
+    }
+    for (const Node* result : body_.output()->inputs())
+      last_read_[base_[result]] = plan_.end_time;
+  }
+
+  void AssignBuffers() {
+    std::vector<const Node*> holders;  // What each buffer holds now.
+    for (int time = 0; time < plan_.end_time; ++time) {
+      for (const Node* node : plan_.due[time]) {
+        const bool is_product =
+            HasKind(*node, OpKind::kMatmul) && !plan_.direct[node];
+        if (!is_product && !is_stored_[node]) continue;
+        const auto free = std::ranges::find_if(holders, [&](const Node* held) {
+          return reuses_buffers_ && CanReplace(*held, *node, time);
+        });
+        const size_t index = free - holders.begin();
+        if (free == holders.end()) {
+          plan_.buffers.push_back(node);
+          holders.emplace_back();
+        }
+        holders[index] = node;
+        plan_.buffer[node] = index;
+      }
+    }
+  }
+
+  bool CanReplace(const Node& held, const Node& node, int time) const {
+    if (last_read_[&held] > time || plan_.time[&held] == time) return false;
+    const TensorType& a = held.tensor();
+    const TensorType& b = node.tensor();
+    if (a.dtype != b.dtype || a.numel() != b.numel() || a.rank() == 0 ||
+        b.rank() == 0 || a.shape.back() != b.shape.back()) {
+      return false;
+    }
+    return last_read_[&held] < time ||
+           (time % 2 == 0 && std::ranges::all_of(
+                                 plan_.due[time],
+                                 [&](const Node* written) {
+                                   return !is_stored_[written] ||
+                                          IsElementwise(held, *written, time);
+                                 }));
+  }
+
+  // Whether each element of `node` reads `held` only at its own position, apart
+  // from summaries, which finish first. Only then does overwriting save
+  // memory: otherwise the compiler goes through a copy.
+  bool IsElementwise(const Node& held, const Node& node, int time) const {
+    std::map<const Node*, std::optional<Layout>> layouts;
+    layouts[&held] = Layout::Contiguous(Evaluate(held.shape(), sizes_).value());
+    bool aligned = true;
+    NodeMap<bool> seen(body_);
+    WalkSegment(plan_, &node, time, seen, [&](const Node* computed) {
+      std::optional<Layout>& own = layouts[computed];
+      for (const Node* input : computed->inputs()) {
+        const std::optional<Layout>& theirs = layouts[input];
+        if (!theirs || Summarises(*computed, sizes_)) continue;
+        if (IsAlias(*computed)) {
+          own = ViewLayout(*computed, *theirs, sizes_);
+          aligned &= own.has_value();
+        } else {
+          aligned &= HasKind(*computed, OpKind::kPointwise) &&
+                     input->shape() == computed->shape() &&
+                     (!own || own->strides == theirs->strides ||
+                      (own->is_contiguous() && theirs->is_contiguous()));
+          own = theirs;
+        }
+      }
+    });
+    return aligned && (!layouts[&node] || layouts[&node]->is_contiguous());
+  }
+
+  const Graph& body_;
+  const Sizes& sizes_;
+  const Target& target_;
+  bool reuses_buffers_;
+  std::vector<Node*> nodes_;
+  NodeMap<const Node*> base_;
+  NodeMap<int>
+      ready_;  // The earliest time; -1 for inputs, sizes and their views.
+  NodeMap<int> last_read_;
+  std::vector<const Node*> stored_;  // Fusible, but read by a library call.
+  NodeMap<bool> is_stored_;
+  FusionPlan plan_;
+};
+
+}  // namespace
+
+bool IsFusible(const Node& node) {
+  if (node.schema() == nullptr)
+    return node.tags().pointwise || Has(node, Trait::kDrawsInKernel);
+  return node.schema()->kind == OpKind::kPointwise ||
+         node.schema()->kind == OpKind::kIndexing;
+}
+
+bool IsLibraryCall(const Node& node) {
+  if (node.op() != Op::kCallFunction || IsFusible(node) ||
+      Has(node, Trait::kAddsInKernel))
+    return false;
+  return node.schema() == nullptr || node.schema()->kind >= OpKind::kMatmul;
+}
+
+bool IsSegmentInput(const FusionPlan& plan, const Node* node, int time) {
+  return node->op() == Op::kPlaceholder ||
+         plan.time[node].value_or(time) < time;
+}
+
+void WalkSegment(const FusionPlan& plan, const Node* root, int time,
+                 NodeMap<bool>& seen,
+                 absl::FunctionRef<void(const Node*)> visit) {
+  WalkInputs(
+      root,
+      [&](const Node* node) {
+        return !IsSegmentInput(plan, node, time) &&
+               !std::exchange(seen[node], true);
+      },
+      visit);
+}
+
+FusionPlan PlanFusion(const Loop& loop, const Context& context) {
+  return FusionPlanner(loop, context).Plan();
+}
+
+double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
+                      const Context& context) {
+  auto bytes = [&](const Node* node) {
+    return static_cast<double>(context.Bytes(node));
+  };
+  double total = 0;
+  for (const Node* buffer : plan.buffers) total += bytes(buffer);
+  const NodeMap<bool> spills = Spills(*loop.body, context.target);
+  double copied = 0;  // The most that one library call copies of its operands.
+  for (const Node* node : loop.body->nodes()) {
+    if (const std::optional<size_t> result = plan.direct[node]) {
+      const TensorType& type = node->tensor();
+      if (loop.results[*result].merge == Merge::kSum &&
+          !loop.results[*result].is_native && ItemSize(type.dtype) == 2 &&
+          !context.target.ProfileOf(type).widens_products) {
+        copied = std::max(copied, 2 * (bytes(node->args()[0].node()) +
+                                       bytes(node->args()[1].node())));
+      }
+      continue;
+    }
+    if (IsLibraryCall(*node) && !HasKind(*node, OpKind::kMatmul)) {
+      for (const Node* input : node->inputs()) {
+        if (plan.buffer[ViewBase(input)] &&
+            MayHavePaddedRows(ViewBase(input)->tensor(), context.target))
+          copied = std::max(copied, bytes(input));
+      }
+    }
+    // A chunk of an inner factor is copied when its dims are merged again.
+    const bool gathers_input =
+        IsReshape(*node) && node->inputs()[0]->op() == Op::kPlaceholder;
+    if (gathers_input || ((plan.time[node] || spills[node]) &&
+                          !plan.buffer[node] && !IsTupleElement(*node)))
+      total += bytes(node);
+  }
+  return total + copied;
+}
+
+}  // namespace autochunk

@@ -1,0 +1,179 @@
+#include "chunker/cost/pricing.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "chunker/cost/liveness.h"
+#include "chunker/cost/time_model.h"
+#include "chunker/loops/build_loops.h"
+#include "chunker/loops/splice.h"
+#include "graph/loop.h"
+#include "graph/views.h"
+
+namespace autochunk {
+namespace {
+
+// By phase, the bytes of the results that are due by its end.
+std::vector<double> ResultBytes(const Replacement& replacement,
+                                const Phases& phases, const Context& context) {
+  std::vector<double> bytes(phases.count);
+  absl::flat_hash_set<const Node*> counted;
+  const Arguments results = replacement.graph.results();
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Node* base = ViewBase(results[i].node());
+    if (base->op() == Op::kPlaceholder || !counted.insert(base).second)
+      continue;
+    for (int phase = phases.of_result[i]; phase < phases.count; ++phase)
+      bytes[phase] += static_cast<double>(context.Bytes(base));
+  }
+  return bytes;
+}
+
+WayCost CostOf(const Way& way, const Phases& phases, const Boundary& boundary,
+               const Context& context) {
+  const Replacement replacement = BuildLoops(
+      *way.staging, way.stages, std::vector<SymInt>(way.stages.size(), 1),
+      phases, boundary, context);
+  const MemoryProfile least =
+      ProfileMemory(replacement.graph, context, Chunks::kOneStep);
+  const MemoryProfile most =
+      way.stages.empty()
+          ? least
+          : ProfileMemory(replacement.graph, context, Chunks::kWholeExtent);
+  const std::vector<double> results = ResultBytes(replacement, phases, context);
+  auto earlier_results = [&](int phase) {
+    return phase == 0 ? 0 : results[phase - 1];
+  };
+
+  WayCost cost{std::vector<double>(phases.count),
+               std::vector<double>(phases.count),
+               SecondsOutsideLoops(replacement.graph, context)};
+  for (const Node* node : replacement.graph.nodes()) {
+    const int phase = replacement.phase[node];
+    if (phase == phases.count) break;
+    cost.peak[phase] =
+        std::max(cost.peak[phase], least.during[node] - earlier_results(phase));
+    std::fill(cost.held.begin() + phase, cost.held.end(),
+              std::max(least.after[node] - results[phase], 0.0));
+  }
+  for (size_t i = 0; i < way.stages.size(); ++i) {
+    const Stage& stage = way.stages[i];
+    LoopCost& own = cost.loops.emplace_back();
+    own.phase = stage.phase;
+    own.extent = stage.extent.Evaluate(context.sizes).value();
+    own.rows_per_step =
+        (stage.cut.outer * stage.cut.inner).Evaluate(context.sizes).value();
+    const Node* node = replacement.loops[i];
+    if (node == nullptr) continue;
+    const Loop loop = Loop::Of(*node).value();
+    const auto steps = static_cast<double>(own.extent - 1);
+    own.bytes_per_step =
+        std::max(most.during[node] - least.during[node], 0.0) / steps;
+    own.bytes =
+        least.during[node] - own.bytes_per_step - earlier_results(stage.phase);
+    const double one_step = SecondsPerChunk(loop, 1, context);
+    own.seconds_per_step =
+        (SecondsPerChunk(loop, own.extent, context) - one_step) / steps;
+    own.seconds_per_chunk = one_step - own.seconds_per_step;
+    own.least_seconds_per_chunk = HostSecondsPerChunk(loop, context);
+  }
+  return cost;
+}
+
+// A region as the rest of the graph sees it: in each phase, one call that reads
+// the inputs available by then and returns the results that are due.
+Replacement Hollow(const Excerpt& excerpt, const Phases& phases) {
+  Replacement hollow;
+  std::vector<Node*> inputs;
+  for (const Node* input : excerpt.graph.inputs())
+    inputs.push_back(hollow.graph.Add(input->spec()));
+  Arguments results(excerpt.results.size());
+  std::vector<std::pair<const Node*, int>> added;
+  for (int phase = 0; phase < phases.count; ++phase) {
+    NodeSpec call{.target = "autochunk.region"};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (phases.of_input[i] <= phase) call.args.emplace_back(inputs[i]);
+    }
+    std::vector<size_t> due;
+    std::vector<Type> types;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (phases.of_result[i] != phase) continue;
+      due.push_back(i);
+      types.push_back(excerpt.results[i]->type());
+    }
+    call.type = Type::Tuple(std::move(types));
+    Node* node = hollow.graph.Add(std::move(call));
+    added.emplace_back(node, phase);
+    for (size_t i = 0; i < due.size(); ++i) {
+      Node* element =
+          hollow.graph.Add({.target = "operator.getitem",
+                            .args = {node, i},
+                            .type = excerpt.results[due[i]]->type()});
+      results[due[i]] = element;
+      added.emplace_back(element, phase);
+    }
+  }
+  hollow.graph.AddOutput(std::move(results));
+  hollow.phase = NodeMap<int>(hollow.graph);
+  for (const auto& [node, phase] : added) hollow.phase[node] = phase;
+  return hollow;
+}
+
+void AddBaseline(const Analysis& analysis, const Context& context,
+                 Costs& costs) {
+  std::vector<Replacement> hollows(costs.regions.size());
+  std::vector<const Replacement*> replaced(costs.regions.size());
+  for (size_t i = 0; i < hollows.size(); ++i) {
+    if (costs.regions[i].ways.empty()) continue;
+    hollows[i] = Hollow(analysis.excerpts[i], analysis.phases[i]);
+    replaced[i] = &hollows[i];
+  }
+  const Spliced rest = Splice(analysis, replaced, context);
+  absl::flat_hash_map<const Node*, RegionCost*> calls;
+  for (size_t i = 0; i < hollows.size(); ++i) {
+    for (const Node* call : rest.phase_starts[i])
+      calls[call] = &costs.regions[i];
+  }
+  const MemoryProfile memory = ProfileMemory(rest.graph, context);
+  costs.other_seconds = SecondsOutsideLoops(rest.graph, context);
+  costs.baseline = {0};
+  for (const Node* node : rest.graph.nodes()) {
+    const auto call = calls.find(node);
+    if (call == calls.end()) {
+      // Until its elements are taken, a call's results are part of its phase.
+      const bool is_element =
+          IsTupleElement(*node) && calls.contains(node->inputs()[0]);
+      if (!is_element)
+        costs.baseline.back() =
+            std::max(costs.baseline.back(), memory.during[node]);
+      continue;
+    }
+    call->second->slots.push_back(static_cast<int>(costs.baseline.size()));
+    costs.baseline.push_back(memory.during[node] -
+                             static_cast<double>(context.Bytes(node)));
+    costs.baseline.push_back(0);
+  }
+}
+
+}  // namespace
+
+Costs EstimateCosts(const Analysis& analysis,
+                    const std::vector<Candidates>& candidates,
+                    const Context& context) {
+  Costs costs;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    RegionCost& region = costs.regions.emplace_back();
+    region.largest_bytes =
+        static_cast<double>(context.Bytes(analysis.regions.list[i].seed));
+    if (candidates[i].ways.size() < 2) continue;
+    for (const Way& way : candidates[i].ways)
+      region.ways.push_back(
+          CostOf(way, analysis.phases[i], analysis.boundaries[i], context));
+  }
+  AddBaseline(analysis, context, costs);
+  return costs;
+}
+
+}  // namespace autochunk

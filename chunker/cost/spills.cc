@@ -1,0 +1,90 @@
+#include "chunker/cost/spills.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <vector>
+
+#include "graph/schema.h"
+#include "graph/shapes.h"
+#include "graph/traits.h"
+#include "graph/views.h"
+#include "graph/walk.h"
+
+namespace autochunk {
+namespace {
+
+// Inductor's realize_reads_threshold.
+constexpr size_t kMostReadsToRepeat = 4;
+
+bool IsPointwise(const Node& node) {
+  return HasKind(node, OpKind::kPointwise) && IsUnderstood(node) &&
+         node.type().tensor() != nullptr;
+}
+
+// What a kernel does to compute a value.
+struct Expression {
+  std::vector<const Node*> reads;  // Only until they are too many.
+  bool is_slow = false;
+  bool reads_own_size = true;
+
+  bool is_costly() const {
+    return is_slow || reads.size() > kMostReadsToRepeat;
+  }
+};
+
+Expression ExpressionOf(const Node& node, const NodeMap<Expression>& known,
+                        const Target& target) {
+  if (!IsPointwise(node)) return {{&node}};
+  Expression own{.is_slow = IsSlowFunction(node) &&
+                            target.ProfileOf(node.tensor()).has_slow_functions,
+                 .reads_own_size = false};
+  for (const Node* input : node.inputs()) {
+    const Node* base = ViewBase(input);
+    if (base->type().tensor() == nullptr) continue;
+    const Expression& operand = known[base];
+    own.is_slow |= operand.is_slow;
+    own.reads_own_size |= operand.reads_own_size &&
+                          base->tensor().numel() == node.tensor().numel();
+    for (const Node* read : operand.reads) {
+      if (own.reads.size() <= kMostReadsToRepeat &&
+          std::ranges::count(own.reads, read) == 0)
+        own.reads.push_back(read);
+    }
+  }
+  return own;
+}
+
+}  // namespace
+
+NodeMap<bool> Spills(const Graph& graph, const Target& target) {
+  NodeMap<Expression> expressions(graph);
+  for (const Node* node : graph.nodes())
+    expressions[node] = ExpressionOf(*node, expressions, target);
+  const NodeMap<bool> is_backward =
+      Downstream(graph, [](const Node& node) { return node.is_tangent(); });
+
+  // The dims that a value's reductions remove, for each pass by itself: the
+  // backward one computes anew what it needs of the forward one.
+  NodeMap<std::array<std::set<std::vector<bool>>, 2>> reductions(graph);
+  NodeMap<bool> spills(graph);
+  for (const Node* node : Reversed(graph)) {
+    if (!IsPointwise(*node) || expressions[node].reads_own_size) continue;
+    auto& passes = reductions[node];
+    for (const Node* user : node->users()) {
+      if (HasKind(*user, OpKind::kReduction) && IsUnderstood(*user)) {
+        passes[is_backward[user] ? 1 : 0].insert(ReducedDims(*user).value());
+      } else if (IsPointwise(*user) && user->shape() == node->shape() &&
+                 !spills[user]) {
+        for (const size_t pass : {0, 1})
+          passes[pass].insert(reductions[user][pass].begin(),
+                              reductions[user][pass].end());
+      }
+    }
+    spills[node] = expressions[node].is_costly() &&
+                   std::max(passes[0].size(), passes[1].size()) > 1;
+  }
+  return spills;
+}
+
+}  // namespace autochunk

@@ -1,0 +1,20 @@
+// A broadcast and what follows from it pointwise usually exist only within
+// Inductor's kernels. But Inductor does not compute a costly expression twice,
+// so if reductions along different dims share one, it goes through memory. The
+// gradient of `f(x[:, None] - y)` is such an expression.
+
+#ifndef AUTOCHUNK_CHUNKER_COST_SPILLS_H_
+#define AUTOCHUNK_CHUNKER_COST_SPILLS_H_
+
+#include "chunker/support/target.h"
+#include "graph/graph.h"
+
+namespace autochunk {
+
+// Marks the values that spill. One that is made from a stored value of its own
+// size is left out, since it can take that value's place.
+NodeMap<bool> Spills(const Graph& graph, const Target& target);
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_COST_SPILLS_H_

@@ -1,0 +1,133 @@
+#include "chunker/cost/time_model.h"
+
+#include <algorithm>
+#include <set>
+
+#include "chunker/cost/fusion.h"
+#include "chunker/cost/liveness.h"
+#include "graph/schema.h"
+#include "graph/traits.h"
+#include "graph/views.h"
+
+namespace autochunk {
+namespace {
+
+double ProductFlops(const Node& node, const Sizes& sizes) {
+  if (!HasKind(node, OpKind::kMatmul) || !IsUnderstood(node)) return 0;
+  const SymInt& contracted = OperandsOfProduct(node).left->shape().back();
+  return 2 * static_cast<double>(node.type().Numel(sizes).value_or(0)) *
+         static_cast<double>(contracted.Evaluate(sizes).value_or(0));
+}
+
+// Whether it runs as an aligned product and a tail.
+bool IsSplitProduct(const Node& node, const Context& context) {
+  auto is_unaligned = [&](const Node* operand) {
+    const TensorType* type = operand->type().tensor();
+    if (type == nullptr || type->rank() < 2 ||
+        !type->shape.back().is_constant())
+      return false;
+    const int64_t bytes = type->shape.back().value() * ItemSize(type->dtype);
+    return bytes % 16 != 0 &&
+           bytes >= 4 * context.target.ProfileOf(node.tensor()).row_alignment;
+  };
+  return HasKind(node, OpKind::kMatmul) &&
+         (is_unaligned(&node) ||
+          std::ranges::any_of(node.inputs(), [&](const Node* input) {
+            return is_unaligned(ViewBase(input));
+          }));
+}
+
+double NodeSeconds(const Node& node, bool is_stored, const Context& context) {
+  const TensorType* type = node.type().leading_tensor();
+  if (node.op() != Op::kCallFunction || type == nullptr ||
+      HasKind(node, OpKind::kView) || IsLoop(node))
+    return 0;
+  const DeviceProfile& device = context.target.ProfileOf(*type);
+  const double arithmetic =
+      static_cast<double>(context.Numel(&node)) / device.element_ops;
+  if (!is_stored) return arithmetic;
+  const bool is_fused = context.target.fuses && IsFusible(node);
+  double traffic =
+      static_cast<double>(context.Bytes(&node)) * (is_fused ? 2 : 1);
+  for (const Node* input : node.inputs()) {
+    if (!is_fused && !Has(*input, Trait::kBroadcasts))
+      traffic += static_cast<double>(context.Bytes(input));
+  }
+  const double flops = ProductFlops(node, context.sizes);
+  if (flops == 0)
+    return device.launch + arithmetic + traffic / device.bandwidth;
+  return device.launch +
+         flops /
+             (ItemSize(type->dtype) == 2 ? device.half_flops : device.flops) +
+         traffic / device.bandwidth;
+}
+
+}  // namespace
+
+double SecondsOutsideLoops(const Graph& graph, const Context& context) {
+  const bool is_eager = !context.target.fuses;
+  const NodeMap<bool> stored =
+      is_eager ? NodeMap<bool>() : StoredDespiteFusion(graph, context.target);
+  double seconds = 0;
+  for (const Node* node : graph.nodes())
+    seconds += NodeSeconds(*node, is_eager || !IsFusible(*node) || stored[node],
+                           context);
+  return seconds;
+}
+
+double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context) {
+  const Sizes sizes = loop.SizesOfChunk(context.sizes, 0, size);
+  const Context inner = context.At(sizes);
+  double seconds = SecondsOutsideLoops(*loop.body, inner);
+  const Arguments results = loop.body->results();
+  const Type merged = loop.ResultType();
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Node* result = results[i].node();
+    const DType dtype = result->tensor().dtype;
+    const bool accumulates = loop.results[i].merge != Merge::kConcat;
+    // Read and written once more, less the write that a direct product saves.
+    const int64_t item_bytes =
+        2 * ItemSize((*merged.tuple())[i].tensor()->dtype) -
+        (loop.DirectProduct(i) == nullptr
+             ? 0
+             : ItemSize(dtype) * (accumulates ? 1 : 2));
+    const DeviceProfile& device = context.target.ProfileOf(result->tensor());
+    seconds += device.launch + static_cast<double>(inner.Numel(result)) *
+                                   static_cast<double>(item_bytes) /
+                                   device.bandwidth;
+  }
+  return seconds;
+}
+
+double HostSecondsPerChunk(const Loop& loop, const Context& context) {
+  const Arguments results = loop.body->results();
+  const double each = context.target.ProfileOf(*results[0].tensor()).host_call;
+  if (each == 0 || !context.target.fuses) return 0;
+  const Sizes sizes = loop.SizesOfChunk(
+      context.sizes, 0, loop.extent.Evaluate(context.sizes).value());
+  const FusionPlan plan = PlanFusion(loop, context.At(sizes));
+  size_t calls = results.size();
+  std::set<int> segments;
+  for (const Node* node : loop.body->nodes()) {
+    if (IsLibraryCall(*node) && !plan.direct[node]) ++calls;
+    if (IsSplitProduct(*node, context)) ++calls;
+    if (const int time = plan.time[node].value_or(1); time % 2 == 0)
+      segments.insert(time);
+  }
+  return each * static_cast<double>(calls + segments.size());
+}
+
+double MatmulFlops(const Graph& graph, const Sizes& sizes) {
+  double flops = 0;
+  for (const Node* node : graph.nodes()) {
+    flops += ProductFlops(*node, sizes);
+    if (!IsLoop(*node)) continue;
+    const Loop loop = Loop::Of(*node).value();
+    flops += MatmulFlops(
+        *loop.body,
+        loop.SizesOfChunk(sizes, 0, loop.extent.Evaluate(sizes).value_or(0)));
+  }
+  return flops;
+}
+
+}  // namespace autochunk

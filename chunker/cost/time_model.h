@@ -1,0 +1,29 @@
+// A rough time for each node: arithmetic, plus memory traffic, plus a launch.
+// It only has to rank plans.
+
+#ifndef AUTOCHUNK_CHUNKER_COST_TIME_MODEL_H_
+#define AUTOCHUNK_CHUNKER_COST_TIME_MODEL_H_
+
+#include <cstdint>
+
+#include "chunker/support/context.h"
+#include "graph/graph.h"
+#include "graph/loop.h"
+
+namespace autochunk {
+
+// The seconds that the graph takes outside its loops.
+double SecondsOutsideLoops(const Graph& graph, const Context& context);
+
+// The seconds for one chunk of `size`.
+double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context);
+
+// The seconds that the host needs to issue one chunk's work.
+double HostSecondsPerChunk(const Loop& loop, const Context& context);
+
+// Floating-point operations in matrix products, those in loops included.
+double MatmulFlops(const Graph& graph, const Sizes& sizes);
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_COST_TIME_MODEL_H_

@@ -1,0 +1,224 @@
+#include "chunker/loops/loop_body.h"
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "chunker/support/emit_chunk.h"
+#include "graph/builder.h"
+#include "graph/schema.h"
+#include "graph/views.h"
+#include "graph/walk.h"
+
+namespace autochunk {
+namespace {
+
+const Subsystem kAccumulators(Backend::kChunking, "accumulators",
+                              Subsystem::Kind::kConfig,
+                              "sums over chunks are kept in float64");
+const Subsystem kInlineConstants(
+    Backend::kTidying, "inline_constants", Subsystem::Kind::kSwitch,
+    "makes constants within a loop, where kernels need not load them");
+const Subsystem kHoisting(Backend::kTidying, "hoisting",
+                          Subsystem::Kind::kSwitch,
+                          "computes what all chunks share before the loop");
+
+class BodyBuilder {
+ public:
+  BodyBuilder(const Staging& staging, const Stage& stage,
+              const Context& context)
+      : staging_(staging),
+        stage_(stage),
+        context_(context),
+        builder_(graph_),
+        chunks_(staging.graph),
+        is_repeated_(staging.graph),
+        repeated_(staging.graph),
+        operands_(staging.graph) {
+    FindRepeated();
+  }
+
+  LoopBody Build(const std::vector<const Node*>& exits) && {
+    AddSizeInputs();
+    NodeMap<bool> needed(staging_.graph);
+    for (const Node* exit : exits) {
+      WalkInputs(
+          exit,
+          [&](const Node* node) {
+            return stage_.cuts->InLoop(node) &&
+                   !std::exchange(needed[node], true);
+          },
+          [](const Node*) {});
+    }
+    for (const Node* node : staging_.graph.nodes()) {
+      if (!needed[node]) continue;
+      chunks_[node] =
+          EmitChunk(builder_, *context_.rules.Find(*node), *node,
+                    staging_.signatures[node].value(), Meta(node).axis.value(),
+                    range_, [&](Node* operand, const std::optional<Cut>& cut) {
+                      return Operand(operand, cut);
+                    });
+    }
+    for (const Node* exit : exits) AddResult(*exit);
+    graph_.AddOutput(std::move(values_));
+    graph_.EliminateDeadCode();
+    body_.graph = std::make_shared<Graph>(std::move(graph_));
+    return std::move(body_);
+  }
+
+ private:
+  const ChunkingMeta& Meta(const Node* node) const {
+    return stage_.cuts->meta(node).value();
+  }
+
+  // Marks what the body computes for itself although it is the same in every
+  // chunk.
+  void FindRepeated() {
+    const bool inlines = context_.Allows(kInlineConstants);
+    const bool hoists = context_.Allows(kHoisting);
+    const NodeMap<bool> follows_large =
+        Downstream(staging_.graph,
+                   [&](const Node& node) { return staging_.large[&node]; });
+    for (const Node* node : staging_.graph.nodes()) {
+      if (follows_large[node] || node->type().tensor() == nullptr ||
+          node->schema() == nullptr || IsTupleElement(*node))
+        continue;
+      const bool is_constant =
+          std::ranges::all_of(node->inputs(), [&](const Node* input) {
+            return is_repeated_[input] && HasKind(*node, OpKind::kView);
+          });
+      // Within a kernel, it is not rounded to half precision.
+      const bool is_narrow_scalar =
+          HasKind(*node, OpKind::kPointwise) && node->shape().empty() &&
+          ItemSize(node->tensor().dtype) == 2 && context_.target.fuses;
+      is_repeated_[node] = is_constant || is_narrow_scalar ? inlines : !hoists;
+    }
+  }
+
+  Node* Repeated(const Node* root) {
+    absl::flat_hash_set<const Node*> entered;
+    WalkInputs(
+        root,
+        [&](const Node* node) {
+          return is_repeated_[node] && repeated_[node] == nullptr &&
+                 entered.insert(node).second;
+        },
+        [&](const Node* node) {
+          repeated_[node] =
+              graph_.Add(node->MapSlots([&](const Argument& slot) {
+                return Argument(Operand(slot.node(), std::nullopt));
+              }));
+        });
+    return repeated_[root];
+  }
+
+  void AddSizeInputs() {
+    std::set<std::string> symbols;
+    for (const Node* node : staging_.graph.nodes())
+      node->type().CollectSymbols(symbols);
+    auto add_fresh = [&](std::string name) {
+      while (symbols.contains(name)) name += "_";
+      return *graph_.AddInput(name, SymInt::Symbol(name))->type().size();
+    };
+    range_.offset = add_fresh("offset");
+    range_.size = add_fresh("size");
+    for (const std::string& symbol : symbols)
+      graph_.AddInput(symbol, SymInt::Symbol(symbol));
+    body_.symbols.assign(symbols.begin(), symbols.end());
+    end_of_inputs_ =
+        graph_.Add({.op = Op::kGetAttr, .target = "end_of_inputs"});
+  }
+
+  Node* Operand(Node* operand, const std::optional<Cut>& cut) {
+    if (stage_.cuts->InLoop(operand)) return chunks_[operand];
+    if (!cut && is_repeated_[operand]) return Repeated(operand);
+    for (const auto& [taken, input] : operands_[operand]) {
+      if (taken == cut) return input;
+    }
+    body_.inputs.push_back({operand, cut});
+    Type type = operand->type();
+    if (cut) {
+      type = operand->tensor().With(
+          IsolatedShape(operand->shape(), *cut, range_.size));
+    } else if (type.tensor() != nullptr) {
+      type = operand->tensor().With(operand->shape());
+    }
+    Node* input = graph_.Add(
+        {.op = Op::kPlaceholder, .type = type, .name = operand->name()},
+        end_of_inputs_);
+    if (cut)
+      input = builder_.Reshape(
+          input, ChunkType(operand->type(), *cut, range_.size).tensor()->shape);
+    return operands_[operand].emplace_back(cut, input).second;
+  }
+
+  void AddResult(const Node& exit) {
+    builder_.set_location(exit.location());
+    const ChunkingMeta& meta = Meta(&exit);
+    if (meta.merge == Merge::kIndexOfPrevious) AddRanking(exit);
+    body_.exit_results.push_back(values_.size());
+    // A small view would keep all of its large base in memory.
+    const TensorType* base = ViewBase(chunks_[&exit])->type().tensor();
+    if (base != nullptr && base->numel() != chunks_[&exit]->tensor().numel()) {
+      chunks_[&exit] = builder_.Call("aten.clone.default", {chunks_[&exit]});
+    }
+    if (meta.chunk_dim) {
+      const auto [value, dim] =
+          Isolate(builder_, chunks_[&exit], *meta.chunk_dim, range_.size);
+      values_.emplace_back(value);
+      body_.results.push_back({Merge::kConcat, dim});
+    } else {
+      AddPartial(chunks_[&exit], meta.merge.value());
+    }
+  }
+
+  void AddPartial(Node* partial, Merge merge) {
+    const bool is_sum =
+        merge == Merge::kSum && IsFloat(partial->tensor().dtype);
+    if (is_sum && !context_.Allows(kAccumulators))
+      partial = builder_.Convert(partial, DType::kF64);
+    values_.emplace_back(partial);
+    body_.results.push_back(
+        {.merge = merge,
+         .is_native = is_sum && context_.accumulate == Accumulate::kNative &&
+                      HasKind(*partial, OpKind::kMatmul)});
+  }
+
+  // The values by which the chunks' candidates for an index are compared.
+  void AddRanking(const Node& exit) {
+    const Ranking& ranking = context_.rules.Find(exit)->ranking.value();
+    const Argument& self = exit.arg("self");
+    Node* operand = Operand(self.node(), stage_.cuts->CutOfOperand(exit, self));
+    values_.emplace_back(builder_.Call(
+        ranking.target, {operand, Argument::ListOf(exit.arg("dim").integers()),
+                         exit.arg("keepdim")}));
+    body_.results.push_back({ranking.merge});
+  }
+
+  const Staging& staging_;
+  const Stage& stage_;
+  const Context& context_;
+  Graph graph_;
+  Builder builder_;
+  Range range_;
+  NodeMap<Node*> chunks_;
+  NodeMap<bool> is_repeated_;
+  NodeMap<Node*> repeated_;
+  // For each of body_.inputs, by its value and its cut.
+  NodeMap<std::vector<std::pair<std::optional<Cut>, Node*>>> operands_;
+  Node* end_of_inputs_ = nullptr;  // A marker, which is dead code.
+  Arguments values_;
+  LoopBody body_;
+};
+
+}  // namespace
+
+LoopBody BuildLoopBody(const Staging& staging, const Stage& stage,
+                       const std::vector<const Node*>& exits,
+                       const Context& context) {
+  return BodyBuilder(staging, stage, context).Build(exits);
+}
+
+}  // namespace autochunk

@@ -1,0 +1,222 @@
+#include "chunker/regions/find.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "chunker/regions/large_values.h"
+#include "graph/loop.h"
+#include "graph/schema.h"
+#include "graph/traits.h"
+#include "graph/views.h"
+
+namespace autochunk {
+namespace {
+
+// A value this many times smaller than the seed is not worth keeping in chunks.
+constexpr int64_t kNegligibleInRegion = 128;
+// Bounds the search for small nodes between large ones, which would otherwise
+// follow a residual stream through the whole model once for each layer.
+constexpr size_t kBetweenPerNode = 4;
+
+using NodeSet = absl::flat_hash_set<const Node*>;
+
+// A gradient that the call was told not to compute.
+bool IsUnusedNone(const Node& node) {
+  return IsTupleElement(node) && node.type().is_unknown() &&
+         node.users().empty();
+}
+
+class Finder {
+ public:
+  Finder(const Graph& graph, const Context& context)
+      : context_(context),
+        facts_(graph, context),
+        borrowed_(graph),
+        result_{{},
+                NodeMap<int>(graph, Regions::kNone),
+                NodeMap<int>(graph),
+                NodeMap<bool>(graph),
+                {}} {
+    int position = 0;
+    for (const Node* node : graph.nodes()) {
+      result_.position[node] = position++;
+      result_.is_mask[node] = facts_[node].is_mask;
+    }
+  }
+
+  Regions Find() && {
+    for (const Node* seed : facts_.Seeds()) {
+      if (!facts_[seed].has_rule) {
+        result_.opaque.push_back(seed);
+      } else if (IsFree(seed) && !borrowed_[seed]) {
+        Grow(seed);
+      }
+    }
+    for (int index = 0; index < std::ssize(result_.list); ++index) {
+      ReleaseExpands(index);
+      ClaimBetween(index);
+      std::ranges::sort(result_.list[index].nodes, {}, [&](const Node* node) {
+        return result_.position[node];
+      });
+    }
+    return std::move(result_);
+  }
+
+ private:
+  bool IsFree(const Node* node) const {
+    return facts_[node].has_rule && result_.owner[node] == Regions::kNone;
+  }
+
+  void Claim(const Node* node, int index) {
+    result_.owner[node] = index;
+    result_.list[index].nodes.push_back(node);
+  }
+
+  // A teacher's logits may be made from larger operands than the student's, so
+  // the floor is the highest of all amplifiers of about the seed's size.
+  int64_t FloorAround(const Node* seed) const {
+    const int64_t about = std::max(facts_[seed].floor, facts_[seed].stored / 2);
+    int64_t floor = facts_[seed].stored / kNegligibleInRegion;
+    std::vector<const Node*> stack = {seed};
+    NodeSet seen = {seed};
+    while (!stack.empty()) {
+      const Node* node = stack.back();
+      stack.pop_back();
+      if (facts_[node].is_amplifier || node == seed)
+        floor = std::max(floor, facts_[node].floor);
+      for (const std::vector<Node*>* neighbours :
+           {&node->inputs(), &node->users()}) {
+        for (const Node* next : *neighbours) {
+          const bool shared_mask =
+              result_.is_mask[next] && !result_.is_mask[seed];
+          if (IsFree(next) && !shared_mask && facts_.IsLarge(next, about) &&
+              seen.insert(next).second)
+            stack.push_back(next);
+        }
+      }
+    }
+    return std::min(floor, facts_[seed].stored - 1);
+  }
+
+  // Dropout's mask: it is smaller than the random numbers that it is made of,
+  // which can go once it exists.
+  bool NarrowsAnEffect(const Node* node) const {
+    return node->tensor().dtype == DType::kBool &&
+           std::ranges::any_of(node->inputs(), [&](const Node* input) {
+             // They may have been given the strides of what they are for.
+             while (!input->inputs().empty() &&
+                    (HasKind(*input, OpKind::kView) ||
+                     Has(*input, Trait::kClones)))
+               input = input->inputs()[0];
+             return context_.HasEffects(input) &&
+                    facts_[input].stored >= facts_[node].stored;
+           });
+  }
+
+  void Grow(const Node* seed) {
+    const int index = static_cast<int>(result_.list.size());
+    const int64_t floor = FloorAround(seed);
+    result_.list.push_back({{}, seed, floor});
+    auto is_large = [&](const Node* node) {
+      return facts_.IsLarge(node, floor);
+    };
+    std::vector<const Node*> stack = {seed};
+    Claim(seed, index);
+    auto take = [&](const Node* node) {
+      Claim(node, index);
+      stack.push_back(node);
+    };
+    while (!stack.empty()) {
+      const Node* node = stack.back();
+      stack.pop_back();
+      const bool is_own = result_.owner[node] == index;
+      for (const Node* input : node->inputs()) {
+        const bool is_needed = is_large(input) || IsTupleElement(*node);
+        if (!IsFree(input) || !is_needed) continue;
+        if (NarrowsAnEffect(input)) {
+          // It stays whole, but may be all that ties a backward to its forward.
+          for (const Node* user : input->users()) {
+            if (IsFree(user) && is_large(user) && !NarrowsAnEffect(user))
+              take(user);
+          }
+        } else if (!result_.is_mask[input]) {
+          take(input);
+        } else if (!std::exchange(borrowed_[input], true)) {
+          stack.push_back(input);
+        }
+      }
+      if (!is_large(node) && node->type().tuple() == nullptr) continue;
+      for (const Node* user : node->users()) {
+        // Of a shared mask, only what reduces it needs to come along.
+        const bool reduces_mask =
+            result_.is_mask[user] && HasKind(*user, OpKind::kReduction);
+        if (IsFree(user) && !borrowed_[user] && (is_own || reduces_mask))
+          take(user);
+        if (is_own && IsUnusedNone(*user)) Claim(user, index);
+      }
+    }
+  }
+
+  // An expand that only others use would have to be stored for them.
+  void ReleaseExpands(int index) {
+    std::erase_if(result_.list[index].nodes, [&](const Node* node) {
+      if (!Has(*node, Trait::kBroadcasts) ||
+          std::ranges::any_of(node->users(), [&](const Node* user) {
+            return result_.owner[user] == index;
+          }))
+        return false;
+      result_.owner[node] = Regions::kNone;
+      return true;
+    });
+  }
+
+  // Claims the cheap nodes that lie on a path from the region back into it.
+  void ClaimBetween(int index) {
+    std::vector<const Node*> reached = result_.list[index].nodes;
+    const size_t members = reached.size();
+    NodeSet seen;
+    for (size_t i = 0;
+         i < reached.size() && seen.size() < kBetweenPerNode * (members + 16);
+         ++i) {
+      for (const Node* user : reached[i]->users()) {
+        const bool is_cheap = user->schema() != nullptr &&
+                              user->schema()->kind != OpKind::kMatmul &&
+                              user->type().tensor() != nullptr &&
+                              facts_[user].stored <= result_.list[index].floor;
+        if (IsFree(user) && is_cheap && seen.insert(user).second)
+          reached.push_back(user);
+      }
+    }
+    reached.resize(members);
+    while (!reached.empty()) {
+      const Node* node = reached.back();
+      reached.pop_back();
+      for (const Node* input : node->inputs()) {
+        if (seen.erase(input) == 0) continue;
+        // An expand that others use too is copied, or it would have to be
+        // stored.
+        const bool is_shared_expand =
+            context_.Numel(input) > result_.list[index].floor &&
+            std::ranges::any_of(input->users(), [&](const Node* user) {
+              return result_.owner[user] != index;
+            });
+        if (!is_shared_expand) Claim(input, index);
+        reached.push_back(input);
+      }
+    }
+  }
+
+  const Context& context_;
+  Amplification facts_;
+  NodeMap<bool> borrowed_;
+  Regions result_;
+};
+
+}  // namespace
+
+Regions FindRegions(const Graph& graph, const Context& context) {
+  return Finder(graph, context).Find();
+}
+
+}  // namespace autochunk

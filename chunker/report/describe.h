@@ -1,0 +1,26 @@
+// Puts the pass's decisions into words.
+
+#ifndef AUTOCHUNK_CHUNKER_REPORT_DESCRIBE_H_
+#define AUTOCHUNK_CHUNKER_REPORT_DESCRIBE_H_
+
+#include <vector>
+
+#include "chunker/plan/planner.h"
+#include "chunker/report.h"
+#include "chunker/rewrite/rewriter.h"
+
+namespace autochunk {
+
+// Boils a memory profile down to what a report shows of it.
+Timeline DescribeMemory(const Graph& graph, const MemoryProfile& memory);
+
+// Fills in all of `report` but what it says of the graph before the pass.
+void DescribeOutcome(const Analysis& analysis,
+                     const std::vector<Candidates>& candidates,
+                     const Costs& costs, const Goal& goal,
+                     const Outcome& outcome, const Context& context,
+                     Report& report);
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_REPORT_DESCRIBE_H_

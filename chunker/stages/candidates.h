@@ -1,0 +1,33 @@
+// Finds the ways in which each region can run.
+
+#ifndef AUTOCHUNK_CHUNKER_STAGES_CANDIDATES_H_
+#define AUTOCHUNK_CHUNKER_STAGES_CANDIDATES_H_
+
+#include <memory>
+#include <vector>
+
+#include "chunker/forms/forms.h"
+#include "chunker/stages/search.h"
+
+namespace autochunk {
+
+struct Way {
+  const Staging* staging;
+  std::vector<Stage> stages;
+  bool factors_tangent = false;
+};
+
+struct Candidates {
+  std::vector<std::unique_ptr<Staging>> forms;
+  // The first has no stages. Empty for a region that is not considered at all.
+  std::vector<Way> ways;
+};
+
+// Searches each region's forms for stages.
+std::vector<Candidates> FindCandidates(const Analysis& analysis,
+                                       std::vector<std::vector<Form>> forms,
+                                       const Context& context);
+
+}  // namespace autochunk
+
+#endif  // AUTOCHUNK_CHUNKER_STAGES_CANDIDATES_H_

@@ -1,0 +1,107 @@
+#include "chunker/stages/exact_repeats.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <iterator>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "graph/schema.h"
+#include "graph/walk.h"
+
+namespace autochunk {
+namespace {
+
+// What one stage has to do with the graph's values.
+struct Involvement {
+  Involvement(const Graph& graph, const Stage& stage) : computes(graph) {
+    NodeMap<bool> is_exit(graph);
+    for (const Node* exit : stage.exits) {
+      is_exit[exit] = true;
+      WalkInputs(
+          exit,
+          [&](const Node* node) {
+            return stage.cuts->InLoop(node) &&
+                   !std::exchange(computes[node], true);
+          },
+          [](const Node*) {});
+    }
+    reaches =
+        CarryingBitsOf(graph, [&](const Node* node) { return is_exit[node]; });
+  }
+
+  NodeMap<bool> computes;
+  NodeMap<bool> reaches;  // With the bits of its exits.
+};
+
+template <typename Size, typename Least>
+void Equalise(const std::vector<Stage>& stages, std::vector<Size>& sizes,
+              const Least& least) {
+  // Each round takes the least size at least one link further.
+  for (size_t round = 0; round < stages.size(); ++round) {
+    for (size_t i = 0; i < stages.size(); ++i) {
+      for (const size_t earlier : stages[i].repeats)
+        sizes[i] = sizes[earlier] = least(sizes[earlier], sizes[i]);
+    }
+  }
+}
+
+}  // namespace
+
+ExactRepeats::ExactRepeats(const Staging& staging, const Boundary& boundary)
+    : staging_(staging),
+      tells_(FindTells(staging.graph, boundary.is_sensitive_result)) {}
+
+std::optional<Refusal> ExactRepeats::Match(const std::vector<Stage>& earlier,
+                                           Stage& stage) const {
+  if (tells_.empty() || earlier.empty()) return std::nullopt;
+  const Graph& graph = staging_.graph;
+  const Involvement own(graph, stage);
+  for (size_t index = 0; index < earlier.size(); ++index) {
+    const Involvement other(graph, earlier[index]);
+    std::vector<Tell> meetings;
+    std::ranges::copy_if(
+        tells_, std::back_inserter(meetings), [&](const Tell& tell) {
+          return tell.ReadsAny(other.reaches) &&
+                 (tell.ReadsAny(own.reaches) || tell.ReadsAny(own.computes));
+        });
+    if (meetings.empty()) continue;
+    // Rounding before a product matters too: it changes what is multiplied.
+    NodeMap<bool> matters = FeedingTells(graph, meetings);
+    bool repeats = false;
+    for (const Node* node : Reversed(graph)) {
+      if (!matters[node] || !own.computes[node] || !other.computes[node])
+        continue;
+      for (const Node* input : node->inputs()) matters[input] = true;
+      if (!RoundsByShape(*node)) continue;
+      repeats = true;
+      if (earlier[index].cuts->meta(node)->axis !=
+          stage.cuts->meta(node)->axis) {
+        const Node* tell = meetings[0].node;
+        return Refusal{
+            "conflicting-cuts", tell->op() == Op::kOutput ? node : tell,
+            absl::StrCat(
+                tell->op() == Op::kOutput ? "what follows" : tell->target(),
+                " needs `", node->name(),
+                "` rounded exactly as it was in another cut")};
+      }
+    }
+    if (repeats) stage.repeats.push_back(index);
+  }
+  return std::nullopt;
+}
+
+void EqualiseRepeats(const std::vector<Stage>& stages,
+                     std::vector<int64_t>& chunk_sizes) {
+  Equalise(stages, chunk_sizes,
+           [](int64_t a, int64_t b) { return std::min(a, b); });
+}
+
+void EqualiseRepeats(const std::vector<Stage>& stages,
+                     std::vector<SymInt>& chunk_sizes) {
+  Equalise(stages, chunk_sizes, [](const SymInt& a, const SymInt& b) {
+    return a == b ? a : SymInt::Call("Min", {a, b});
+  });
+}
+
+}  // namespace autochunk
