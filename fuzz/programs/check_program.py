@@ -211,8 +211,8 @@ def _judge(fn: Function, ours: Function, plain: Function, program: Program) -> t
         ) -> Any:
             try:
                 return _differences(program, _step(engine, program, inputs, late), want)
-            except Exception as error:
-                return f"{type(error).__name__}: {error}"[:300]
+            except Exception as raised:
+                return f"{type(raised).__name__}: {raised}"[:300]
 
         if not (wrong := outcome(ours)):
             continue

@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from ._bisect import Finding, bisect
     from ._compile import compile
     from ._explain import explain
-    from ._opcheck import OpCheckError, opcheck
+    from ._opcheck._run import OpCheckError, opcheck
+    from ._opcheck._suite import generate_opcheck_tests
     from ._pass import ChunkingPass
     from ._report import ChunkingError, ChunkingWarning, Report, reports
     from ._rules import register_rule
-    from ._suite import generate_opcheck_tests
 
     __version__: str
 
@@ -34,10 +34,10 @@ __all__ = [
 _HOMES = {
     "compile": "._compile",
     "explain": "._explain",
-    "OpCheckError": "._opcheck",
-    "opcheck": "._opcheck",
+    "OpCheckError": "._opcheck._run",
+    "opcheck": "._opcheck._run",
     "register_rule": "._rules",
-    "generate_opcheck_tests": "._suite",
+    "generate_opcheck_tests": "._opcheck._suite",
     "ChunkingPass": "._pass",
     "Finding": "._bisect",
     "bisect": "._bisect",

@@ -8,12 +8,15 @@ from typing import Any
 
 from torch import fx
 
-from . import _ddp, _messages, _settings, _step, _torch, _torch_messages, _versions
+from . import _settings, _versions
+from ._debug import _bisect_state
+from ._front import _ddp
 from ._pass import ChunkingPass, give_up, with_graph_break
 from ._report import Report
 from ._settings import Settings
-from ._torch_autograd import refusing_second_derivatives
-from ._torch_distributed import amend_ddp_splits
+from ._torch import _dynamo, _inductor, _message_tracing, _messages
+from ._torch._autograd import refusing_second_derivatives
+from ._torch._distributed import amend_ddp_splits
 
 HOOK = "joint_custom_pre_pass"
 
@@ -21,12 +24,12 @@ HOOK = "joint_custom_pre_pass"
 class BackendPass(ChunkingPass):
     """The pass for one graph from Dynamo."""
 
-    def __init__(self, backend: "Backend", module: fx.GraphModule) -> None:
+    def __init__(self, backend: "DynamoBackend", module: fx.GraphModule) -> None:
         super().__init__(**dataclasses.asdict(backend.settings))
-        given = backend.options.get(HOOK, _torch.configured_joint_pass()) or []
+        given = backend.options.get(HOOK, _inductor.configured_joint_pass()) or []
         given = given if isinstance(given, list | tuple) else [given]
         self._earlier = [each for each in given if not isinstance(each, ChunkingPass)]
-        self._graph_break = _torch.graph_break(module)
+        self._graph_break = _dynamo.graph_break(module)
         self._judges_graph = backend.strict_owner is None
         self.has_chunked = False
 
@@ -52,7 +55,7 @@ class BackendPass(ChunkingPass):
 
 
 @dataclass(frozen=True)
-class Backend:
+class DynamoBackend:
     """Equal backends share what Dynamo has compiled, and unequal ones never do."""
 
     settings: Settings
@@ -61,7 +64,9 @@ class Backend:
     strict_owner: object = None
 
     @staticmethod
-    def of(mode: str | None, options: dict[str, Any] | None, dynamic: bool | None) -> "Backend":
+    def of(
+        mode: str | None, options: dict[str, Any] | None, dynamic: bool | None
+    ) -> "DynamoBackend":
         """`options` may mix ours with Inductor's."""
         theirs = dict(options or {})
         settings = Settings(
@@ -69,37 +74,37 @@ class Backend:
         )
         _versions.warn_if_untested()
         with _versions.tolerating("`options` go to Inductor unchecked, and `mode` is ignored"):
-            theirs = _torch.inductor_options(mode, theirs, dynamic)
-        return Backend(settings, theirs)
+            theirs = _inductor.inductor_options(mode, theirs, dynamic)
+        return DynamoBackend(settings, theirs)
 
     @property
     def __name__(self) -> str:
         return "autochunk"
 
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
-        messages = _torch_messages.due_on_failure(module)
+        messages = _message_tracing.due_on_failure(module)
         return _messages.sent_on_failure(self._compile(module, inputs), messages)
 
     def _compile(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
-        if (name := _step.backend(has_dynamo=True)) in ("eager", "aot_eager"):
-            return _torch.dynamo_backend(name)(module, inputs)
+        if (name := _bisect_state.backend(has_dynamo=True)) in ("eager", "aot_eager"):
+            return _dynamo.dynamo_backend(name)(module, inputs)
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(_torch.dense_tangents(module))
+                stack.enter_context(_inductor.dense_tangents(module))
                 chunking, cause = BackendPass(self, module), None
-                if not _torch.runs_joint_passes(self.options):
+                if not _inductor.runs_joint_passes(self.options):
                     cause = "Inductor's option use_joint_graph_passes is off"
             except _versions.MOVED as error:
                 cause = _versions.describe(error)
             if cause is not None:
                 give_up(cause, self.settings)
-                return _torch.run_inductor(module, inputs, self.options)
-            run = _torch.run_inductor(module, inputs, self.options | {HOOK: chunking})
+                return _inductor.run_inductor(module, inputs, self.options)
+            run = _inductor.run_inductor(module, inputs, self.options | {HOOK: chunking})
         return refusing_second_derivatives(run, inputs) if chunking.has_chunked else run
 
     def reset(self) -> None:
         with contextlib.suppress(*_versions.MOVED):
-            _torch.reset_inductor(self.options)
+            _inductor.reset_inductor(self.options)
 
 
 def backend(
@@ -110,8 +115,10 @@ def backend(
     options: dict[str, Any] | None = None,
 ) -> Any:
     """`torch.compile(model, backend="autochunk", options={"memory_budget": "2GiB"})`"""
-    return Backend.of(mode, options, dynamic=None)(module, inputs)
+    return DynamoBackend.of(mode, options, dynamic=None)(module, inputs)
 
 
 with _versions.tolerating("DistributedDataParallel may part a large value from its users"):
-    amend_ddp_splits(lambda b: b is backend or isinstance(b, Backend), _ddp.without_large_cuts)
+    amend_ddp_splits(
+        lambda b: b is backend or isinstance(b, DynamoBackend), _ddp.without_large_cuts
+    )

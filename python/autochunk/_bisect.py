@@ -9,7 +9,8 @@ from unittest import mock
 
 import torch
 
-from . import _core, _step
+from . import _core
+from ._debug import _bisect_state
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Finding:
 
 def _is_good(test: Callable[[], object]) -> bool:
     torch.compiler.reset()
-    _step.start_counting()
+    _bisect_state.start_counting()
     try:
         answer = test()
     except Exception:
@@ -56,5 +57,5 @@ def bisect(test: Callable[[], object]) -> Finding:
                 found = _core.ask("bisect", answer, "--force", "--json")
         finally:
             torch.compiler.reset()
-            _step.start_counting()
+            _bisect_state.start_counting()
     return Finding(**found)

@@ -8,16 +8,17 @@ from typing import Any, TypeVar, overload
 
 import torch
 
-from . import _drop, _torch
-from ._backend import Backend
-from ._module import with_forward, with_inner
+from ._backend import DynamoBackend
+from ._front import _drop
+from ._front._twin import with_forward, with_inner
 from ._report import ChunkingError, Report, collecting
-from ._torch_messages import putting_off_messages
+from ._torch import _dynamo
+from ._torch._message_tracing import putting_off_messages
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
 
 
-def make_backend(ours: dict[str, Any], torch_arguments: dict[str, Any]) -> Backend:
+def make_backend(ours: dict[str, Any], torch_arguments: dict[str, Any]) -> DynamoBackend:
     """Takes `mode`, `options` and `backend` out of `torch_arguments`, but for Dynamo's options."""
     if torch_arguments.pop("backend", "inductor") not in ("inductor", "autochunk"):
         raise ValueError("autochunk runs within Inductor, so it takes no other backend")
@@ -27,11 +28,16 @@ def make_backend(ours: dict[str, Any], torch_arguments: dict[str, Any]) -> Backe
         raise ValueError("autochunk's loops run in Python, so it does not take use_aoti")
     if "guard_filter_fn" in options:
         torch_arguments["options"] = {"guard_filter_fn": options.pop("guard_filter_fn")}
-    return Backend.of(torch_arguments.pop("mode", None), options, torch_arguments.get("dynamic"))
+    return DynamoBackend.of(
+        torch_arguments.pop("mode", None), options, torch_arguments.get("dynamic")
+    )
 
 
 def _compile_function(
-    function: Callable[..., Any], traced: Any, backend: Backend, torch_arguments: dict[str, Any]
+    function: Callable[..., Any],
+    traced: Any,
+    backend: DynamoBackend,
+    torch_arguments: dict[str, Any],
 ) -> Any:
     compiled = torch.compile(traced, backend=backend, **torch_arguments)
     settings = backend.settings
@@ -45,7 +51,7 @@ def _compile_function(
             with putting_off_messages(), collecting(seen):
                 result = compiled(*args, **kwargs)
         except Exception as error:
-            if isinstance(cause := _torch.backend_failure(error), ChunkingError):
+            if isinstance(cause := _dynamo.backend_failure(error), ChunkingError):
                 raise cause from None
             raise
         if settings.strict and seen and not settings.is_met_by(seen):

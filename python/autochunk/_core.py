@@ -53,6 +53,12 @@ def ask(*arguments: str) -> Json:
     return json.loads(call(arguments))
 
 
+@functools.cache
+def tolerances() -> dict[str, dict[str, float]]:
+    """For "f32" and the like, what rounding may do to a "whole" result or an "element"."""
+    return dict(ask("_torch_tolerances"))
+
+
 def chunk(graph: Json, flags: Sequence[str]) -> Json:
     """Returns the report, the new graph or None, and a program for each of its loops."""
     return json.loads(call(["_torch_pass", "-", *flags], json.dumps(graph)))

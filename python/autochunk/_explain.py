@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import fx
 
-from . import _core, _drop, _torch
-from ._backend import HOOK, Backend, BackendPass
+from . import _core
+from ._backend import HOOK, BackendPass, DynamoBackend
 from ._compile import make_backend
+from ._front import _drop
 from ._pass import pose, to_report
 from ._report import ChunkingError, Report
-from ._torch_messages import putting_off_messages
+from ._torch import _dynamo, _graphs, _inductor
+from ._torch._message_tracing import putting_off_messages
 
 
 class _Explained(Exception):
@@ -32,18 +34,18 @@ class _ExplainingPass(BackendPass):
 def _stand_in(example: Any) -> Any:
     """Zeros that take no memory, for the code after a graph break to go on with."""
     if not isinstance(example, torch.Tensor):
-        return _torch.hint(example) if isinstance(example, torch.SymInt) else example
+        return _graphs.hint(example) if isinstance(example, torch.SymInt) else example
     zero = torch.zeros((), dtype=example.dtype, device=example.device)
     shape = [_stand_in(size) for size in example.shape]
     return zero.requires_grad_(example.requires_grad).expand(shape)
 
 
 def _explain_graph(
-    backend: Backend, module: fx.GraphModule, inputs: Sequence[Any]
+    backend: DynamoBackend, module: fx.GraphModule, inputs: Sequence[Any]
 ) -> Report | None:
     explaining = _ExplainingPass(backend, module)
     try:
-        _torch.run_inductor(module, inputs, backend.options | {HOOK: explaining})
+        _inductor.run_inductor(module, inputs, backend.options | {HOOK: explaining})
     except Exception:
         if explaining.report is None:
             raise
@@ -70,7 +72,7 @@ def explain(
     found: list[Report] = []
 
     def record(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        outputs = _torch.example_outputs(module)
+        outputs = _dynamo.example_outputs(module)
         if (report := _explain_graph(backend, module, inputs)) is not None:
             found.append(report)
         return lambda *_: [_stand_in(output) for output in outputs]

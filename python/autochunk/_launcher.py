@@ -12,7 +12,8 @@ from ._core import Json
 
 def _fails_in_pytorch(graph: Json, flags: list[str]) -> bool:
     # These import PyTorch, which the launcher itself does without.
-    from . import _decode, _verify
+    from ._bridge import _decode
+    from ._debug import _verify
 
     # A graph may lose symbols as it shrinks.
     types = json.dumps(list(_decode.types(graph).values()))

@@ -10,10 +10,14 @@ from typing import Any
 
 from torch import fx
 
-from . import _apply, _core, _encode, _repro, _rules, _step, _torch, _versions
+from . import _core, _rules, _versions
+from ._bridge import _encode
 from ._core import Json
+from ._debug import _bisect_state, _repro
+from ._front import _apply
 from ._report import ChunkingError, ChunkingWarning, Report, publish
 from ._settings import Settings
+from ._torch import _inductor
 
 
 def to_report(answer: Json, with_curve: bool = False) -> Report:
@@ -41,7 +45,7 @@ def with_graph_break(report: Report, graph_break: tuple[str, Any] | None) -> Rep
 
 def pose(graph: fx.Graph, settings: Settings) -> tuple[Json, list[str]]:
     """The graph and the flags for the core."""
-    _torch.fuse_plain_attention(graph)
+    _inductor.fuse_plain_attention(graph)
     hints = [f"--size={name}={size}" for name, size in _encode.size_hints(graph).items()]
     return _encode.encode(graph), [*settings.flags(), *_rules.flags(), *hints]
 
@@ -60,11 +64,11 @@ def give_up(cause: str, settings: Settings) -> None:
 @functools.cache
 def _fingerprint() -> str:
     """Of this package and its core, since a build from git changes under one version."""
-    files = [*sorted(Path(__file__).parent.glob("*.py")), _core.binary()]
+    files = [*sorted(Path(__file__).parent.rglob("*.py")), _core.binary()]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
-class ChunkingPass(_torch.CustomGraphPass):
+class ChunkingPass(_inductor.CustomGraphPass):
     """For `torch.compile(model, options={"joint_custom_pre_pass": ChunkingPass()})`.
 
     The arguments are as for `autochunk.compile`, but `strict` holds for each graph by itself.
@@ -84,7 +88,7 @@ class ChunkingPass(_torch.CustomGraphPass):
         self._settings = Settings(memory_budget, num_chunks, accumulate, strict, verify, repro_dir)
 
     def __call__(self, graph: fx.Graph) -> None:
-        if (backend := _step.backend()) in _step.OFF:
+        if (backend := _bisect_state.backend()) in _bisect_state.OFF:
             return
         try:
             report = self._amended(self._chunk(graph))
@@ -105,11 +109,11 @@ class ChunkingPass(_torch.CustomGraphPass):
         """Raises nothing but ChunkingError."""
         encoded, directory = None, self._settings.repro_directory()
         try:
-            _torch.check_pass_interface()
+            _inductor.check_pass_interface()
             encoded, flags = pose(graph, self._settings)
-            extra = [*_step.flags(), *(["--verify"] if self._settings.verify else [])]
+            extra = [*_bisect_state.flags(), *(["--verify"] if self._settings.verify else [])]
             answer = _core.chunk(encoded, [*flags, *extra])
-            _step.count(answer["used"])
+            _bisect_state.count(answer["used"])
             if answer["graph"] is not None:
                 _apply.apply(graph, answer, {"directory": directory, "flags": flags})
         except Exception as error:
@@ -121,9 +125,11 @@ class ChunkingPass(_torch.CustomGraphPass):
 
     def uuid(self) -> Any:
         with _versions.tolerating("a graph from the cache may have no report"):
-            _torch.bypass_autograd_cache()
+            _inductor.bypass_autograd_cache()
         with _versions.tolerating("Inductor's cache is not used"):
-            return f"{_fingerprint()} {self._settings} {_rules.flags()} {_torch.donated_buffers()}"
+            return (
+                f"{_fingerprint()} {self._settings} {_rules.flags()} {_inductor.donated_buffers()}"
+            )
         return None
 
     def _amended(self, report: Report) -> Report:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
-from . import _core, _torch_ops
-from ._torch_ops import Op
+from . import _core
+from ._torch import _ops
+from ._torch._ops import Op
 from ._versions import tolerating
 
 
@@ -33,15 +34,15 @@ def rule_of(op: Op) -> Rule | None:
 
 
 def _why_not(op: Op) -> str | None:
-    if _torch_ops.written_parameters(op):
+    if _ops.written_parameters(op):
         return "writes to an argument"
-    if _torch_ops.aliased_parameters(op):
+    if _ops.returns_view(op):
         return "returns a view"
     return "draws random numbers" if torch.Tag.nondeterministic_seeded in op.tags else None
 
 
 def _positions(op: Op, arguments: int | str | Sequence[int | str]) -> tuple[int, ...]:
-    names = _torch_ops.parameter_names(op)[: _torch_ops.positional_count(op)]
+    names = _ops.parameter_names(op)[: _ops.positional_count(op)]
     given = [arguments] if isinstance(arguments, int | str) else list(arguments)
     for each in given:
         if each not in names and each not in range(len(names)):
@@ -65,7 +66,7 @@ def register_rule(
         linear: The sets of arguments, by name or position, that can carry a scalar factor
             together: `[0, 1]` for a product, `[(0, 1)]` for a sum.
     """
-    found = _torch_ops.overloads(op)
+    found = _ops.overloads(op)
     pure = [each for each in found if _why_not(each) is None]
     if not pure:
         raise ValueError(f"{found[0]} {_why_not(found[0])}, so it cannot run in chunks")
@@ -80,4 +81,4 @@ def register_rule(
     _registered.update(rules)
     with tolerating("a triton_op may not be chunked"):
         for each in pure:
-            _torch_ops.keep_whole_in_graphs(each)
+            _ops.keep_whole_in_graphs(each)

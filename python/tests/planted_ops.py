@@ -51,3 +51,22 @@ project.register_fake(lambda x, w: x.new_empty(x.shape[0], w.shape[1]))
 @torch.library.triton_op("planted::distances", mutates_args=())
 def distances(a: Tensor, b: Tensor) -> Tensor:
     return (a[:, None] - b[None]).abs().sum(2)
+
+
+def _only(dtype, function):
+    def kernel(x):
+        assert x.dtype == dtype
+        return function(x)
+
+    return kernel
+
+
+for _name, _dtype in {"single": torch.float32, "half": torch.bfloat16}.items():
+    for _kind, _factor in {"square": 2, "steep": 2.5, "flat": 0}.items():
+        define(
+            f"{_name}_{_kind}",
+            _only(_dtype, torch.square),
+            backward=lambda ctx, g, factor=_factor: factor * g * ctx.saved_tensors[0],
+        )
+define("wrong_strides", lambda x: x.T.contiguous().T)
+define("wrong_dtype", lambda x: x.double())

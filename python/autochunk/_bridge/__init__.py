@@ -1,0 +1,1 @@
+"""Translates between FX graphs and the graph JSON of the core."""

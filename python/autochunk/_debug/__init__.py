@@ -1,0 +1,1 @@
+"""What `verify=True`, the bisector and saved repros need while a program runs."""

@@ -1,0 +1,1 @@
+"""Edits the user's graph, function and module."""

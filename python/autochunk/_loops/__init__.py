@@ -1,0 +1,1 @@
+"""Runs the loops that the core has made."""

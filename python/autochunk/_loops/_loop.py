@@ -1,0 +1,211 @@
+"""The op that runs a loop.
+
+It is opaque, so Inductor can neither fuse the chunks back together nor merge two loops, and it
+carries its whole program as a string, so a graph from Inductor's cache needs nothing else.
+The string also has the settings that the graph was compiled under, since it runs outside them.
+"""
+
+import base64
+import contextlib
+import contextvars
+import functools
+import json
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._bridge import _decode, _sizes
+from .._bridge._encode import DTYPES
+from .._bridge._sizes import Size
+from .._core import Json
+from .._torch import _options
+from .._torch._segments import global_state
+from ._program import Program, Scratch
+
+
+def pack(value: Json) -> str:
+    """As an op's argument. Inductor's C++ wrapper writes strings out without escaping them."""
+    return base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
+
+
+def unpack(text: str) -> Json:
+    return json.loads(zlib.decompress(base64.b64decode(text)))
+
+
+def _without_locations(graph: Json) -> Json:
+    nodes = [{key: node[key] for key in node if key != "location"} for node in graph["nodes"]]
+    subgraphs = {name: _without_locations(sub) for name, sub in graph.get("subgraphs", {}).items()}
+    return {"nodes": nodes, "subgraphs": subgraphs}
+
+
+_SETTINGS: contextvars.ContextVar[Json] = contextvars.ContextVar("autochunk_loop", default=None)
+
+
+def _present_settings() -> Json:
+    global_state()  # If that has moved, the time to fail is while the graph can stay unchunked.
+    return {"options": _options.captured(), "default_dtype": str(torch.get_default_dtype())}
+
+
+@contextlib.contextmanager
+def settings_of(description: str) -> Iterator[None]:
+    """Loops that are described within this context get the settings of that one."""
+    token = _SETTINGS.set(unpack(description)["settings"])
+    try:
+        yield
+    finally:
+        _SETTINGS.reset(token)
+
+
+@contextlib.contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    """It decides the type of a quotient of integers, and may have changed by the backward pass."""
+    before = torch.get_default_dtype()
+    if before == dtype:
+        yield
+        return
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+def arguments(
+    node: Json, program: Json, values: Mapping[str, Any], types: Mapping[str, Json]
+) -> tuple[str, list[Any], list[Any]]:
+    """The op's, from the core's loop node, its program, and what stands for each node."""
+    names = _decode.names_read(node["args"][1])
+    tensors = [values[name] for name in names if "size" not in types[name]]
+    sizes = [values[name] for name in names if "size" in types[name]]
+    bounds = _decode.argument([node["kwargs"]["extent"], node["kwargs"]["chunk_size"]], values)
+    description = {
+        "program": _without_locations(program),
+        "slices": node["kwargs"]["slices"],
+        # The results' types say in what a sum is kept.
+        "merges": ["sum" if each == "native_sum" else each for each in node["kwargs"]["merges"]],
+        "results": node["type"]["tuple"],
+        "settings": _SETTINGS.get() or _present_settings(),
+    }
+    return pack(description), tensors, bounds + sizes
+
+
+def _merge_index(best: Sequence[Tensor], part: Sequence[Tensor], is_max: bool) -> None:
+    """Each is a value and its index. As in argmax, the first NaN beats all."""
+    better = part[0] > best[0] if is_max else part[0] < best[0]
+    torch.where(better | (part[0].isnan() & ~best[0].isnan()), part[1], best[1], out=best[1])
+
+
+_MERGES: dict[str, Callable[..., Tensor]] = {
+    "sum": torch.add,
+    "product": torch.mul,
+    "max": torch.maximum,
+    "min": torch.minimum,
+}
+
+
+class _Loop:
+    def __init__(self, description: Json) -> None:
+        self._description = description
+        self._merges: list[int | str] = description["merges"]
+        parameters = _decode.inputs(description["program"])[2:]
+        # For each input: the size that it is, or else None; and the dim that is sliced.
+        self._inputs = [
+            (parameter["type"].get("size"), dim)
+            for parameter, dim in zip(parameters, description["slices"], strict=False)
+        ]
+        returned = description["program"]["nodes"][-1]["args"][0]["tuple"]
+        self._direct = [index for index, value in enumerate(returned) if value is None]
+        self._dtype = getattr(torch, description["settings"]["default_dtype"].split(".")[1])
+        self._programs: list[tuple[Callable[[], bool], Program]] = []
+
+    def _program(self) -> Program:
+        """Kernels have the number of threads, deterministic mode and the like compiled in."""
+        for is_current, program in self._programs:
+            if is_current():
+                return program
+        program = Program(self._description["program"])
+        self._programs.append((global_state(), program))
+        return program
+
+    def allocate(self, sizes: list[Size]) -> list[Tensor]:
+        names = [size for size, _ in self._inputs if size is not None]
+        symbols = dict(zip(names, sizes[2:], strict=True))
+        return [
+            torch.empty(
+                _sizes.evaluate(result["shape"], symbols),
+                dtype=DTYPES[result["dtype"]],
+                device=result["device"],
+            )
+            for result in self._description["results"]
+        ]
+
+    def run(self, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:
+        extent, chunk_size = sizes[:2]
+        outputs = self.allocate(sizes)
+        offsets = range(0, max(extent, 1), chunk_size)  # An extent of 0 has one empty chunk.
+
+        def chunks(value: object, dim: int | str | None) -> Sequence[object]:
+            if isinstance(value, Tensor) and isinstance(dim, int):
+                return torch.split(value, chunk_size, dim)
+            return [value] * len(offsets)
+
+        given: dict[bool, Iterator[object]] = {True: iter(tensors), False: iter(sizes[2:])}
+        inputs = [chunks(next(given[size is None]), dim) for size, dim in self._inputs]
+        targets = [chunks(*pair) for pair in zip(outputs, self._merges, strict=True)]
+        inputs += [targets[index] for index in self._direct]
+        # One kernel for both chunk sizes halves the wait for a C++ compiler. On a GPU,
+        # compiling is quick and kernels gain from knowing their sizes.
+        varies = len(sizes) > 2 or (outputs[0].is_cpu and extent % chunk_size > 0)
+        scratch = Scratch(varies, self._description["settings"]["options"])
+        with (
+            torch.no_grad(),
+            torch.autocast(outputs[0].device.type, enabled=False),
+            _default_dtype(self._dtype),
+        ):
+            program = self._program()
+            for step, offset in enumerate(offsets):
+                size = min(chunk_size, extent - offset)
+                parts = program(scratch, offset, size, *(each[step] for each in inputs))
+                self._merge([each[step] for each in targets], parts, is_first=step == 0)
+                del parts
+        return outputs
+
+    def _merge(self, targets: Sequence[Json], parts: Sequence[Json], is_first: bool) -> None:
+        # Last first: an index is compared by the value before it, as that was.
+        for i in reversed(range(len(parts))):
+            merge = self._merges[i]
+            if parts[i] is None:
+                continue
+            if is_first or isinstance(merge, int):
+                targets[i].copy_(parts[i])
+            elif merge == "index":
+                _merge_index(targets[i - 1 :], parts[i - 1 :], self._merges[i - 1] == "max")
+            else:
+                _MERGES[merge](targets[i], parts[i], out=targets[i])
+
+
+@functools.lru_cache(maxsize=1024)
+def _load(description: str) -> _Loop:
+    return _Loop(unpack(description))
+
+
+def _run(description: str, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:
+    return _load(description).run(tensors, sizes)
+
+
+def _fake(description: str, tensors: list[Tensor], sizes: list[Size]) -> list[Tensor]:
+    return _load(description).allocate(sizes)
+
+
+# `sizes` is the extent, the chunk size, and then the body's inputs that are sizes.
+torch.library.define(
+    "autochunk::run_loop",
+    "(str description, Tensor[] tensors, SymInt[] sizes) -> Tensor[]",
+    tags=[torch.Tag.flexible_layout],
+)
+torch.library.impl("autochunk::run_loop", "default", _run)
+torch.library.register_fake("autochunk::run_loop", _fake)
+OP = torch.ops.autochunk.run_loop.default

@@ -1,0 +1,1 @@
+"""Checks of an op and its rule."""

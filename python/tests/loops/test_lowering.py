@@ -1,0 +1,56 @@
+"""What the core does for a GPU, on the CPU."""
+
+import pytest
+import torch
+from case import WORKLOADS, Size
+from measure import peak_bytes, step
+from support import error_of, head, last_report, linear_ce
+from zoo import up
+
+import autochunk
+
+# Rows long enough to be padded, and not aligned.
+WIDE = Size(batch=2, seq=128, hidden=8, vocab=1203, dtype=torch.float32, device="cpu")
+
+
+@pytest.fixture
+def as_for_a_gpu(monkeypatch):
+    monkeypatch.setattr("autochunk._debug._bisect_state.flags", lambda: ["--as-device=cuda"])
+    empty = torch.empty
+
+    def poisoned(*args, **kwargs):
+        tensor = empty(*args, **kwargs)
+        is_real = type(tensor) is torch.Tensor and tensor.is_floating_point()
+        return tensor.fill_(torch.nan) if is_real else tensor
+
+    monkeypatch.setattr(torch, "empty", poisoned)
+
+
+@pytest.mark.parametrize("name", ["linear_ce_bias", "ce_with_metrics", "clip"])
+def test_nothing_in_the_padding_reaches_a_result(name, as_for_a_gpu):
+    fn, inputs = WORKLOADS[name](WIDE)
+    assert error_of(autochunk.compile(fn, num_chunks=2), fn, inputs) < 1e-5
+    assert last_report().regions
+
+
+def test_native_accumulation_trades_precision_for_memory():
+    inputs = [t.bfloat16() if t.is_floating_point() else t for t in head(tokens=1024)]
+    errors, peaks = [], []
+    for accumulate in ("float32", "native"):
+        fast = autochunk.compile(linear_ce, num_chunks=128, accumulate=accumulate)
+        errors.append(error_of(fast, linear_ce, inputs))
+        peaks.append(last_report().peak_after)
+    assert errors[0] < 0.005 < errors[1] < 0.05 and peaks[1] < peaks[0]
+    with pytest.raises(ValueError, match="float32 or native"):
+        autochunk.compile(linear_ce, accumulate="fp32")
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_returned_column_does_not_keep_the_whole_in_memory(trains):
+    def first_column(h, w):
+        return up(h @ w.T).log_softmax(-1)[:, 0]
+
+    inputs = [t.detach().requires_grad_(trains) for t in head(tokens=512)[:2]]
+    fast = autochunk.compile(first_column, num_chunks=16)
+    assert error_of(fast, first_column, inputs) < 1e-5
+    assert peak_bytes(lambda: step(fast, inputs), "cpu") < 512 * 403
