@@ -132,5 +132,5 @@ need_linters() {
     exit 1
   fi
   # The native C++ rules are used on purpose: loading them would mean downloading them.
-  buildifier_warnings=-native-cc-binary,-native-cc-library,-native-cc-test
+  buildifier_warnings=-native-cc-binary,-native-cc-info,-native-cc-library,-native-cc-test
 }

@@ -19,7 +19,7 @@ values one chunk at a time.
 
 constexpr absl::string_view kExitStatus = R"(
 exit status: 0 done, also if nothing was worth chunking; 1 a check or --strict
-failed; 2 bad input or usage.
+failed; 2 bad input or usage; 3 a bug in autochunk.
 )";
 
 int Fail(absl::string_view message) {

@@ -116,6 +116,12 @@ TEST(JsonTest, TextInAFileNeverBecomesCode) {
   EXPECT_THAT(PrintText(graph), Not(HasSubstr("\nboom")));
 }
 
+TEST(JsonTest, NothingHidesBehindAZeroByte) {
+  const std::string json =
+      PrintJson(Parse("def forward(self, x):\n  return x"));
+  EXPECT_THAT(ErrorOf(ParseJson(json + '\0' + json)), HasSubstr("zero byte"));
+}
+
 TEST(EncodingTest, AFileAsPeopleSaveItReadsTheSame) {
   const std::string clean = ReadFile("tests/frozen/graph_v1.fx").value();
   std::string utf16 = "\xFF\xFE";

@@ -1,4 +1,4 @@
-// Rules that users give to their own ops, as text; see docs/opcheck.md.
+// Rules that users give to their own ops, as text; see docs/adding-an-op.md.
 //
 //   # autochunk rules, version 1
 //   mylib.project | mk,kn->mn | linear in {0} {1}

@@ -404,6 +404,7 @@ Kernel InDouble(double (*function)(const double* operands)) {
 double LogAddExp(double a, double b) { return kLogAddExp(a, b); }
 
 void MergeInto(const Tensor& accumulator, const Tensor& part, Merge merge) {
+  AC_CHECK(merge >= Merge::kSum && merge <= Merge::kMin);
   Function function = merge == Merge::kMax ? Any<2>(kMax) : Any<2>(kMin);
   if (merge == Merge::kSum)
     function = Any<2>([](auto a, auto b) { return a + b; });

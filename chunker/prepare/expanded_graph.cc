@@ -7,7 +7,7 @@
 
 #include "chunker/prepare/partial_writes.h"
 #include "graph/builder.h"
-#include "graph/shapes.h"
+#include "graph/schema.h"
 
 namespace autochunk {
 namespace {

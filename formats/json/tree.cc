@@ -33,6 +33,9 @@ class TreeBuilder : std::streambuf {
     Json::sax_parse(in, this, Json::input_format_t::json,
                     /*strict=*/part_ != TreePart::kItem);
     AC_RETURN_IF_ERROR(status_);
+    // The library takes it for the end.
+    if (text_[LastRead()] == '\0')
+      return ErrorAt(text_, LastRead(), "a zero byte follows the JSON");
     return std::move(root_);
   }
 

@@ -36,7 +36,7 @@ def rule_of(op: Op) -> Rule | None:
 def _why_not(op: Op) -> str | None:
     if _ops.written_parameters(op):
         return "writes to an argument"
-    if _ops.returns_view(op):
+    if _ops.aliased_parameters(op):
         return "returns a view"
     return "draws random numbers" if torch.Tag.nondeterministic_seeded in op.tags else None
 

@@ -70,3 +70,6 @@ for _name, _dtype in {"single": torch.float32, "half": torch.bfloat16}.items():
         )
 define("wrong_strides", lambda x: x.T.contiguous().T)
 define("wrong_dtype", lambda x: x.double())
+define("decaying", lambda x: x.mul_(1 - 1e-6).clone())
+define("fake_is_a_view", lambda x: 2 * x, fake=lambda x: x)
+define("constant", torch.ones_like, backward=lambda ctx, g: None)

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,44 +18,69 @@ from .._torch import _graphs, _ops
 from .._torch._ops import tensors_in
 from ._call import Call, NotApplicable, OpCheckError, describe, expect_same, largest
 
-# PyTorch's words and ours, which failures files may quote.
-_WORDS = {
-    r"(\w+) is not defined as mutable": r"it writes to `\1`, which its schema does not declare",
-    r"Argument (\w+) is not defined to alias": r"a result shares the storage of `\1`",
-    r"Outputs \d+ and \d+ alias": "two results share their storage",
-    r"have an autograd kernel": "it has no autograd kernel; see torch.library.register_autograd",
-}
 
-
-def _ask_pytorch(test: str, call: Call) -> None:
+def _pytorch_says(test: str, call: Call) -> Exception | None:
     outcomes = torch.library.opcheck(
         call.op, call.args, call.kwargs, test_utils=test, raise_exception=False
     )
-    if not isinstance(failure := outcomes[test], Exception):
-        return
-    for theirs, ours in _WORDS.items():
-        if match := re.search(theirs, str(failure)):
-            raise OpCheckError(match.expand(ours))
-    # A false view is for `schema` to report.
-    if test == "test_schema" or "alias" not in str(failure):
-        raise OpCheckError(str(failure)) from failure
+    return failure if isinstance(failure := outcomes[test], Exception) else None
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _bytes(tensor: Tensor) -> Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
 
 
 def schema(call: Call) -> None:
-    """It writes to, and returns views of, only those arguments that its schema says."""
-    _ask_pytorch("test_schema", call.detached())
+    """It writes to, and returns views of, only those arguments that its schema says.
+
+    PyTorch's own check compares by `allclose`, and so misses a step of a counter or a weight decay.
+    """
+    before, after = call.detached(), call.detached()
+    results = [result for result in tensors_in(after()) if result.numel()]
+    names = _ops.parameter_names(call.op)
+    old, new = (dict(zip(names, c.args, strict=False)) | c.kwargs for c in (before, after))
+    for name in new:
+        for was, now in zip(tensors_in(old[name]), tensors_in(new[name]), strict=True):
+            same = (was.shape, was.stride()) == (now.shape, now.stride())
+            is_kept = same and torch.equal(_bytes(was), _bytes(now))
+            if not is_kept and name not in _ops.written_parameters(call.op):
+                raise OpCheckError(f"it writes to `{name}`, which its schema does not declare")
+            is_shared = _address(now) in map(_address, results)
+            if is_shared and name not in _ops.aliased_parameters(call.op):
+                raise OpCheckError(f"a result shares the storage of `{name}`")
+    is_view = bool(_ops.aliased_parameters(call.op))
+    if not is_view and len(set(map(_address, results))) < len(results):
+        raise OpCheckError("two results share their storage")
 
 
 def fake_tensor(call: Call) -> None:
     """Its fake kernel gives the types that the real one does, also from symbolic sizes."""
     fakes = tensors_in(_ops.run_symbolic(call.op, call.args, call.kwargs))
     for index, (fake, real) in enumerate(zip(fakes, tensors_in(call.detached()()), strict=False)):
-        shape = [size if isinstance(size, int) else _graphs.hint(size) for size in fake.shape]
+        shape, strides = (
+            [size if isinstance(size, int) else _graphs.hint(size) for size in sizes]
+            for sizes in (fake.shape, fake.stride())
+        )
         # None is a size that depends on the data.
-        if None not in shape and shape != [*real.shape]:
-            message = f"result {index} is {describe(real)}, but the fake kernel gives {shape}"
-            raise OpCheckError(message)
-    _ask_pytorch("test_faketensor", call.detached())
+        if fake.dtype != real.dtype or (None not in shape and shape != [*real.shape]):
+            given = f"{str(fake.dtype).removeprefix('torch.')}{shape}"
+            raise OpCheckError(
+                f"result {index} is {describe(real)}, but the fake kernel gives {given}"
+            )
+        used = [dim for dim, size in enumerate(real.shape) if size > 1 and real.numel()]
+        if None not in shape and any(strides[dim] != real.stride(dim) for dim in used):
+            message = f"has strides {list(real.stride())}, but the fake kernel's {strides}"
+            raise OpCheckError(f"result {index} {message}")
+    if failure := _pytorch_says("test_faketensor", call.detached()):
+        try:
+            schema(call)
+        except OpCheckError:
+            return  # A false view is for that check to report.
+        raise OpCheckError(str(failure)) from failure
 
 
 # The rule. The core says what it claims, as pairs of graphs that must agree.
@@ -167,11 +191,13 @@ def autograd_registration(call: Call) -> None:
     trained = _trained(call)
     if not _float_results(call.detached()):
         raise NotApplicable("no result is a float")
-    _ask_pytorch("test_autograd_registration", call)
+    if failure := _pytorch_says("test_autograd_registration", call):
+        message = "it has no autograd kernel; see torch.library.register_autograd"
+        raise OpCheckError(message) from failure
     _gradients(_float_results(call), trained)
 
 
-def _has_its_slope(call: Call, position: int, gradient: Tensor) -> bool:
+def _slope_mismatch(call: Call, position: int, gradient: Tensor) -> str | None:
     """Along few directions, so that the size of the argument does not matter."""
     tensors = call.detached().tensors
     x, gradient = tensors[position], gradient.double().nan_to_num(0, 0, 0)
@@ -182,10 +208,10 @@ def _has_its_slope(call: Call, position: int, gradient: Tensor) -> bool:
 
     def along(step: float, distance: Tensor) -> Tensor:
         # A step that the argument's type can take exactly.
-        exact = ((x + step * direction).to(x.dtype).double() - x) / step
+        exact = ((x + step * direction).to(x.dtype).double() - x).nan_to_num(0, 0, 0) / step
         tensors[position] = torch.empty_like(x).copy_(x + torch.tensordot(distance, exact, 1))
         if tensors[position].requires_grad:
-            tensors[position].register_hook(lambda each: each.nan_to_num(0, 0, 0))
+            tensors[position].register_hook(lambda g: g if g is None else g.nan_to_num(0, 0, 0))
         results = _float_results(call.with_tensors(tensors))
         terms = [
             (r.double() * w).flatten() for w, r in zip(_weights(results), results, strict=True)
@@ -198,10 +224,15 @@ def _has_its_slope(call: Call, position: int, gradient: Tensor) -> bool:
     options: Any = {"rtol": 0.03, "atol": slack, "nondet_tol": slack, "check_undefined_grad": False}
     # The op may have kinks, and may round more coarsely than its type says.
     steps = [step for step in (1e-6, 1e-4, 1e-3, 1e-2, 5e-2) if step >= resolution / 8]
-    return any(
-        gradcheck(functools.partial(along, step), start, eps=step, raise_exception=False, **options)
-        for step in steps
-    )
+    for step in steps:
+        if gradcheck(
+            functools.partial(along, step), start, eps=step, raise_exception=False, **options
+        ):
+            return None
+    ahead = torch.eye(count)[0].to(start) * step
+    measured = float(along(step, ahead) - along(step, -ahead))
+    predicted = 2 * step * float((gradient * direction[0]).sum())
+    return f"predicts a change of {predicted:.4g} where there is one of {measured:.4g}"
 
 
 def gradient(call: Call) -> None:
@@ -221,8 +252,12 @@ def gradient(call: Call) -> None:
         raise NotApplicable("no result is a float")
     positions = [i for i, tensor in enumerate(call.tensors) if tensor.requires_grad]
     for position, each in zip(positions, gradients, strict=True):
-        if each.numel() and not _has_its_slope(call, position, each):
-            raise OpCheckError(f"the gradient of tensor argument {position} is not the op's slope")
+        if (
+            each.numel()
+            and not each.is_complex()
+            and (mismatch := _slope_mismatch(call, position, each))
+        ):
+            raise OpCheckError(f"the gradient of tensor argument {position} {mismatch}")
 
 
 def _compiled(dynamic: bool, call: Call) -> None:

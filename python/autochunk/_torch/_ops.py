@@ -51,8 +51,11 @@ def written_parameters(op: Op) -> set[str]:
     return {p.name for p in op._schema.arguments if p.alias_info and p.alias_info.is_write}
 
 
-def returns_view(op: Op) -> bool:
-    return any(result.alias_info for result in op._schema.returns)
+def aliased_parameters(op: Op) -> set[str]:
+    """Those whose storage the schema lets a result share."""
+    if not any(result.alias_info for result in op._schema.returns):
+        return set()
+    return {parameter.name for parameter in op._schema.arguments if parameter.alias_info}
 
 
 def defining_module(op: Op) -> str | None:

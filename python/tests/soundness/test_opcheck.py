@@ -64,12 +64,12 @@ def test_linearity_catches_a_false_claim():
 
 
 def test_fake_tensor_catches_a_wrong_shape():
-    for op in ops.wrong_shape, ops.wrong_strides, ops.wrong_dtype:
+    for op in ops.wrong_shape, ops.wrong_strides, ops.wrong_dtype, ops.fake_is_a_view:
         assert failed(op) == ["fake_tensor"]
 
 
 def test_schema_catches_mutation_and_aliasing():
-    assert failed(ops.mutating) == failed(ops.aliasing) == ["schema"]
+    assert failed(ops.mutating) == failed(ops.decaying) == failed(ops.aliasing) == ["schema"]
 
 
 @pytest.mark.filterwarnings("ignore:.*autograd kernel was not registered")
@@ -89,6 +89,13 @@ def test_the_gradient_of_an_op_that_refuses_float64(name, dtype, scale):
     x = (scale * torch.randn(6, 5)).to(dtype).requires_grad_()
     for kind, expected in ("square", []), ("steep", ["gradient"]), ("flat", ["gradient"]):
         assert failed(getattr(ops, f"{name}_{kind}"), x, checks="gradient") == expected
+
+
+def test_a_right_gradient_may_be_none_or_come_from_masked_scores():
+    assert failed(ops.constant, trained(), checks="gradient") == []
+    masked = torch.randn(5, 5).masked_fill(torch.ones(5, 5).triu(1).bool(), -torch.inf)
+    softmax = torch.ops.aten._softmax
+    assert failed(softmax, masked.requires_grad_(), -1, False, checks="gradient") == []
 
 
 def test_a_repro_repeats_the_failure(tmp_path, monkeypatch):
