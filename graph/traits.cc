@@ -48,6 +48,10 @@ TraitTable MakeTraitTable() {
       "reciprocal rsqrt sqrt sum prims::convert_element_type");
   add(kConverts, "_to_copy copy prims::convert_element_type");
   add(kClones, "clone");
+  add(kMayChangeNothing,
+      "_to_copy add cat clone constant_pad_nd copy div mul pow repeat "
+      "slice_scatter "
+      "sub prims::convert_element_type");
   add(kBroadcasts, "expand");
   add(kMayCopy, "contiguous reshape");
   add(kFills, "full");

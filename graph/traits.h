@@ -25,11 +25,12 @@ enum class Trait : uint8_t {
   kKeepsPositive,
 
   // What it does with memory.
-  kConverts,    // It copies its operand into another dtype.
-  kClones,      // It copies its operand as it is.
-  kBroadcasts,  // A view whose elements overlap.
-  kMayCopy,     // A view only if the strides allow it.
-  kFills,       // A constant of a given shape.
+  kConverts,          // It copies its operand into another dtype.
+  kClones,            // It copies its operand as it is.
+  kMayChangeNothing,  // With some arguments, and then Inductor drops it.
+  kBroadcasts,        // A view whose elements overlap.
+  kMayCopy,           // A view only if the strides allow it.
+  kFills,             // A constant of a given shape.
   kReadsOnlyType,
   kScatters,      // It puts `src` into `self` at `index`.
   kEmbeds,        // It looks up rows of a model's table.

@@ -25,8 +25,8 @@ struct Analysis {
         excerpts(ExtractRegions(graph, regions, storages, context)),
         ordering(FindOrdering(graph, regions, excerpts, storages, context)),
         phases(AssignPhases(graph, regions, excerpts, ordering)),
-        boundaries(
-            FindBoundaries(graph, is_gradient, storages, excerpts, phases)) {}
+        boundaries(FindBoundaries(graph, is_gradient, storages, excerpts,
+                                  phases, context.target)) {}
 
   // Whether the region has results, and may be computed in another order.
   bool IsMovable(int region) const {

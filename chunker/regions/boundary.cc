@@ -42,9 +42,46 @@ NodeMap<bool> HeldForBackward(const Graph& graph,
   return is_held;
 }
 
+// Marks the values that Inductor may leave in the memory of an input that is
+// not held. It drops a `clone` or an `x + zeros` after this pass, and updates
+// an input in place if the graph writes to it anyway.
+NodeMap<bool> PossiblyInInputs(const Graph& graph, const Storages& storages,
+                               const NodeMap<bool>& is_held) {
+  NodeMap<bool> is_constant(graph);
+  NodeMap<const Node*> home(graph);
+  NodeMap<bool> marked(graph);
+  for (const Node* node : graph.nodes()) {
+    const auto variables = std::ranges::count_if(
+        node->inputs(), [&](const Node* input) { return !is_constant[input]; });
+    is_constant[node] = node->type().tensor() == nullptr
+                            ? node->type().size() != nullptr
+                            : node->op() == Op::kCallFunction && variables == 0;
+    if (node->op() == Op::kPlaceholder && !is_held[node]) home[node] = node;
+    if (node->type().tensor() == nullptr) continue;
+    const bool may_be_dropped =
+        Has(*node, Trait::kMayChangeNothing) && variables == 1 &&
+        (!HasKind(*node, OpKind::kPointwise) ||
+         std::ranges::none_of(node->args(), [](const Argument& arg) {
+           return arg.is_number() && arg.number() != 0 && arg.number() != 1;
+         }));
+    for (const Node* input : node->inputs()) {
+      const Node* place = home[ViewBase(input)];
+      const bool fits = place != nullptr && input->type().tensor() != nullptr &&
+                        input->tensor().dtype == node->tensor().dtype &&
+                        input->shape() == node->shape();
+      if (fits && (may_be_dropped || (HasKind(*node, OpKind::kIndexing) &&
+                                      !storages.WritersOf(place).empty())))
+        home[node] = place;
+    }
+    marked[node] =
+        home[ViewBase(node)] != nullptr && !storages.IsExternal(node);
+  }
+  return marked;
+}
+
 NodeMap<bool> VolatileValues(const Graph& graph,
                              const NodeMap<bool>& is_gradient,
-                             const Storages& storages) {
+                             const Storages& storages, const Target& target) {
   NodeMap<bool> is_volatile(graph);
   if (!is_gradient[graph.output()]) return is_volatile;
   absl::flat_hash_set<int> returned;
@@ -58,11 +95,13 @@ NodeMap<bool> VolatileValues(const Graph& graph,
       returned.insert(storages.ClassOf(source));
   }
   const NodeMap<bool> is_held = HeldForBackward(graph, is_gradient);
+  if (target.fuses) is_volatile = PossiblyInInputs(graph, storages, is_held);
   for (const Node* node : graph.nodes()) {
     const bool is_exposed =
         storages.IsExternal(node) || returned.contains(storages.ClassOf(node));
-    is_volatile[node] = node->type().tensor() != nullptr && is_exposed &&
-                        !is_gradient[node] && !is_held[ViewBase(node)];
+    is_volatile[node] =
+        node->type().tensor() != nullptr && !is_gradient[node] &&
+        (is_volatile[node] || (is_exposed && !is_held[ViewBase(node)]));
   }
   return is_volatile;
 }
@@ -73,11 +112,12 @@ std::vector<Boundary> FindBoundaries(const Graph& graph,
                                      const NodeMap<bool>& is_gradient,
                                      const Storages& storages,
                                      const std::vector<Excerpt>& excerpts,
-                                     const std::vector<Phases>& phases) {
+                                     const std::vector<Phases>& phases,
+                                     const Target& target) {
   std::vector<Boundary> boundaries(excerpts.size());
   if (excerpts.empty()) return boundaries;
   const NodeMap<bool> is_volatile =
-      VolatileValues(graph, is_gradient, storages);
+      VolatileValues(graph, is_gradient, storages, target);
   const NodeMap<bool> is_sensitive = FeedingTells(graph, FindTells(graph));
   for (size_t index = 0; index < excerpts.size(); ++index) {
     const Excerpt& excerpt = excerpts[index];

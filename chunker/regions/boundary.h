@@ -38,7 +38,8 @@ std::vector<Boundary> FindBoundaries(const Graph& graph,
                                      const NodeMap<bool>& is_gradient,
                                      const Storages& storages,
                                      const std::vector<Excerpt>& excerpts,
-                                     const std::vector<Phases>& phases);
+                                     const std::vector<Phases>& phases,
+                                     const Target& target);
 
 }  // namespace autochunk
 

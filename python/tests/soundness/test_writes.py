@@ -70,6 +70,31 @@ def test_an_input_that_both_the_graph_and_its_caller_write_to():
     assert worst_error(gradients(fast), gradients(fn)) < 1e-5
 
 
+def _updated_twice(bias):
+    bias[0] = 3
+    between = bias.clone()
+    bias += torch.arange(403)
+    return between
+
+
+@pytest.mark.parametrize(
+    "alike", [torch.clone, lambda b: b + torch.zeros_like(b), lambda b: b * 1, _updated_twice]
+)
+def test_a_value_that_inductor_may_leave_in_its_input(alike):
+    def fn(h, w, bias):
+        return (h @ w.T + alike(bias)).log_softmax(1)[:, 0]
+
+    (h, w, _), bias = head(), randn(403)
+
+    def gradients(fn):
+        result = fn(h, w, own := bias.clone())
+        own.zero_()
+        return torch.autograd.grad(result.square().sum(), (h, w))
+
+    fast = autochunk.compile(fn, num_chunks=8, strict=True)
+    assert worst_error(gradients(fast), gradients(fn)) < 1e-5
+
+
 def test_verify_sees_a_backward_that_reads_an_overwritten_input(monkeypatch):
     def without_snapshots(*arguments, chunk=_core.chunk):
         answer = chunk(*arguments)
