@@ -46,7 +46,11 @@ _SETTINGS: contextvars.ContextVar[Json] = contextvars.ContextVar("autochunk_loop
 
 def _present_settings() -> Json:
     global_state()  # If that has moved, the time to fail is while the graph can stay unchunked.
-    return {"options": _options.captured(), "default_dtype": str(torch.get_default_dtype())}
+    return {
+        "options": _options.captured(),
+        "default_dtype": str(torch.get_default_dtype()),
+        "cpp_wrapper": _options.uses_cpp_wrapper(),
+    }
 
 
 @contextlib.contextmanager
@@ -173,6 +177,11 @@ class _Loop:
                 del parts
         return outputs
 
+    def returned(self, outputs: list[Tensor]) -> list[Tensor]:
+        """PyTorch 2.11's C++ wrapper takes a list of one tensor for a tensor, and crashes."""
+        needs_more = len(outputs) == 1 and self._description["settings"]["cpp_wrapper"]
+        return [*outputs, outputs[0].new_empty(1)] if needs_more else outputs
+
     def _merge(self, targets: Sequence[Json], parts: Sequence[Json], is_first: bool) -> None:
         # Last first: an index is compared by the value before it, as that was.
         for i in reversed(range(len(parts))):
@@ -193,11 +202,13 @@ def _load(description: str) -> _Loop:
 
 
 def _run(description: str, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:
-    return _load(description).run(tensors, sizes)
+    loop = _load(description)
+    return loop.returned(loop.run(tensors, sizes))
 
 
 def _fake(description: str, tensors: list[Tensor], sizes: list[Size]) -> list[Tensor]:
-    return _load(description).allocate(sizes)
+    loop = _load(description)
+    return loop.returned(loop.allocate(sizes))
 
 
 # `sizes` is the extent, the chunk size, and then the body's inputs that are sizes.

@@ -51,6 +51,12 @@ class Call:
     def detached(self) -> "Call":
         return self.mapped(lambda tensor: copy_of(tensor).requires_grad_(False))
 
+    def run_on(self, tensors: Sequence[Any]) -> Any:
+        """Makes no new Call, which PyTorch 2.11 could not trace."""
+        remaining = iter(tensors)
+        args, kwargs = map_tensors(lambda _: next(remaining), (self.args, self.kwargs))
+        return self.op(*args, **kwargs)
+
     def __call__(self) -> Any:
         return self.op(*self.args, **self.kwargs)
 

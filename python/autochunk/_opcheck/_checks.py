@@ -265,13 +265,13 @@ def _compiled(dynamic: bool, call: Call) -> None:
 
     def as_it_is(*tensors: Tensor) -> list[Tensor]:
         if not writes:
-            return tensors_in(call.with_tensors(tensors)())
+            return tensors_in(call.run_on(tensors))
         written = [tensor.clone() for tensor in tensors]
-        return [*tensors_in(call.with_tensors(written)()), *written]
+        return [*tensors_in(call.run_on(written)), *written]
 
     # Only results that are reduced can exist in chunks.
     def reduced(*tensors: Tensor) -> list[Tensor]:
-        results = tensors_in(call.with_tensors(tensors)())
+        results = tensors_in(call.run_on(tensors))
         return [r.to(torch.promote_types(r.dtype, torch.float32)).square().sum() for r in results]
 
     def observe(function: Callable[..., list[Tensor]]) -> list[Tensor]:

@@ -39,6 +39,12 @@ def _changed() -> dict[str, Any]:
     return {name: getattr(config, name) for name in names}
 
 
+def uses_cpp_wrapper() -> bool:
+    from torch._inductor import config
+
+    return bool(config.cpp_wrapper)
+
+
 def _name_of(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(_name_of, value))

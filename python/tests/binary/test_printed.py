@@ -72,6 +72,8 @@ def test_a_repro_script_is_chunked_like_the_annotated_graph_and_runs(debug):
         debug.rglob(f"fx_graph_{kind}.py") for kind in ("runnable", "readable")
     )
     script = runnable.read_text()
+    if "<lambda>()" in script:
+        pytest.skip("this PyTorch leaves the branches of a cond out of the script")
     sizes = [f"--size={s}={n}" for s, n in re.findall(r"(?m)^(s\d+) = (\d+)$", script)]
     reports = [
         json.loads(cli("explain", *arguments, "--json", "--num-chunks=4").stdout)

@@ -64,8 +64,13 @@ def test_linearity_catches_a_false_claim():
 
 
 def test_fake_tensor_catches_a_wrong_shape():
-    for op in ops.wrong_shape, ops.wrong_strides, ops.wrong_dtype, ops.fake_is_a_view:
+    for op in ops.wrong_shape, ops.wrong_strides, ops.wrong_dtype:
         assert failed(op) == ["fake_tensor"]
+
+
+@pytest.mark.skipif(torch.__version__ < "2.12", reason="its opcheck does not look for this")
+def test_fake_tensor_catches_a_false_view():
+    assert failed(ops.fake_is_a_view) == ["fake_tensor"]
 
 
 def test_schema_catches_mutation_and_aliasing():

@@ -37,8 +37,18 @@ def test_every_rule_is_true():
     assert len(cli_passes("opcheck")) > 300
 
 
+OLD_FAILURES = [
+    f"aten.native_group_norm{test}@torch-cpu | xfail | it needs contiguous operands"
+    for test in (".default | out", ".default | valid", "_backward.default | valid-agrees")
+]
+
+
 @pytest.mark.parametrize("flags", [[], ["--invalid"], ["--out"]])
-def test_the_executor_agrees_with_pytorch(flags, monkeypatch):
+def test_the_executor_agrees_with_pytorch(flags, monkeypatch, tmp_path):
+    if torch.__version__ < "2.12":
+        lines = [*(ROOT / "opcheck/failures.txt").read_text().splitlines(), *OLD_FAILURES]
+        (path := tmp_path / "failures.txt").write_text("\n".join(sorted(lines)))
+        flags = [*flags, "--failures", path]
     monkeypatch.setenv("AUTOCHUNK_PYTHON", sys.executable)
     assert len(cli_passes("spec", *flags, "--devices", "eigen", "torch-cpu")) > 200
 
