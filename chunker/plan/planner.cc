@@ -288,7 +288,7 @@ Plan PlanForBudget(const Costs& costs, double bytes) {
 
 absl::StatusOr<Plan> ChoosePlan(const Costs& costs, const Goal& goal,
                                 PeakFn exact_peak) {
-  const Plan whole = Ledger(costs).ToPlan();
+  Plan whole = Ledger(costs).ToPlan();
   if (goal.budget) {
     if (goal.unchunked_peak <= static_cast<double>(*goal.budget)) return whole;
     AC_ASSIGN_OR_RETURN(const Plan plan, PlanExactly(costs, *goal.budget, whole,

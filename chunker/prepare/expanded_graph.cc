@@ -50,8 +50,9 @@ ExpandedGraph::ExpandedGraph(const Graph& original, const Context& context)
     std::optional<Decomposition> step =
         Decompose(graph(), depth,
                   [&](const Node& node) { return context.HasRule(&node); });
-    if (step) editable_ = &steps_.emplace_back(*std::move(step)).graph;
-    return step.has_value();
+    if (!step) return false;
+    editable_ = &steps_.emplace_back(*std::move(step)).graph;
+    return true;
   };
   if (decomposes) decompose(Depth::kScopes);
   if (std::ranges::any_of(graph().nodes(), IsSizeQuery))

@@ -56,8 +56,8 @@ NodeMap<bool> PossiblyInInputs(const Graph& graph, const Storages& storages,
     is_constant[node] = node->type().tensor() == nullptr
                             ? node->type().size() != nullptr
                             : node->op() == Op::kCallFunction && variables == 0;
-    if (node->op() == Op::kPlaceholder && !is_held[node]) home[node] = node;
     if (node->type().tensor() == nullptr) continue;
+    if (node->op() == Op::kPlaceholder && !is_held[node]) home[node] = node;
     const bool may_be_dropped =
         Has(*node, Trait::kMayChangeNothing) && variables == 1 &&
         (!HasKind(*node, OpKind::kPointwise) ||
@@ -67,14 +67,16 @@ NodeMap<bool> PossiblyInInputs(const Graph& graph, const Storages& storages,
     for (const Node* input : node->inputs()) {
       const Node* place = home[ViewBase(input)];
       const bool fits = place != nullptr && input->type().tensor() != nullptr &&
-                        input->tensor().dtype == node->tensor().dtype &&
                         input->shape() == node->shape();
       if (fits && (may_be_dropped || (HasKind(*node, OpKind::kIndexing) &&
                                       !storages.WritersOf(place).empty())))
         home[node] = place;
     }
-    marked[node] =
-        home[ViewBase(node)] != nullptr && !storages.IsExternal(node);
+    // Two conversions may cancel, but one does not.
+    const Node* own = home[ViewBase(node)];
+    marked[node] = own != nullptr &&
+                   own->tensor().dtype == node->tensor().dtype &&
+                   !storages.IsExternal(node);
   }
   return marked;
 }

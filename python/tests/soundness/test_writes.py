@@ -78,7 +78,14 @@ def _updated_twice(bias):
 
 
 @pytest.mark.parametrize(
-    "alike", [torch.clone, lambda b: b + torch.zeros_like(b), lambda b: b * 1, _updated_twice]
+    "alike",
+    [
+        torch.clone,
+        lambda b: b + torch.zeros_like(b),
+        lambda b: b * 1,
+        lambda b: b.double().float(),
+        _updated_twice,
+    ],
 )
 def test_a_value_that_inductor_may_leave_in_its_input(alike):
     def fn(h, w, bias):
