@@ -19,10 +19,11 @@ LOGITS_BYTES = 16 * 40 * models.VOCAB * 4
 
 
 def collectives(run):
+    """As they are issued. Gloo's own events end on its threads, at times after the profile does."""
     with torch.profiler.profile() as profile:
         run()
     events = sorted(profile.events(), key=lambda event: event.time_range.start)
-    return [event.name for event in events if event.name.startswith("gloo:")]
+    return [event.name for event in events if event.name.startswith("c10d::")]
 
 
 def whole(tensors):
@@ -90,7 +91,8 @@ def sharded_head():
 
     fast = autochunk.compile(loss)
     assert worst_error(step(fast), step(loss)) < 1e-5
-    assert collectives(lambda: step(fast)) == collectives(lambda: step(loss))
+    theirs = collectives(lambda: step(loss))
+    assert theirs and collectives(lambda: step(fast)) == theirs
     assert "collective" in [remark["code"] for remark in autochunk.reports()[-1].remarks], (
         autochunk.reports()[-1]
     )
