@@ -37,17 +37,31 @@ def test_every_rule_is_true():
     assert len(cli_passes("opcheck")) > 300
 
 
-OLD_FAILURES = [
+FAILURES_BEFORE_2_12 = [
     f"aten.native_group_norm{test}@torch-cpu | xfail | it needs contiguous operands"
     for test in (".default | out", ".default | valid", "_backward.default | valid-agrees")
 ]
+MENDED_BY_2_16 = (
+    "aten.avg_pool2d_backward.default | invalid:",
+    "aten.special_airy_ai.",
+    "aten.special_bessel_",
+)
+
+
+def failures_of_this_pytorch():
+    """None where the binary's own list holds."""
+    lines = (ROOT / "opcheck/failures.txt").read_text().splitlines()
+    if torch.__version__ < "2.12":
+        return sorted([*lines, *FAILURES_BEFORE_2_12])
+    if torch.__version__ >= "2.16":
+        return [line for line in lines if not line.startswith(MENDED_BY_2_16)]
+    return None
 
 
 @pytest.mark.parametrize("flags", [[], ["--invalid"], ["--out"]])
 def test_the_executor_agrees_with_pytorch(flags, monkeypatch, tmp_path):
-    if torch.__version__ < "2.12":
-        lines = [*(ROOT / "opcheck/failures.txt").read_text().splitlines(), *OLD_FAILURES]
-        (path := tmp_path / "failures.txt").write_text("\n".join(sorted(lines)))
+    if lines := failures_of_this_pytorch():
+        (path := tmp_path / "failures.txt").write_text("\n".join(lines))
         flags = [*flags, "--failures", path]
     monkeypatch.setenv("AUTOCHUNK_PYTHON", sys.executable)
     assert len(cli_passes("spec", *flags, "--devices", "eigen", "torch-cpu")) > 200
