@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from measure import step, worst_error
 from support import head, linear_ce
+from torch._subclasses import FakeTensorMode
 
 import autochunk
 from autochunk._torch._segments import SegmentCompiler
@@ -46,6 +47,11 @@ def test_two_threads():
         return [worst_error(step(fast, inputs), want) for _ in range(50)]
 
     before = torch._dynamo.config.reorderable_logging_functions.copy()
-    with ThreadPoolExecutor(2) as pool:
+    # Without a GPU, PyTorch 2.11 crashes later on if the first thread to make fake tensors ends.
+    with FakeTensorMode():
+        pass
+    # Its `dynamic=True` sets this for all threads, and two of them may fail to set it back.
+    restored = torch._dynamo.config.patch(assume_static_by_default=True)
+    with restored, ThreadPoolExecutor(2) as pool:
         assert max(max(each) for each in pool.map(errors, [201, 333])) < 1e-4
     assert torch._dynamo.config.reorderable_logging_functions == before
