@@ -331,7 +331,7 @@ class FusionPlanner {
       std::optional<Layout>& own = layouts[computed];
       for (const Node* input : computed->inputs()) {
         const std::optional<Layout>& theirs = layouts[input];
-        if (!theirs || Summarises(*computed, sizes_)) continue;
+        if (!aligned || !theirs || Summarises(*computed, sizes_)) continue;
         if (IsAlias(*computed)) {
           own = ViewLayout(*computed, *theirs, sizes_);
           aligned &= own.has_value();

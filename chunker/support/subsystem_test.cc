@@ -141,6 +141,21 @@ def forward(self, x: "f32[90, 4]DEVICE", w: "f32[4, 70]DEVICE", u: "f32[4, 70]DE
   EXPECT_THAT(on("cpu"), HasSubstr("buffer_2"));
 }
 
+TEST(LowerTest, ASliceOfAScatterToAHigherRank) {
+  const Graph graph = Parse(R"(
+def forward(self, x: f32[120, 2], w: f32[2, 120], v: f32[2, 120], a: f32[1, 120, 120], b: f32[1, 120, 118]):
+    z = aten.mm(x, w); batch = aten.reshape(z, [1, 120, 120])
+    head = aten.slice.Tensor(batch, 2, 0, -2); one = aten.select.int(head, 0, 0)
+    part = aten.select_scatter(b, one, 0, 0)
+    whole = aten.slice_scatter(a, part, 2, 0, -2)
+    middle = aten.slice.Tensor(whole, 2, 1, -1); half = aten.mul(middle, 0.5)
+    again = aten.slice_scatter(whole, half, 2, 1, -1)
+    flat = aten.reshape(again, [120, 120]); y = aten.mm(v, flat)
+    return y)");
+  EXPECT_THAT(ProgramText(graph.Clone(), {.num_chunks = 9}),
+              HasSubstr("aten.select_scatter"));
+}
+
 TEST(AccumulateTest, NativeKeepsProductsInTheirOwnType) {
   const Chunked wide = ChunkAndCheck(Loss(), {.num_chunks = 4});
   const Chunked native = ChunkAndCheck(
