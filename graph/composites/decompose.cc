@@ -21,6 +21,13 @@ namespace {
 // The one write that the executor runs.
 constexpr const char* kCopy = "aten.copy_.default";
 
+bool IsPlainCopy(const Node& node) {
+  const Arguments& args = node.args();
+  return node.target() == kCopy && args.size() == 2 &&
+         args[1].tensor() != nullptr &&
+         args[1].tensor()->shape == args[0].tensor()->shape;
+}
+
 // "aten.add_.Tensor" gives "aten.add.Tensor"; any other kind of op, nothing.
 std::string FunctionalTarget(const Node& node) {
   static const auto* const kIrregular =
@@ -205,6 +212,8 @@ class Decomposer {
       return std::nullopt;
     const bool writes = !IsUnobserved(node);
     if (writes && (!only_to_run_ || call.target == kCopy)) return std::nullopt;
+    // As a write, it runs without a temporary.
+    if (only_to_run_ && IsPlainCopy(node)) return std::nullopt;
     Node* const written = call.args[0].node();
     const TensorType self = *call.args[0].tensor();
     call.target = FunctionalTarget(node);
