@@ -1,6 +1,7 @@
 #include "opcheck/fuzz.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <set>
@@ -97,10 +98,44 @@ bool IsIllConditioned(const Graph& graph, const Sizes& sizes,
   return false;
 }
 
-// Fails if `before` does not run.
+bool HasNan(const Tensor& tensor) {
+  return std::ranges::any_of(tensor.ToVector(),
+                             [](double value) { return std::isnan(value); });
+}
+
+// The values that `graph` itself computes for the inputs of one of its regions.
+GivenInputs ComputedInputs(const Graph& graph, const Graph& region,
+                           const Sizes& sizes, uint64_t seed) {
+  GivenInputs computed;
+  for (const Node* input : region.inputs()) {
+    const Node* source = graph.Find(input->name());
+    if (source == nullptr || source->type().Brief() != input->type().Brief())
+      continue;
+    computed[input->name()] =
+        [&graph, &sizes, seed,
+         source](Allocator& allocator) -> absl::StatusOr<Tensor> {
+      Graph probe = graph.Clone();
+      probe.Erase(probe.output());
+      probe.AddOutput({probe.Find(source->name())});
+      probe = DecomposeFully(probe);
+      AC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                          RandomInputs(probe, sizes, {seed}, allocator));
+      AC_ASSIGN_OR_RETURN(const std::vector<Tensor> values,
+                          Execute(probe, sizes, inputs, allocator));
+      return values.at(0);
+    };
+  }
+  return computed;
+}
+
+// Fails if `before` does not run. Random inputs may put a region's root or
+// logarithm out of its domain, and such a NaN need not survive a product with a
+// known zero. The `computed` inputs, if there are any, then decide.
 absl::StatusOr<FuzzResult> Compare(const Graph& before, const Graph& after,
-                                   const Sizes& sizes, uint64_t seed,
-                                   std::optional<int64_t> peak) {
+                                   const Sizes& sizes,
+                                   const InputOptions& drawn,
+                                   std::optional<int64_t> peak,
+                                   const GivenInputs& computed = {}) {
   const Graph whole = DecomposeFully(before);
   const Graph chunked = DecomposeFully(after);
   // The executor needs a temporary for an op that works in place.
@@ -110,7 +145,7 @@ absl::StatusOr<FuzzResult> Compare(const Graph& before, const Graph& after,
     peak.reset();
   Allocator allocator;
   AC_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
-                      RandomInputs(whole, sizes, {seed}, allocator));
+                      RandomInputs(whole, sizes, drawn, allocator));
   AC_ASSIGN_OR_RETURN(const std::vector<Tensor> want,
                       Execute(whole, sizes, inputs, allocator));
   Allocator counter;
@@ -121,6 +156,12 @@ absl::StatusOr<FuzzResult> Compare(const Graph& before, const Graph& after,
   if (auto difference = Disagreement(want, *got, ToleranceFor(inputs))) {
     if (IsIllConditioned(whole, sizes, inputs, want))
       return FuzzResult{Finding::kIllConditioned};
+    if (!computed.empty() && std::ranges::any_of(want, HasNan)) {
+      if (auto again = Compare(before, after, sizes,
+                               {.seed = drawn.seed, .given = computed}, peak);
+          again.ok())
+        return again;
+    }
     return FaultOf(Kind::kWrongResults, Invalid(*difference));
   }
   if (peak && counter.peak_bytes() != peak)
@@ -166,18 +207,21 @@ absl::StatusOr<FuzzResult> RunHere(const Graph& graph, Options options,
 
   AC_ASSIGN_OR_RETURN(
       FuzzResult result,
-      Compare(graph, *reread, options.sizes, seed,
+      Compare(graph, *reread, options.sizes, {seed},
               is_eager ? std::optional(report->peak_after) : std::nullopt));
   auto compare_too = [&](const Graph& before, const Graph& after,
-                         const Sizes& sizes, const std::string& where) {
+                         const Sizes& sizes, const std::string& where,
+                         const GivenInputs& computed = {}) {
     if (result.finding != Finding::kAgrees) return;
     // The original need not be valid at other sizes.
-    result = Compare(before, after, sizes, seed, std::nullopt).value_or(result);
+    result = Compare(before, after, sizes, {seed}, std::nullopt, computed)
+                 .value_or(result);
     if (result.fault) result.fault->message.insert(0, where);
   };
   // These have the writes that a caller may make between forward and backward.
   for (const RegionPair& pair : pairs)
-    compare_too(pair.before, pair.after, options.sizes, "in the region, ");
+    compare_too(pair.before, pair.after, options.sizes, "in the region, ",
+                ComputedInputs(graph, pair.before, options.sizes, seed));
   for (const auto& [symbol, typical] : options.sizes) {
     for (const int64_t size :
          {int64_t{0}, int64_t{1}, int64_t{2}, typical + 5}) {

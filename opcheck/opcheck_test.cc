@@ -297,6 +297,17 @@ TEST(FuzzTest, ATieBetweenEqualRowsIsNoFault) {
   }
 }
 
+// A root of a region's input; a slice of a scatter to a higher rank, in a fused
+// loop; and the peak of a copy that nothing reads.
+TEST(FuzzTest, RareGraphsAreChunkedAndAgree) {
+  for (const int seed : {11437, 33562, 31522, 40040, 42903}) {
+    const FuzzCase fuzz_case = MakeFuzzCase(seed);
+    EXPECT_EQ(RunFuzzCase(fuzz_case.graph, fuzz_case).value().finding,
+              FuzzResult::Finding::kAgrees)
+        << seed;
+  }
+}
+
 TEST(FuzzTest, FindsAndMinifiesAWrongRule) {
   RuleRegistry rules = RuleRegistry::BuiltIn();
   rules.Add("aten.flip", {Pointwise()});
