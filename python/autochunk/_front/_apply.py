@@ -4,7 +4,7 @@ import copy
 import itertools
 from typing import Any
 
-from torch import fx
+from torch import Tensor, fx
 from torch.utils.checkpoint import CheckpointPolicy
 
 from .._bridge import _decode, _encode
@@ -59,6 +59,26 @@ class _Editor:
             if node["op"] not in ("placeholder", "output"):
                 self._output.prepend(self._nodes[node["name"]])
         self._keep_only({self._nodes[node["name"]] for node in wanted})
+        self._forbid_recomputing([node["name"] for node in wanted if node["name"] not in self._old])
+
+    def _forbid_recomputing(self, new: list[str]) -> None:
+        """Keeps the partitioner from computing a region's operands again in backward.
+
+        It stores what a product or a loop reads in backward. Once that reader has moved to forward,
+        it might store an input in the operand's place, which the caller is free to overwrite.
+        """
+        touched: set[fx.Node] = set()
+        stored: set[fx.Node] = set()
+        for name in new:
+            node = self._nodes[name]
+            bases = map(_graphs.view_base, (node, *node.all_input_nodes))
+            if name not in self._backward:
+                touched.update(bases)
+            elif node.target in (_loop.OP, _checked_loop.OP):
+                stored.update(bases)
+        for node in touched - stored:
+            if node.op == "call_function" and isinstance(node.meta.get("val"), Tensor):
+                node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
 
     def _add(self, encoded: Json) -> None:
         name = encoded["name"]

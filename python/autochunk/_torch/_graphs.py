@@ -31,6 +31,12 @@ def is_pure_pointwise(operator: Any) -> bool:
     return torch.Tag.pointwise in tags and torch.Tag.nondeterministic_seeded not in tags
 
 
+def view_base(node: fx.Node) -> fx.Node:
+    while isinstance(node.target, torch._ops.OpOverload) and node.target.is_view:
+        node = node.all_input_nodes[0]
+    return node
+
+
 @contextlib.contextmanager
 def fake_mode_of(graph: fx.Graph) -> Iterator[None]:
     from torch._dispatch.python import enable_python_dispatcher

@@ -102,6 +102,23 @@ def test_a_value_that_inductor_may_leave_in_its_input(alike):
     assert worst_error(gradients(fast), gradients(fn)) < 1e-5
 
 
+def test_an_input_that_the_partitioner_could_convert_again_in_backward():
+    def fn(h, w, y):
+        return F.cross_entropy(torch.cdist(h.double(), w.double()), y)
+
+    h, w, y = head()
+
+    def gradients(fn):
+        leaves = [each.detach().clone().requires_grad_() for each in (h, w)]
+        loss = fn(*leaves, y)
+        for each in leaves:
+            each.data.zero_()
+        return torch.autograd.grad(loss, leaves)
+
+    fast = autochunk.compile(fn, num_chunks=8, strict=True)
+    assert worst_error(gradients(fast), gradients(fn)) < 1e-5
+
+
 def test_verify_sees_a_backward_that_reads_an_overwritten_input(monkeypatch):
     def without_snapshots(*arguments, chunk=_core.chunk):
         answer = chunk(*arguments)
