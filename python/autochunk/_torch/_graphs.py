@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import fx
@@ -18,7 +18,7 @@ def hint(size: torch.SymInt) -> int | None:
     return None if value is None else int(value)
 
 
-def is_operator(target: object) -> bool:
+def is_operator(target: object) -> TypeGuard[torch._ops.OpOverload]:
     return isinstance(target, torch._ops.OpOverload)
 
 
@@ -32,7 +32,7 @@ def is_pure_pointwise(operator: Any) -> bool:
 
 
 def view_base(node: fx.Node) -> fx.Node:
-    while isinstance(node.target, torch._ops.OpOverload) and node.target.is_view:
+    while is_operator(node.target) and node.target.is_view:
         node = node.all_input_nodes[0]
     return node
 
