@@ -11,6 +11,7 @@
 #include "base/macros.h"
 #include "chunker/lower/lower.h"
 #include "chunker/pass.h"
+#include "chunker/plan/deferral.h"
 #include "chunker/regions/large_values.h"
 #include "cli/commands.h"
 #include "diagnose/bisect_log.h"
@@ -53,12 +54,14 @@ OrderedJson Checks(const Graph& graph, const std::vector<RegionPair>& regions) {
 }
 
 // The pass's own help names flags of the binary.
-void RewordHelp(Report& report) {
+void RewordHelp(Report& report, bool is_deferred) {
   for (Remark& remark : report.remarks) {
     if (remark.code == "unknown-size") remark.help.clear();
-    if (remark.code == "returned")
-      remark.help =
-          "if nothing needs it, name it in autochunk.compile(..., drop=...)";
+    if (remark.code != "returned") continue;
+    remark.help =
+        is_deferred ? "if nothing needs it, delete the variable that holds it"
+                    : "if nothing needs it, name it in autochunk.compile(..., "
+                      "drop=...)";
   }
 }
 
@@ -87,11 +90,16 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Graph graph, internal::ParseTrustedJson(text));
   AC_RETURN_IF_ERROR(Verify(graph));
   options.least_sizes = LeastSizes(graph);
+  std::optional<EagerCost> eager;
+  if (flags.Has("--deferred")) {
+    eager = CostOfEager(graph, Context::For(options, target));
+    options = WithRoomForResults(std::move(options), *eager);
+  }
   std::vector<RegionPair> regions;
   AC_ASSIGN_OR_RETURN(Report report,
                       RunPass(graph, options, target,
                               flags.Has("--verify") ? &regions : nullptr));
-  RewordHelp(report);
+  RewordHelp(report, eager.has_value());
   const bool may_differ = !report.regions.empty() || switchboard != nullptr;
   OrderedJson answer = {
       {"report", OrderedJson::parse(report.ToJson())},
@@ -104,6 +112,12 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   for (const Program& program :
        LowerLoops(graph, Context::For(options, target)))
     answer["programs"][program.loop->name()] = GraphToJson(program.graph);
+  if (eager) {
+    answer["pays"] =
+        may_differ || PaysToCompile(*eager, report.peak_after, options);
+    answer["stores_whole"] =
+        report.regions.empty() && report.peak_after >= eager->largest;
+  }
   answer["used"] =
       switchboard == nullptr ? Switchboard::Counts() : switchboard->counts();
   std::cout << Dump(answer) << "\n";
@@ -132,6 +146,24 @@ absl::StatusOr<Exit> PrintLargeValues(const Flags& flags) {
   return Exit::kDone;
 }
 
+// What autochunk.defer puts off, on the CPU and on any other device.
+absl::StatusOr<Exit> PrintDeferralPolicy(const Flags& flags) {
+  AC_ASSIGN_OR_RETURN(const Options options, flags.GivenOptions());
+  OrderedJson answer;
+  for (const char* device : {"cpu", "other"}) {
+    const DeferralPolicy policy = PolicyFor(options, ProfileFor(device));
+    answer[device] = {
+        {"least_bytes", policy.least_bytes},
+        {"amplification", policy.amplification},
+        {"most_weight", policy.most_weight},
+        {"narrowest", policy.narrowest},
+        {"amplification_of_activations", policy.amplification_of_activations},
+        {"most_rounds", policy.most_rounds}};
+  }
+  std::cout << Dump(answer) << "\n";
+  return Exit::kDone;
+}
+
 // Prints the backend of the bisector's step, and then the step; else nothing.
 absl::StatusOr<Exit> TorchStep(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const std::shared_ptr<Switchboard> switchboard,
@@ -150,12 +182,14 @@ absl::StatusOr<Exit> CheckFlags(const Flags& flags) {
 }  // namespace
 
 std::vector<Command> TorchCommands() {
-  return {{"_torch_pass",
-           TorchPass,
-           {.flags = "--verify --used= --as-device=", .plans = true}},
-          {"_torch_large", PrintLargeValues, {}},
-          {"_torch_step", TorchStep, {.flags = "--dynamo", .files = 0}},
-          {"_check_flags", CheckFlags, {.files = 0, .plans = true}}};
+  return {
+      {"_torch_pass",
+       TorchPass,
+       {.flags = "--verify --deferred --used= --as-device=", .plans = true}},
+      {"_torch_large", PrintLargeValues, {}},
+      {"_torch_deferral", PrintDeferralPolicy, {.files = 0, .plans = true}},
+      {"_torch_step", TorchStep, {.flags = "--dynamo", .files = 0}},
+      {"_check_flags", CheckFlags, {.files = 0, .plans = true}}};
 }
 
 }  // namespace autochunk
