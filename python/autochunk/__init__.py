@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ._bisect import Finding, bisect
     from ._compile import compile
+    from ._defer import defer, materialize, undefer
     from ._explain import explain
     from ._opcheck._run import OpCheckError, opcheck
     from ._opcheck._suite import generate_opcheck_tests
@@ -24,15 +25,21 @@ __all__ = [
     "Report",
     "bisect",
     "compile",
+    "defer",
     "explain",
     "generate_opcheck_tests",
+    "materialize",
     "opcheck",
     "register_rule",
     "reports",
+    "undefer",
 ]
 
 _HOMES = {
     "compile": "._compile",
+    "defer": "._defer",
+    "undefer": "._defer",
+    "materialize": "._defer",
     "explain": "._explain",
     "OpCheckError": "._opcheck._run",
     "opcheck": "._opcheck._run",

@@ -112,7 +112,7 @@ class ChunkingPass(_inductor.CustomGraphPass):
             _inductor.check_pass_interface()
             encoded, flags = pose(graph, self._settings)
             extra = [*_bisect_state.flags(), *(["--verify"] if self._settings.verify else [])]
-            answer = _core.chunk(encoded, [*flags, *extra])
+            answer = self._ask(encoded, [*flags, *extra])
             _bisect_state.count(answer["used"])
             if answer["graph"] is not None:
                 _apply.apply(graph, answer, {"directory": directory, "flags": flags})
@@ -131,6 +131,9 @@ class ChunkingPass(_inductor.CustomGraphPass):
                 f"{_fingerprint()} {self._settings} {_rules.flags()} {_inductor.donated_buffers()}"
             )
         return None
+
+    def _ask(self, graph: Json, flags: list[str]) -> Json:
+        return _core.chunk(graph, flags)
 
     def _amended(self, report: Report) -> Report:
         return report

@@ -47,3 +47,14 @@ def share_fsdp_state(module: torch.nn.Module, twin: torch.nn.Module) -> None:
     states = sys.modules.get("torch.distributed._composable_state")
     if states is not None and (state := states._get_module_state(module)) not in (None, module):
         states._insert_module_state(twin, state)
+
+
+def ignores_gradient(hook: object) -> bool:
+    """FSDP hooks a module's outputs only to learn that the backward pass has reached them."""
+    function = getattr(hook, "func", hook)
+    return getattr(function, "__module__", "").startswith("torch.distributed.fsdp.")
+
+
+def passes_gradient_on(node: object) -> bool:
+    """To find unused parameters, DDP sends its outputs through a node that changes nothing."""
+    return getattr(node, "_forward_cls", None) is torch.nn.parallel.distributed._DDPSink

@@ -47,6 +47,10 @@ def positional_count(op: Op) -> int:
     return sum(not parameter.kwarg_only for parameter in op._schema.arguments)
 
 
+def returns_one_tensor(op: Op) -> bool:
+    return [str(result.type) for result in op._schema.returns] == ["Tensor"]
+
+
 def written_parameters(op: Op) -> set[str]:
     return {p.name for p in op._schema.arguments if p.alias_info and p.alias_info.is_write}
 

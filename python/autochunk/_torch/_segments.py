@@ -1,4 +1,4 @@
-"""Compiling a loop's segments from within an op."""
+"""Compiling a graph that Dynamo has not made, such as a loop's segment, from within an op."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ import torch._dynamo
 from torch import Tensor, fx
 
 from . import _options
+from ._eager import at_top_level
 from ._graphs import flat_results
 
 
@@ -32,16 +33,14 @@ def _state_in_cache_key() -> Any:
     return config.patch(cache_key_tag=f"{config.cache_key_tag} {state}")  # type: ignore[attr-defined]
 
 
-class SegmentCompiler:
-    """Compiles one graph whose first inputs are `variables`, which are symbolic sizes."""
+class Tracer:
+    """Traces one graph whose first inputs are `variables`, which are symbolic sizes."""
 
-    def __init__(self, hints: Sequence[int], options: Mapping[str, str]) -> None:
-        """`options` are Inductor's, as `_options.captured` gave them."""
+    def __init__(self, hints: Sequence[int]) -> None:
         from torch._dynamo.source import ConstantSource
         from torch._subclasses import FakeTensorMode
         from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
-        self._options = options
         self._shapes = ShapeEnv()
         self._mode = FakeTensorMode(shape_env=self._shapes)
         symbols = [
@@ -55,8 +54,27 @@ class SegmentCompiler:
         ]
 
     def fake(self, shape: Sequence[Any], strides: Sequence[Any], like: Tensor) -> Tensor:
-        with _top_level(), self._mode:
+        with at_top_level(), self._mode:
             return torch.empty_strided(shape, strides, dtype=like.dtype, device=like.device)
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        from torch._guards import TracingContext, tracing
+
+        with at_top_level(), _state_in_cache_key(), tracing(TracingContext(self._mode)):
+            yield
+
+    def validity(self) -> Callable[[Sequence[int]], bool]:
+        """A test of whether what has been traced holds for other values of the variables."""
+        guards, shapes = self._shapes.produce_guards_expression(self.variables), self._shapes
+        return lambda values: not guards or shapes.evaluate_guards_expression(guards, values)
+
+
+class SegmentCompiler(Tracer):
+    def __init__(self, hints: Sequence[int], options: Mapping[str, str]) -> None:
+        """`options` are Inductor's, as `_options.captured` gave them."""
+        super().__init__(hints)
+        self._options = options
 
     def compile(
         self, module: fx.GraphModule, tensors: Sequence[Tensor], store_up_to: int | None
@@ -65,28 +83,19 @@ class SegmentCompiler:
 
         Intermediates of more than `store_up_to` elements are recomputed rather than stored.
         """
-        from torch._guards import TracingContext, tracing
-
         # A chunk's row is still in cache for a second pass, which has half the exps to compute.
         options: dict[str, Any] = {"online_softmax": False}
         # In PyTorch 2.11, this returns a column's sum without the dim that it should keep.
         options["triton.mix_order_reduction"] = False
         with contextlib.ExitStack() as stack:
-            stack.enter_context(_top_level())
-            stack.enter_context(_state_in_cache_key())
-            stack.enter_context(tracing(TracingContext(self._mode)))
+            stack.enter_context(self.tracing())
             if store_up_to is not None:
                 stack.enter_context(self._storing_only_up_to(store_up_to))
                 for kind in ("opcount", "reads", "acc_reads"):
                     options[f"realize_{kind}_threshold"] = 1 << 20
             options = _options.restored(self._options, options)
             kernel = _compile_bare(module, [*self.variables, *tensors], options)
-        guards = self._shapes.produce_guards_expression(self.variables)
-        shapes = self._shapes
-        return (
-            kernel,
-            lambda values: not guards or shapes.evaluate_guards_expression(guards, values),
-        )
+        return kernel, self.validity()
 
     def _storing_only_up_to(self, limit: int) -> Any:
         # On the CPU, Inductor stores any exp that is used twice, and no option says otherwise.
@@ -123,17 +132,10 @@ def _compile_bare(module: fx.GraphModule, inputs: list[Any], options: dict[str, 
     return (lambda *args: bare[0](list(args))) if len(bare) == 1 else wrapped
 
 
-@contextlib.contextmanager
-def _top_level() -> Iterator[None]:
-    """Undoes the dispatcher's state within an op, in which tracing does not work."""
-    keys = torch._C.DispatchKey
-    include = torch._C.DispatchKeySet(keys.BackendSelect).add(keys.ADInplaceOrView)
-    exclude = torch._C.DispatchKeySet(keys.Undefined)
-    with (
-        torch.inference_mode(False),
-        torch._C._ForceDispatchKeyGuard(include, exclude),
-        torch._C._DisableAutocast(),
-        torch.utils._python_dispatch._disable_current_modes(),
-        torch.no_grad(),
-    ):
-        yield
+def as_one_unit() -> Any:
+    """Backward is compiled with forward, so that its guards are known, and may be run twice."""
+    return torch._functorch.config.patch(
+        force_non_lazy_backward_lowering=True,
+        donated_buffer=False,
+        enable_autograd_cache=False,
+    )

@@ -1,0 +1,166 @@
+"""Gives buffers their data: small ones by a chunked graph, and otherwise op by op."""
+
+import collections
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._torch import _eager
+from .._torch._eager import Hooks
+from ._buffers import Buffer, Hollow, waiting
+from ._deferral import Origin, Place
+from ._excerpt import Excerpt
+from ._operands import reading
+from ._programs import program_for
+from ._record import Read, Step, Value, history, operands_of
+from ._shortcut import WATCHED, Shortcut
+
+_LOCK = threading.RLock()
+
+
+def _replay(steps: Sequence[Step], wanted: Sequence[Read] = ()) -> list[Tensor]:
+    """Runs the steps as eager mode would have, and fills every buffer that they complete."""
+    values = {(operand, 0): operand.read(place) for operand, place in operands_of(steps).items()}
+    env: dict[Any, Tensor] = dict(values)
+    uses = collections.Counter(read.value.key() for step in steps for read in step.reads)
+    uses.update(read.value.key() for read in wanted)
+    included, completed = {None, *steps}, []
+    for step in steps:
+        args, kwargs = step.call(lambda arg: env[arg.value.key()] if type(arg) is Read else arg)
+        with reading(values.values()):
+            result = step.op(*args, **kwargs)
+        results = [result] if isinstance(result, Tensor) else list(result)
+        for index, (spec, reference) in enumerate(zip(step.specs, step.buffers, strict=True)):
+            results[index] = spec.fitted(results[index])
+            if (buffer := reference()) is not None and buffer.last_write in included:
+                completed.append((buffer, results[index]))
+        env |= {(step, index): each for index, each in enumerate(results) if uses[step, index]}
+        del args, kwargs, result, results
+        for read in step.reads:
+            uses[read.value.key()] -= 1
+            if not uses[read.value.key()]:
+                del env[read.value.key()]
+    for buffer, data in completed:
+        buffer.fill(data)
+    return [env[read.value.key()] for read in wanted]
+
+
+def _origin_of(steps: Iterable[Step]) -> Origin | None:
+    """None if no value among them is large, masks aside."""
+    return next((step.origin for step in steps if step.origin is not None), None)
+
+
+def _tell_whole(steps: Sequence[Step], cause: str | None, place: Place | None = None) -> None:
+    """With no cause, the user knows already."""
+    origins = list(dict.fromkeys(step.origin for step in steps if step.origin is not None))
+    if cause is not None and origins:
+        origins[0].tell_whole(cause, place)
+    for origin in origins:
+        origin.is_told = True
+
+
+def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
+    """Computes small buffers together."""
+    outputs = [buffer.read() for buffer in buffers]
+    tensors = [buffer.base_tensor() for buffer in buffers]
+    wants_gradient = [
+        tensor is not None and buffer.base.is_tracked and tensor.grad_fn is not None
+        for buffer, tensor in zip(buffers, tensors, strict=True)
+    ]
+    excerpt = Excerpt(outputs, wants_gradient)
+    steps = excerpt.steps
+    if not excerpt.largest:
+        return _replay(steps, outputs)
+    origin = _origin_of(steps) or buffers[0].origin
+    watches = (read.value.watch for step in steps if step.has_grad for read in step.reads)
+    if watch := next((each for each in watches if each and each.is_watched()), None):
+        _tell_whole(steps, WATCHED, watch.place)
+        return _replay(steps, outputs)
+    program = program_for(excerpt, origin.deferral.settings)
+    if program.obstacle is not None or program.run is None:
+        _tell_whole(steps, program.obstacle, origin.place)
+    if program.run is None:
+        return _replay(steps, outputs)
+    if any(excerpt.entries):
+        # A checkpoint would miss, in its second run, what is saved for a record from outside it.
+        checkpoint = hooks if hooks is not None and hooks == origin.checkpoint else None
+        shortcut = Shortcut(excerpt, origin, checkpoint)
+        results: Sequence[Tensor] = shortcut.run(program, excerpt)
+        for index, tensor in enumerate(tensors):
+            if tensor is not None and wants_gradient[index]:
+                shortcut.begin_at(index, tensor)
+    else:
+        with reading(excerpt.inputs):
+            results = program(excerpt, excerpt.inputs)
+    results = [each.base.spec.fitted(data) for each, data in zip(buffers, results, strict=True)]
+    for buffer, data in zip(buffers, results, strict=True):
+        buffer.fill(data)
+    # Or else a weight that FSDP frees would stay until backward.
+    needed = operands_of(history(buffer.read() for buffer in waiting()))
+    for operand in excerpt.positions:
+        if operand.is_saved and operand not in needed:
+            operand.trust()
+    return results
+
+
+def _with_neighbours(buffer: Buffer) -> list[Buffer]:
+    group = buffer.group.top()
+    found = [each for each in waiting() if not each.floor and each.group.top() is group]
+    return found if buffer in found else [*found, buffer]
+
+
+def fill(tensor: Hollow, hooks: Hooks | None, cause: str | None) -> None:
+    """`hooks` are the user's for saved tensors. `cause` is for the warning, should it be large."""
+    with _LOCK, _eager.at_top_level():
+        if (buffer := tensor._buffer) is None:
+            return
+        if (operand := buffer.base.operand) is not None:
+            buffer.fill(operand.read(buffer.origin.place))
+        elif buffer.floor:
+            steps = history([buffer.read()])
+            _tell_whole(steps, cause)
+            _replay(steps)
+        else:
+            _run(_with_neighbours(buffer), hooks)
+
+
+def is_sliver(tensor: Hollow) -> bool:
+    """Whether it is a small view of a large buffer."""
+    buffer = tensor._buffer
+    return buffer is not None and buffer.floor > 0 and not buffer.is_large(tensor._value)
+
+
+def copy_of_sliver(tensor: Hollow, hooks: Hooks | None) -> Tensor:
+    with _LOCK, _eager.at_top_level():
+        source, spec = tensor._buffer, tensor._value.spec
+        assert source is not None
+        keywords = {"memory_format": torch.contiguous_format}
+        step = Step(
+            torch.ops.aten.clone.default, [source.read(tensor._value)], keywords, Place.outside()
+        )
+        spec = spec._replace(strides=torch.empty(spec.shape, device="meta").stride(), offset=0)
+        return _run([Buffer(Value(step, 0, spec, False), source.origin, source.group)], hooks)[0]
+
+
+def settle(hooks: Hooks | None, is_final: bool) -> None:
+    """Computes the small results that wait. Unless `is_final`, only where no more can follow."""
+    if not (buffers := waiting()):
+        return
+    groups: dict[object, list[Buffer]] = {}
+    for buffer in buffers:
+        groups.setdefault(buffer.group.top(), []).append(buffer)
+    for members in groups.values():
+        small = [each for each in members if not each.floor]
+        if small and (is_final or all(each.is_mask for each in members if each.floor)):
+            with _LOCK, _eager.at_top_level():
+                _run(small, hooks)
+
+
+def settle_masks() -> None:
+    for buffer in waiting():
+        if buffer.is_mask:
+            with _LOCK, _eager.at_top_level():
+                _replay(history([buffer.read()]))

@@ -1,0 +1,201 @@
+"""Compiles excerpts, and finds the code for one that has been seen before."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from .. import _core, _rules
+from .._core import Json
+from .._pass import ChunkingPass
+from .._report import ChunkingError, Report
+from .._settings import Settings
+from .._torch import _inductor, _segments
+from ._excerpt import FACTOR, SIZE, Excerpt
+
+_MOST_STRUCTURES = 512
+_MOST_VARIANTS = 16
+_MOST_REMEMBERED = 4096
+# A plan made for one size is trusted for sizes up to this many times as large.
+_GROWTH = 4
+
+
+class _Declined(Exception):
+    """Stops Inductor, since the excerpt is better run op by op."""
+
+
+class _ExcerptPass(ChunkingPass):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(**dataclasses.asdict(settings))
+        self.verdict: Json = {"pays": True, "stores_whole": False}
+        self.report: Report | None = None
+
+    def __call__(self, graph: fx.Graph) -> None:
+        super().__call__(graph)
+        if not self.verdict["pays"]:
+            raise _Declined
+
+    def _ask(self, graph: Json, flags: list[str]) -> Json:
+        answer = _core.chunk(graph, [*flags, "--deferred"])
+        self.verdict = {key: answer[key] for key in self.verdict}
+        return answer
+
+    def _amended(self, report: Report) -> Report:
+        self.report = report
+        return report
+
+    def _is_content(self, report: Report) -> bool:
+        return True  # The caller judges, by `stores_whole`.
+
+    def obstacle(self) -> str | None:
+        if self.report is None or self._settings.memory_budget is not None:
+            return None
+        if self.verdict["pays"] and not self.verdict["stores_whole"]:
+            return None
+        return f"the pass found no way that pays to cut what is done with it.\n{self.report}\n"
+
+
+@dataclass
+class Program:
+    """The code for one structure, at some values of its numbers."""
+
+    run: Callable[..., Sequence[Tensor]] | None = None  # Without it, the excerpt runs op by op.
+    obstacle: str | None = None  # Why a large value is whole, if the user should know.
+    constants: dict[int, Any] = field(default_factory=dict)  # By their place among the numbers.
+    sizes: dict[int, int] = field(default_factory=dict)  # The variable for each such place.
+    factors: list[int] = field(default_factory=list)
+    most_bytes: float = float("inf")
+    is_valid: Callable[[Sequence[int]], bool] = lambda _: True
+
+    def variables(self, numbers: Sequence[Any]) -> list[int]:
+        return list({variable: numbers[place] for place, variable in self.sizes.items()}.values())
+
+    def accepts(self, excerpt: Excerpt) -> bool:
+        numbers = excerpt.numbers
+        variables = self.variables(numbers)
+        return (
+            excerpt.largest <= self.most_bytes
+            and all(numbers[place] == value for place, value in self.constants.items())
+            and all(numbers[place] == variables[each] > 1 for place, each in self.sizes.items())
+            and self.is_valid(variables)
+        )
+
+    def factor_tensors(self, excerpt: Excerpt) -> list[Tensor]:
+        device = excerpt.outputs[0].value.spec.device
+        return [
+            torch.full((), excerpt.numbers[place], dtype=torch.float64, device=device)
+            for place in self.factors
+        ]
+
+    def __call__(self, excerpt: Excerpt, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        assert self.run is not None
+        return self.run(*self.variables(excerpt.numbers), *inputs, *self.factor_tensors(excerpt))
+
+
+def _compile(excerpt: Excerpt, varying: set[int], settings: Settings) -> Program:
+    program, numbers = Program(), excerpt.numbers
+    hints: dict[int, int] = {}  # Equal sizes are one variable. PyTorch's are at least 2.
+    for place, (number, kind) in enumerate(zip(numbers, excerpt.kinds, strict=True)):
+        if place in varying and kind == FACTOR:
+            program.factors.append(place)
+        elif place in varying and kind == SIZE and 1 < number < 1 << 62:
+            program.sizes[place] = hints.setdefault(number, len(hints))
+        else:
+            program.constants[place] = number
+    tracer, chunking = _segments.Tracer(list(hints)), _ExcerptPass(settings)
+    symbolic = [
+        tracer.variables[program.sizes[place]] if place in program.sizes else number
+        for place, number in enumerate(numbers)
+    ]
+    fakes = [
+        tracer.fake(*layout, like).requires_grad_(bool(entries))
+        for layout, like, entries in zip(
+            excerpt.layouts(symbolic), excerpt.inputs, excerpt.entries, strict=True
+        )
+    ]
+    fakes += [tracer.fake((), (), like) for like in program.factor_tensors(excerpt)]
+    try:
+        with (
+            tracer.tracing(),
+            _segments.as_one_unit(),
+            torch.set_grad_enabled(any(excerpt.wants_gradient)),
+        ):
+            program.run = _inductor.run_inductor(
+                excerpt.graph(program.sizes, program.factors),
+                [*tracer.variables, *fakes],
+                {"joint_custom_pre_pass": chunking, "triton.cudagraphs": False},
+            )
+        program.is_valid = tracer.validity()
+    except _Declined:
+        pass
+    except ChunkingError:
+        raise
+    except Exception as error:
+        program.obstacle = f"what is done with it could not be compiled: {error!r}"
+        return program
+    program.obstacle = chunking.obstacle()
+    # Loops keep within a budget at any size, but what fitted without them may not.
+    has_loops = chunking.report is not None and bool(chunking.report.regions)
+    is_tight = settings.memory_budget is not None and not has_loops
+    program.most_bytes = excerpt.largest * (1 if is_tight else _GROWTH)
+    return program
+
+
+class _Family:
+    """The programs for one structure. A checkpoint's two runs must get the same, so none goes."""
+
+    def __init__(self, numbers: Sequence[Any]) -> None:
+        self._first = numbers
+        self._varying: set[int] = set()
+        self._programs: list[Program] = []
+        self._remembered: dict[tuple[Any, ...], Program] = {}
+
+    def program_for(self, excerpt: Excerpt, settings: Settings) -> Program:
+        key = tuple(excerpt.numbers)
+        if key not in self._remembered:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[key] = self._find(excerpt, settings)
+        return self._remembered[key]
+
+    def _find(self, excerpt: Excerpt, settings: Settings) -> Program:
+        for program in self._programs:
+            if program.accepts(excerpt):
+                return program
+        if sum(program.run is not None for program in self._programs) >= _MOST_VARIANTS:
+            return Program(obstacle=f"its record was compiled {_MOST_VARIANTS} times already")
+        pairs = enumerate(zip(self._first, excerpt.numbers, strict=True))
+        self._varying |= {place for place, (old, new) in pairs if old != new}
+        self._programs.append(_compile(excerpt, self._varying, settings))
+        return self._programs[-1]
+
+
+_FAMILIES: collections.OrderedDict[object, _Family] = collections.OrderedDict()
+
+
+def _global_state() -> object:
+    """What compiled code depends on, beside its graph."""
+    return (
+        torch.get_num_threads(),
+        torch.get_default_dtype(),
+        torch.are_deterministic_algorithms_enabled(),
+        *_rules.flags(),
+    )
+
+
+def program_for(excerpt: Excerpt, settings: Settings) -> Program:
+    key = (excerpt.structure, settings, _global_state())
+    with _segments.compile_lock():
+        family = _FAMILIES.get(key) or _FAMILIES.setdefault(key, _Family(excerpt.numbers))
+        _FAMILIES.move_to_end(key)
+        if len(_FAMILIES) > _MOST_STRUCTURES:
+            _FAMILIES.popitem(last=False)
+        return family.program_for(excerpt, settings)
+
+
+def forget() -> None:
+    _FAMILIES.clear()
