@@ -10,8 +10,9 @@ import torch
 
 from ._backend import DynamoBackend
 from ._front import _drop
+from ._front._outcome import Outcome
 from ._front._twin import with_forward, with_inner
-from ._report import ChunkingError, Report, collecting
+from ._report import ChunkingError, collecting
 from ._torch import _dynamo
 from ._torch._message_tracing import putting_off_messages
 
@@ -37,26 +38,23 @@ def _compile_function(
     function: Callable[..., Any],
     traced: Any,
     backend: DynamoBackend,
+    outcome: Outcome,
     torch_arguments: dict[str, Any],
 ) -> Any:
     compiled = torch.compile(traced, backend=backend, **torch_arguments)
-    settings = backend.settings
-    seen: list[Report] = []
 
     @functools.wraps(function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
             return traced(*args, **kwargs)
         try:
-            with putting_off_messages(), collecting(seen):
+            with putting_off_messages(), collecting(outcome.reports):
                 result = compiled(*args, **kwargs)
         except Exception as error:
             if isinstance(cause := _dynamo.backend_failure(error), ChunkingError):
                 raise cause from None
             raise
-        if settings.strict and seen and not settings.is_met_by(seen):
-            largest = max(seen, key=lambda report: report.peak_before)
-            raise ChunkingError(f"autochunk, with strict=True: {largest}")
+        outcome.judge(result)
         return result
 
     return call
@@ -115,5 +113,6 @@ def compile(
     is_module = isinstance(model, torch.nn.Module)
     function = model.forward if is_module else model
     traced = _drop.dropping(function, keys, drop_in_eval) if keys else function
-    call = _compile_function(function, traced, backend, torch_arguments)
-    return with_forward(model, call, again) if is_module else call
+    outcome = Outcome(backend.settings, keys)
+    call = _compile_function(function, traced, backend, outcome, torch_arguments)
+    return with_forward(model, call, again, outcome.judge_replaced_forward) if is_module else call

@@ -11,7 +11,8 @@ from torch import Tensor
 from .._torch import _eager
 from .._torch._eager import Hooks
 from ._buffers import Buffer, Hollow, waiting
-from ._deferral import Origin, Place
+from .._telling import Place
+from ._deferral import Origin
 from ._excerpt import Excerpt
 from ._operands import reading
 from ._programs import program_for

@@ -1,43 +1,16 @@
 """What one call of autochunk.defer was told, and what it tells the user."""
 
 import functools
-import linecache
-import os
-import sys
-import sysconfig
-import warnings
+import pickle
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import torch
+from typing import Any
 
 from .. import _core
-from .._report import ChunkingError, ChunkingWarning
 from .._settings import Settings
+from .._telling import Place, Teller
 from .._torch._eager import Hooks
 
-_OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, torch.__path__[0] + os.sep)
-_LIBRARIES = (*_OURS, sysconfig.get_path("purelib") + os.sep, sysconfig.get_path("stdlib") + os.sep)
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
-    function: str
-
-    @staticmethod
-    def outside(folders: tuple[str, ...] = _OURS) -> "Place":
-        """The innermost line now running that is in none of the folders."""
-        frame: Any = sys._getframe(1)
-        while frame.f_back is not None and frame.f_code.co_filename.startswith(folders):
-            frame = frame.f_back
-        return Place(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
-
-    def code(self) -> str:
-        return linecache.getline(self.file, self.line).strip()
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+_PICKLE_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -64,19 +37,20 @@ class Deferral:
         self.has_deferred = False
         self.obstacle: str | None = None  # Why a large value was not deferred.
         self._policies = _policies(settings.flags())
-        self._told: set[object] = set()
+        self.tell = Teller(settings.strict).tell
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restored, (_PICKLE_VERSION, vars(self.settings), self.widest)
 
     def policy(self, is_cpu: bool) -> Policy:
         return self._policies["cpu" if is_cpu else "other"]
 
-    def tell(self, topic: object, message: str) -> None:
-        """Warns once on each topic, at the user's own line."""
-        if self.settings.strict:
-            raise ChunkingError(f"autochunk, with strict=True: {message}")
-        if topic not in self._told:
-            self._told.add(topic)
-            place = Place.outside(_LIBRARIES)
-            warnings.warn_explicit(f"autochunk: {message}", ChunkingWarning, place.file, place.line)
+
+def restored(version: int, settings: dict[str, Any], widest: int | None) -> Deferral:
+    """Pickles of deferred modules name this function."""
+    if version > _PICKLE_VERSION:
+        raise pickle.UnpicklingError("a newer autochunk has pickled this module; upgrade to load it")
+    return Deferral(Settings(**settings), widest)
 
 
 @dataclass(eq=False)
@@ -95,10 +69,10 @@ class Origin:
         """`cause` says why, and what to do about it."""
         if self.is_told:
             return
-        place = place or Place.outside()
+        place, own = place or Place.outside(), Place.of_user()
+        where = "" if place == own else f"\n{place}: {place.code()}"
         self.deferral.tell(
             (self.place, place, cause),
-            f"the {self.described} from {self.place} is computed whole, because {cause}\n"
-            f"{place}: {place.code()}",
+            f"the {self.described} from {self.place} is computed whole, because {cause}{where}",
         )
         self.is_told = True

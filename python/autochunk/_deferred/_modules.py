@@ -34,10 +34,15 @@ def say_nothing_saved(deferral: Deferral, otherwise: str) -> None:
 
 
 class Hook:
+    """Pickles of deferred modules name this class, and its `before` and `after`."""
+
     def __init__(self, deferral: Deferral, is_root: bool) -> None:
         self.deferral = deferral
         self.is_root = is_root
         self._has_led = False  # Whether it has been the outermost scope of a large training call.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hook, (self.deferral, self.is_root)
 
     def before(self, module: torch.nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
         if not torch.compiler.is_compiling():

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,10 +12,11 @@ from torch import Tensor, fx
 
 from .. import _core, _rules
 from .._core import Json
+from .._debug import _bisect_state
 from .._pass import ChunkingPass
 from .._report import ChunkingError, Report
 from .._settings import Settings
-from .._torch import _inductor, _segments
+from .._torch import _dynamo, _inductor, _segments
 from ._excerpt import FACTOR, SIZE, Excerpt
 
 _MOST_STRUCTURES = 512
@@ -96,6 +98,18 @@ class Program:
         return self.run(*self.variables(excerpt.numbers), *inputs, *self.factor_tensors(excerpt))
 
 
+def _backend(chunking: _ExcerptPass) -> Callable[[fx.GraphModule, list[Any]], Any]:
+    """Inductor, unless the bisector is at a level below it."""
+    level = _bisect_state.backend(has_dynamo=True)
+    if level == "eager":
+        raise _Declined
+    if level == "aot_eager":
+        backend: Callable[[fx.GraphModule, list[Any]], Any] = _dynamo.dynamo_backend(level)
+        return backend
+    options = {"joint_custom_pre_pass": chunking, "triton.cudagraphs": False}
+    return functools.partial(_inductor.run_inductor, options=options)
+
+
 def _compile(excerpt: Excerpt, varying: set[int], settings: Settings) -> Program:
     program, numbers = Program(), excerpt.numbers
     hints: dict[int, int] = {}  # Equal sizes are one variable. PyTorch's are at least 2.
@@ -124,11 +138,8 @@ def _compile(excerpt: Excerpt, varying: set[int], settings: Settings) -> Program
             _segments.as_one_unit(),
             torch.set_grad_enabled(any(excerpt.wants_gradient)),
         ):
-            program.run = _inductor.run_inductor(
-                excerpt.graph(program.sizes, program.factors),
-                [*tracer.variables, *fakes],
-                {"joint_custom_pre_pass": chunking, "triton.cudagraphs": False},
-            )
+            graph = excerpt.graph(program.sizes, program.factors)
+            program.run = _backend(chunking)(graph, [*tracer.variables, *fakes])
         program.is_valid = tracer.validity()
     except _Declined:
         pass
@@ -194,8 +205,9 @@ def program_for(excerpt: Excerpt, settings: Settings) -> Program:
         _FAMILIES.move_to_end(key)
         if len(_FAMILIES) > _MOST_STRUCTURES:
             _FAMILIES.popitem(last=False)
+        _dynamo.on_reset(_forget)
         return family.program_for(excerpt, settings)
 
 
-def forget() -> None:
+def _forget() -> None:
     _FAMILIES.clear()

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from .._torch._ops import Op
-from ._deferral import Origin, Place
+from .._telling import Place
+from ._deferral import Origin
 from ._operands import Operand
 from ._watch import Watch
 

@@ -14,7 +14,8 @@ from .._torch._eager import Hooks
 from .._torch._ops import Op
 from . import _compute, _shapes
 from ._buffers import Buffer, Group, Hollow
-from ._deferral import Origin, Place
+from .._telling import Place
+from ._deferral import Origin
 from ._operands import Operand
 from ._record import Read, Spec, Step, Value, leaves, mapped
 from ._saving import Saved

@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from .._torch import _eager
-from . import _amplifiers, _compute, _tensor
+from . import _amplifiers, _compute, _formulas, _tensor
 from ._buffers import Hollow
-from ._deferral import Deferral, Origin, Place
+from .._telling import Place
+from ._deferral import Deferral, Origin
 from ._record import leaves, stored
 from ._recorder import THREAD as RECORDER
 from ._recorder import hollows
@@ -143,6 +144,7 @@ class Scope:
         for each in hollows(args, kwargs):
             if each._buffer is not None and _tensor.why_not(each._buffer.origin, tensors):
                 _compute.fill(each, None, None)
+        _formulas.adopt_imported()
         return Origin(self.deferral, policy, Place.outside(), checkpoint, self._pass), floor
 
     def _floor(self, numel: int, tensors: list[Tensor], policy: Any) -> int:

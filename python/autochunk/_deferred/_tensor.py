@@ -13,7 +13,8 @@ from torch.autograd.graph import saved_tensors_hooks
 from .._torch import _eager
 from . import _compute, _recorder
 from ._buffers import Hollow
-from ._deferral import Origin, Place
+from .._telling import Place
+from ._deferral import Origin
 from ._record import leaves
 from ._recorder import THREAD, Call, hollows, users_hooks
 from ._saving import Saved

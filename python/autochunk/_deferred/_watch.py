@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._torch import _eager
 from .._torch._distributed import ignores_gradient
-from ._deferral import Place
+from .._telling import Place
 
 
 class Watch:

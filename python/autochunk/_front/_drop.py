@@ -40,12 +40,22 @@ def _is_loss(key: Key, value: object) -> bool:
     return key == "loss" or (value.dim() == 0 and value.is_floating_point())
 
 
+def _named(output: Any, keys: tuple[Key, ...], names: list[Key]) -> tuple[Key, ...]:
+    if not isinstance(output, tuple | list):
+        return keys
+    count = len(names)
+    return tuple(names[k] if isinstance(k, int) and -count <= k < count else k for k in keys)
+
+
+def has_dropped(output: Any, keys: tuple[Key, ...]) -> bool:
+    fields = _fields(output)
+    return any(key in fields and fields[key] is None for key in _named(output, keys, list(fields)))
+
+
 def _without(output: Any, keys: tuple[Key, ...], insists: bool) -> Any:
     fields = _fields(output)
     names = list(fields)
-    if isinstance(output, tuple | list):
-        count = len(names)
-        keys = tuple(names[k] if isinstance(k, int) and -count <= k < count else k for k in keys)
+    keys = _named(output, keys, names)
     # Where there is a place for the loss, only that says whether this call has one.
     rest = ["loss"] if "loss" in fields else [name for name in names if name not in keys]
     if not any(_is_loss(name, fields[name]) for name in rest):

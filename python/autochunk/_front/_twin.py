@@ -30,6 +30,7 @@ class _Link:
     changed: dict[str, Any] = field(default_factory=dict)
     assigned: dict[str, Any] = field(default_factory=dict)  # By the user, over what is `changed`.
     compiled: Any = None
+    on_replaced: Callable[[], None] | None = None  # Called after a `forward` of the user's has run.
     twin: Any = None
 
 
@@ -139,10 +140,17 @@ def _twin_type(link: _Link) -> type:
             kind = _twin_type(link)
         _set_class(self, kind)
 
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = base.__call__(self, *args, **kwargs)
+        if not torch.compiler.is_compiling() and link.on_replaced and "forward" in link.assigned:
+            link.on_replaced()
+        return result
+
     members = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
     members |= _copying(base) | _shared_slots(link, base)
     members |= {name: _Changed(name, base) for name in link.changed}
     members["_autochunk_link"] = link
+    members["__call__"] = call
     members["__class__"] = property(lambda _: base, become)
     # `Module.compile` leaves a call of the module itself in the shared state.
     members["_compiled_call_impl"] = property(lambda _: None, lambda _, value: None)
@@ -175,8 +183,13 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return forward
 
 
-def with_forward(module: torch.nn.Module, forward: Callable[..., Any], rebuild: _Rebuild) -> Any:
-    link = _Link(module, rebuild, {"forward": forward}, compiled=forward)
+def with_forward(
+    module: torch.nn.Module,
+    forward: Callable[..., Any],
+    rebuild: _Rebuild,
+    on_replaced: Callable[[], None],
+) -> Any:
+    link = _Link(module, rebuild, {"forward": forward}, compiled=forward, on_replaced=on_replaced)
     twin = _twin(link)
     if inspect.ismethod(module.forward) and module.forward.__self__ is module:
         link.changed["forward"] = types.MethodType(_method(module.forward.__func__), twin)

@@ -1,6 +1,7 @@
 """Dynamo's backends, graphs and bytecode."""
 
 import types
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +13,11 @@ from ._graphs import hint
 
 def dynamo_backend(name: str) -> Any:
     return torch._dynamo.lookup_backend(name)
+
+
+def on_reset(callback: Callable[[], None]) -> None:
+    """Has the next torch.compiler.reset call it, as it does a backend's `reset`."""
+    torch._dynamo.eval_frame.cached_backends[id(callback)] = types.SimpleNamespace(reset=callback)
 
 
 def graph_break(module: fx.GraphModule) -> tuple[str, Any] | None:

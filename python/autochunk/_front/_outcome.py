@@ -1,0 +1,91 @@
+"""Tells the user when a call of autochunk.compile has not done what they called it for."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .._report import Report
+from .._settings import Settings
+from .._telling import Teller
+from . import _drop
+
+_USE_DEFER = "autochunk.defer(model) saves the memory wherever the loss is computed."
+
+
+class Outcome:
+    """Of one compiled function or module."""
+
+    def __init__(self, settings: Settings, keys: tuple[_drop.Key, ...]) -> None:
+        self.reports: list[Report] = []
+        self._settings = settings
+        self._keys = keys
+        self._tell = Teller(settings.strict).tell
+        self._judged = 0  # Of the reports.
+        self._has_run = False
+
+    def judge(self, result: Any) -> None:
+        """After each call."""
+        self._has_run = True
+        if self._keys and _drop.has_dropped(result, self._keys):
+            _hint_at_drop()
+        if not self.reports or (self._judged == len(self.reports) and not self._settings.strict):
+            return
+        new, self._judged = self.reports[self._judged :], len(self.reports)
+        if not self._settings.is_met_by(self.reports):
+            self._judge_whole(result, self.reports)
+        elif self._settings.memory_budget is None and self._drops_nothing(result, new):
+            self._tell("nothing", self._about_drop())
+
+    def _judge_whole(self, result: Any, reports: Sequence[Report]) -> None:
+        largest = max(reports, key=lambda report: report.peak_before)
+        codes = {remark["code"] for report in reports for remark in report.remarks}
+        if self._drops_nothing(result, reports):
+            self._tell("nothing", f"compile has saved nothing: {self._about_drop()}")
+        # With nothing large there is nothing to save, and a failure has had its own warning.
+        elif self._settings.strict or (codes - {"nothing-large"} and "failed" not in codes):
+            self._tell("nothing", f"compile has saved nothing: {largest}")
+
+    def _drops_nothing(self, result: Any, reports: Sequence[Report]) -> bool:
+        """In training. Without gradients, a call with no loss is meant to get its logits."""
+        return (
+            torch.is_grad_enabled()
+            and bool(self._keys)
+            and not _drop.has_dropped(result, self._keys)
+            and any(each["code"] == "returned" for report in reports for each in report.remarks)
+        )
+
+    def _about_drop(self) -> str:
+        return (
+            f"drop={self._keys!r} applies only to calls that also return a loss, and this one "
+            f"returns none, so a large output is computed whole. {_USE_DEFER}"
+        )
+
+    def judge_replaced_forward(self) -> None:
+        """After a call of a compiled module whose `forward` has been assigned to."""
+        if not self._has_run:
+            self._tell(
+                "nothing",
+                "compile has saved nothing: a trainer or a patch has replaced `forward`, and the "
+                f"new one does not call the compiled one. {_USE_DEFER}",
+            )
+
+
+@functools.cache
+def _hint_at_drop() -> None:
+    """None cannot say where it came from, so a program that dies of using one gets a last line."""
+    earlier = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        earlier(kind, error, traceback)
+        if isinstance(error, AttributeError | TypeError) and "NoneType" in str(error):
+            print(
+                "autochunk: autochunk.compile(..., drop=...) has put None in the place of an "
+                "output. If that is this None, leave out `drop` and use autochunk.defer(model), "
+                "or pass drop_in_eval=False if only evaluation reads it.",
+                file=sys.stderr,
+            )
+
+    sys.excepthook = hook
