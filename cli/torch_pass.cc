@@ -115,8 +115,7 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   if (eager) {
     answer["pays"] =
         may_differ || PaysToCompile(*eager, report.peak_after, options);
-    answer["stores_whole"] =
-        report.regions.empty() && report.peak_after >= eager->largest;
+    answer["stores_whole"] = StoresWhole(*eager, report);
   }
   answer["used"] =
       switchboard == nullptr ? Switchboard::Counts() : switchboard->counts();

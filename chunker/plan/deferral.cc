@@ -82,4 +82,12 @@ bool PaysToCompile(const EagerCost& eager, int64_t compiled_peak,
          static_cast<double>(options.memory_budget->Resolve(compiled_peak));
 }
 
+bool StoresWhole(const EagerCost& eager, const Report& report) {
+  return report.peak_after >= eager.largest &&
+         (report.regions.empty() ||
+          std::ranges::any_of(report.remarks, [&](const Remark& remark) {
+            return remark.value.bytes >= eager.largest / 4;
+          }));
+}
+
 }  // namespace autochunk

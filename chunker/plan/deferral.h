@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "chunker/options.h"
+#include "chunker/report.h"
 #include "chunker/support/context.h"
 #include "graph/graph.h"
 
@@ -50,6 +51,9 @@ Options WithRoomForResults(Options options, const EagerCost& eager);
 // this peak. `options` has room for the results.
 bool PaysToCompile(const EagerCost& eager, int64_t compiled_peak,
                    const Options& options);
+
+// Whether a value about as large as the record's largest still exists whole.
+bool StoresWhole(const EagerCost& eager, const Report& report);
 
 }  // namespace autochunk
 

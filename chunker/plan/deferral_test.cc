@@ -41,5 +41,15 @@ TEST(DeferralTest, ARecordWithoutLoopsIsCompiledOnlyForAGain) {
   EXPECT_FALSE(PaysToCompile(eager, 500, Within("1000")));
 }
 
+TEST(DeferralTest, LoopsDoNotExcuseALargeValueThatIsLeftWhole) {
+  const EagerCost eager{.peak = 1000, .results = 30, .largest = 400};
+  Report report{.peak_after = 500, .regions = {{}}};
+  EXPECT_FALSE(StoresWhole(eager, report));
+  report.remarks.push_back({.value = {.bytes = 400}});
+  EXPECT_TRUE(StoresWhole(eager, report));
+  report.peak_after = 100;  // It is fused away.
+  EXPECT_FALSE(StoresWhole(eager, report));
+}
+
 }  // namespace
 }  // namespace autochunk

@@ -48,8 +48,11 @@ ExpandedGraph::ExpandedGraph(const Graph& original, const Context& context)
   const bool decomposes = !context.target.is_decomposed;
   auto decompose = [&](Depth depth) {
     std::optional<Decomposition> step =
-        Decompose(graph(), depth,
-                  [&](const Node& node) { return context.HasRule(&node); });
+        Decompose(graph(), depth, [&](const Node& node) {
+          // Inductor keeps this one, since views cost it nothing.
+          const bool is_open = decomposes || node.target() == "aten.unbind.int";
+          return !is_open || context.HasRule(&node);
+        });
     if (!step) return false;
     editable_ = &steps_.emplace_back(*std::move(step)).graph;
     return true;
@@ -59,7 +62,7 @@ ExpandedGraph::ExpandedGraph(const Graph& original, const Context& context)
     ResolveSizeQueries(Editable());
   if (HasPartialWrites(graph(), context))
     SpellOutPartialWrites(Editable(), context);
-  if (!decomposes || !decompose(Depth::kComposites)) return;
+  if (!decompose(Depth::kComposites)) return;
   for (const Expansion& expansion : steps_.back().expansions) {
     for (const Expansion::Piece& piece : expansion.pieces)
       composites_[piece.name] = &expansion;

@@ -1,5 +1,6 @@
 """Below autograd: records an ATen op, or else gets its operands their data and runs it."""
 
+import contextlib
 import threading
 import weakref
 from dataclasses import dataclass, field
@@ -96,8 +97,9 @@ def dispatch(op: Op, args: Any, kwargs: dict[str, Any]) -> Any:
     if lazy and op is aten.detach.default and (call.is_saving if call else not lazy[0]._is_visible):
         return _like(lazy[0], lazy[0]._value, is_visible=False)
     if traits.is_composite and (lazy or call is not None):
-        if (result := op.decompose(*args, **kwargs)) is not NotImplemented:
-            return result
+        with _eager.Intercepting(dispatch) if call and call.floor else contextlib.nullcontext():
+            if (result := op.decompose(*args, **kwargs)) is not NotImplemented:
+                return result
     cause = _UNSEEN
     if call is not None and any(_is_foreign(tensor) for tensor in lazy):
         cause = _FOREIGN
