@@ -45,6 +45,7 @@ class Finding(enum.Enum):
     UNTOUCHED = "left as they were"
     ILL_CONDITIONED = "too ill-conditioned to compare"
     NOT_OURS = "wrong or refused without autochunk too"
+    REFUSED = "refused, as an operand was overwritten"
     FAULT = "faults"
 
 
@@ -108,7 +109,7 @@ def _harmless_writes(fn: Function, program: Program, inputs: Sequence[Any]) -> l
     return harmless
 
 
-def _error(got: Tensor, want: Tensor) -> float:
+def relative_error(got: Tensor, want: Tensor) -> float:
     if got.shape != want.shape:
         return math.inf
     if not want.is_floating_point():
@@ -127,7 +128,7 @@ def _differences(
 ) -> dict[int, float]:
     if [each.dtype for each in got] != [each.dtype for each in want]:
         return {-1: math.inf}
-    errors = {i: _error(*pair) for i, pair in enumerate(zip(got, want, strict=True))}
+    errors = {i: relative_error(*pair) for i, pair in enumerate(zip(got, want, strict=True))}
     tolerance = max(
         _TOLERANCES[program.dtype], _TOLERANCES["float32"] * (".float()" in program.source)
     )
@@ -155,7 +156,7 @@ def _is_ill_conditioned(
         probes = probes[:1]
     moved = [_step(fn, program, probe) for probe in probes]
     return -1 not in errors and all(
-        error <= _SLACK * max(_error(each[i], want[i]) for each in moved)
+        error <= _SLACK * max(relative_error(each[i], want[i]) for each in moved)
         for i, error in errors.items()
     )
 

@@ -13,10 +13,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 
-from check_program import Finding, Verdict, check, program_of
+import check_program
+import check_script
+from check_program import Finding, Verdict
 from random_program import Program
+from random_script import Script
 
-Draw = Callable[[int], Program]
+Draw = Callable[[int], Program | Script]
 
 _PATIENCE_SECONDS = 300
 
@@ -24,7 +27,8 @@ _PATIENCE_SECONDS = 300
 def _serve(draw: Draw, parent: Connection) -> None:
     for seed in iter(parent.recv, None):
         faulthandler.dump_traceback_later(_PATIENCE_SECONDS, exit=True)
-        parent.send(check(draw(seed)))
+        case = draw(seed)
+        parent.send((check_script if isinstance(case, Script) else check_program).check(case))
 
 
 def _verdicts(
@@ -64,14 +68,16 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="the first")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start none after this")
-    parser.add_argument("--route", choices=["export", "compile"], help="by default, both")
+    parser.add_argument("--route", choices=["export", "compile", "defer"], help="by default, the first two")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--verbose", action="store_true", help="also print what was not compared")
     options = parser.parse_args()
 
     os.environ |= {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
-    draw = functools.partial(program_of, route=options.route, device=options.device)
+    draw = functools.partial(check_program.program_of, route=options.route, device=options.device)
+    if options.route == "defer":
+        draw = functools.partial(check_script.script_of, device=options.device)
     counts: dict[str, collections.Counter[Finding]] = collections.defaultdict(collections.Counter)
     shown = {Finding.FAULT, *([Finding.NOT_OURS, Finding.ILL_CONDITIONED] * options.verbose)}
     seeds = range(options.seed, options.seed + options.count)
@@ -83,7 +89,7 @@ def main() -> int:
             title = f"seed {seed}: {verdict.finding.name.lower()} {verdict.detail}"
             print(title, fields, source, sep="\n", flush=True)
     for route, found in sorted(counts.items()):
-        parts = ", ".join(f"{found[finding]} {finding.value}" for finding in Finding)
+        parts = ", ".join(f"{found[finding]} {finding.value}" for finding in Finding if found[finding] or finding is Finding.FAULT)
         print(f"{found.total()} programs through {route}: {parts}")
     return int(any(found[Finding.FAULT] for found in counts.values()))
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from . import _versions
 from ._deferred import _modules, _tensor
+from ._deferred._buffers import waiting
 from ._deferred._deferral import Deferral
 from ._deferred._scope import Scope
 from ._settings import Settings
@@ -29,7 +30,8 @@ def _deferring(function: Callable[..., Any], deferral: Deferral) -> Callable[...
         finally:
             scope.abandon()
         result = scope.leave(result, is_final=True)
-        if not deferral.has_deferred and (deferral.obstacle or not deferral.settings.memory_budget):
+        is_open = deferral.has_outcome or any(each.origin.deferral is deferral for each in waiting())
+        if not is_open and (deferral.obstacle or not deferral.settings.memory_budget):
             _modules.say_nothing_saved(
                 deferral,
                 "the function made no large value from small ones by a product or a broadcast. "

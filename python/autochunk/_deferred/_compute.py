@@ -81,8 +81,15 @@ def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
         _tell_whole(steps, WATCHED, watch.place)
         return _replay(steps, outputs)
     program = program_for(excerpt, origin.deferral.settings)
-    if program.obstacle is not None or program.run is None:
+    deferral = origin.deferral
+    if program.obstacle is not None and program.is_too_small and deferral.widest is None:
+        # A function has many values. That one of them is too small is news only if all are.
+        deferral.obstacle = "chunking the function's values would not lower the peak enough to pay."
+        _tell_whole(steps, None)
+    elif program.obstacle is not None or program.run is None:
         _tell_whole(steps, program.obstacle, origin.place)
+    else:
+        deferral.has_outcome = True
     if program.run is None:
         return _replay(steps, outputs)
     if any(excerpt.entries):

@@ -35,6 +35,7 @@ class Deferral:
         self.settings = settings
         self.widest = widest  # The longest dim of the model's weights. None for a function.
         self.has_deferred = False
+        self.has_outcome = False  # Whether it has saved memory, or said why a value is whole.
         self.obstacle: str | None = None  # Why a large value was not deferred.
         self._policies = _policies(settings.flags())
         self.tell = Teller(settings.strict).tell
@@ -75,4 +76,4 @@ class Origin:
             (self.place, place, cause),
             f"the {self.described} from {self.place} is computed whole, because {cause}{where}",
         )
-        self.is_told = True
+        self.is_told = self.deferral.has_outcome = True

@@ -177,11 +177,15 @@ def _arguments(
 ) -> tuple[tuple[Any, ...], tuple[tuple[str, Any], ...]]:
     """A step's positional and keyword arguments, each put through the function for its kind."""
 
+    # Not recursive: a closure that refers to itself would keep the operands until the next gc.
     def one(value: Any, kind: str | None) -> Any:
+        if type(value) is list:
+            return tuple([item(each, kind) for each in value])
+        return item(value, kind)
+
+    def item(value: Any, kind: str | None) -> Any:
         if type(value) is Read:
             return read(value)
-        if type(value) is list:
-            return tuple([one(each, kind) for each in value])
         if kind == FACTOR and not step.specs[0].dtype.is_floating_point:
             kind = None
         return number(value, kind) if kind and type(value) in (int, float) else other(value)

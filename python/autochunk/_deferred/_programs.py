@@ -53,6 +53,10 @@ class _ExcerptPass(ChunkingPass):
     def _is_content(self, report: Report) -> bool:
         return True  # The caller judges, by `stores_whole`.
 
+    def is_too_small(self) -> bool:
+        codes = {remark["code"] for remark in self.report.remarks} if self.report else set()
+        return "not-worth-it" in codes
+
     def obstacle(self) -> str | None:
         if self.report is None or self._settings.memory_budget is not None:
             return None
@@ -67,6 +71,7 @@ class Program:
 
     run: Callable[..., Sequence[Tensor]] | None = None  # Without it, the excerpt runs op by op.
     obstacle: str | None = None  # Why a large value is whole, if the user should know.
+    is_too_small: bool = False  # Whether the obstacle is only that chunking would not pay.
     constants: dict[int, Any] = field(default_factory=dict)  # By their place among the numbers.
     sizes: dict[int, int] = field(default_factory=dict)  # The variable for each such place.
     factors: list[int] = field(default_factory=list)
@@ -148,7 +153,7 @@ def _compile(excerpt: Excerpt, varying: set[int], settings: Settings) -> Program
     except Exception as error:
         program.obstacle = f"what is done with it could not be compiled: {error!r}"
         return program
-    program.obstacle = chunking.obstacle()
+    program.obstacle, program.is_too_small = chunking.obstacle(), chunking.is_too_small()
     # Loops keep within a budget at any size, but what fitted without them may not.
     has_loops = chunking.report is not None and bool(chunking.report.regions)
     is_tight = settings.memory_budget is not None and not has_loops

@@ -56,6 +56,8 @@ def materialize(tensor: Tensor, cause: str | None = None) -> Tensor:
     """A plain view of all its data."""
     if not isinstance(tensor, Hollow):
         return tensor
+    if tensor._buffer is not None and cause is None:
+        tensor._buffer.origin.deferral.has_outcome = True
     _compute.fill(tensor, users_hooks(), cause)
     with _eager.without_any_overrides():
         if tensor.is_leaf:
