@@ -218,7 +218,7 @@ def _judge(fn: Function, ours: Function, plain: Function, program: Program) -> t
         if not (wrong := outcome(ours)):
             continue
         if isinstance(wrong, dict) and _is_ill_conditioned(fn, program, inputs, wrong):
-            return Finding.ILL_CONDITIONED, ""
+            return Finding.ILL_CONDITIONED, f"at {call}"
         theirs = outcome(plain)
         if isinstance(theirs, str) and call != program.calls[0]:
             continue  # An archive refuses sizes outside its range.

@@ -16,6 +16,7 @@ import torch.nn.functional as F
 from check_program import Finding, Verdict, relative_error
 from random_script import Script, draw
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 from torch.utils.checkpoint import checkpoint
 
 import autochunk
@@ -60,7 +61,8 @@ def _run(script: Script, wrap: Callable[[Any], Any]) -> list[Tensor]:
     operands["y"] = torch.randint(8, (2000,))
     operands = {name: each.to(script.device) for name, each in operands.items()}
     kept = [operands[name].requires_grad_() for name in "hw"]
-    scope = {each.__name__: each for each in (torch, autochunk, copy, pickle, checkpoint, Halving)}
+    named = (torch, autochunk, copy, pickle, checkpoint, saved_tensors_hooks, Halving)
+    scope = {each.__name__: each for each in named}
     scope |= {"F": F, "k": 3, "kept": kept, "see": see, "weighted": _weighted}
     scope["later"] = wrap(lambda function: function())
     exec(script.source, scope | operands)
@@ -106,6 +108,6 @@ def check(script: Script) -> Verdict:
                 return Verdict(Finding.REFUSED, script.route)
             wrong = f"{type(error).__name__}: {error}"[:300]
     failures = [str(each.message) for each in caught if "not be compiled" in str(each.message)]
-    if wrong or failures:
-        return Verdict(Finding.FAULT, script.route, str(wrong or failures[0][:600]))
-    return Verdict(Finding.RIGHT, script.route)
+    if wrong:
+        return Verdict(Finding.FAULT, script.route, str(wrong))
+    return Verdict(Finding.UNTOUCHED if failures else Finding.RIGHT, script.route, *failures[:1])

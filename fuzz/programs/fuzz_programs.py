@@ -79,11 +79,10 @@ def main() -> int:
     if options.route == "defer":
         draw = functools.partial(check_script.script_of, device=options.device)
     counts: dict[str, collections.Counter[Finding]] = collections.defaultdict(collections.Counter)
-    shown = {Finding.FAULT, *([Finding.NOT_OURS, Finding.ILL_CONDITIONED] * options.verbose)}
     seeds = range(options.seed, options.seed + options.count)
     for seed, verdict in _verdicts(seeds, draw, options.jobs, options.seconds):
         counts[verdict.route][verdict.finding] += 1
-        if verdict.finding in shown:
+        if verdict.finding is Finding.FAULT or (options.verbose and verdict.detail):
             fields = dataclasses.asdict(draw(seed))
             source = fields.pop("source")
             title = f"seed {seed}: {verdict.finding.name.lower()} {verdict.detail}"

@@ -5,8 +5,10 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from .._telling import Place
 from .._torch import _eager
 from ._deferral import Origin
 from ._record import Read, Step, Value
@@ -84,6 +86,23 @@ class Buffer:
             _THREAD.buffers[id(self)] = self
         return tensor
 
+    def copy(self, value: Value) -> "Buffer":
+        """For a contiguous copy of one of its values, as that is now. No gradient flows back."""
+        keywords = {"memory_format": torch.contiguous_format}
+        step = Step(torch.ops.aten.clone.default, [self.read(value)], keywords, Place.outside())
+        strides = torch.empty(value.spec.shape, device="meta").stride()
+        spec = value.spec._replace(strides=strides, offset=0)
+        copy = Buffer(Value(step, 0, spec, is_tracked=False), self.origin, self.group)
+        step.specs, step.buffers, step.has_grad = [spec], [weakref.ref(copy)], False
+        copy.floor = self.floor if self.is_large(value) else 0
+        return copy
+
+    def snapshot(self, tensor: Hollow) -> Tensor:
+        with _eager.Plainly():
+            copy = self.copy(tensor._value)
+        snapshot: Tensor = copy.add(type(tensor), copy.base, is_visible=False)
+        return snapshot
+
     def tensors(self) -> Iterator[Hollow]:
         """Those that are still alive, and without data."""
         return (tensor for each in self._tensors if (tensor := each()) is not None)
@@ -117,3 +136,8 @@ def waiting() -> list[Buffer]:
         else:
             del buffers[key]
     return found
+
+
+def stop_waiting(buffers: Iterable[Buffer]) -> None:
+    for buffer in buffers:
+        _THREAD.buffers.pop(id(buffer), None)

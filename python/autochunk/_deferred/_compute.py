@@ -1,6 +1,7 @@
 """Gives buffers their data: small ones by a chunked graph, and otherwise op by op."""
 
 import collections
+import contextlib
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,13 +11,13 @@ from torch import Tensor
 
 from .._torch import _eager
 from .._torch._eager import Hooks
-from ._buffers import Buffer, Hollow, waiting
+from ._buffers import Buffer, Hollow, stop_waiting, waiting
 from .._telling import Place
 from ._deferral import Origin
 from ._excerpt import Excerpt
-from ._operands import reading
+from ._operands import ModifiedError, reading
 from ._programs import program_for
-from ._record import Read, Step, Value, history, operands_of
+from ._record import Read, Step, history, operands_of
 from ._shortcut import WATCHED, Shortcut
 
 _LOCK = threading.RLock()
@@ -143,14 +144,8 @@ def is_sliver(tensor: Hollow) -> bool:
 
 def copy_of_sliver(tensor: Hollow, hooks: Hooks | None) -> Tensor:
     with _LOCK, _eager.at_top_level():
-        source, spec = tensor._buffer, tensor._value.spec
-        assert source is not None
-        keywords = {"memory_format": torch.contiguous_format}
-        step = Step(
-            torch.ops.aten.clone.default, [source.read(tensor._value)], keywords, Place.outside()
-        )
-        spec = spec._replace(strides=torch.empty(spec.shape, device="meta").stride(), offset=0)
-        return _run([Buffer(Value(step, 0, spec, False), source.origin, source.group)], hooks)[0]
+        assert tensor._buffer is not None
+        return _run([tensor._buffer.copy(tensor._value)], hooks)[0]
 
 
 def settle(hooks: Hooks | None, is_final: bool) -> None:
@@ -163,7 +158,9 @@ def settle(hooks: Hooks | None, is_final: bool) -> None:
     for members in groups.values():
         small = [each for each in members if not each.floor]
         if small and (is_final or all(each.is_mask for each in members if each.floor)):
-            with _LOCK, _eager.at_top_level():
+            # An error is raised once, or else only for whoever reads the result.
+            stop_waiting(small)
+            with _LOCK, _eager.at_top_level(), contextlib.suppress(ModifiedError):
                 _run(small, hooks)
 
 

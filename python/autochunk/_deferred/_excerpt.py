@@ -14,7 +14,7 @@ from torch import Tensor, fx
 from .._torch import _eager, _ops
 from .._torch._ops import Op
 from ._operands import Operand
-from ._record import Read, Step, history, operands_of
+from ._record import Read, Step, Value, history, operands_of
 
 aten = torch.ops.aten
 
@@ -41,6 +41,17 @@ def _dense_order(tensor: Tensor) -> tuple[int, ...] | None:
     if tensor.is_contiguous():
         return tuple(reversed(range(tensor.dim())))
     return tuple(order) if tensor.permute(order[::-1]).is_contiguous() else None
+
+
+def _writes(step: Step) -> bool:
+    return bool(_ops.written_parameters(step.op))
+
+
+def _base(value: Value) -> object:
+    """The key of the value that it is a view of."""
+    while value.step is not None and value.step.op.is_view:
+        value = value.step.args[0].value
+    return value.key()
 
 
 class Excerpt:
@@ -135,7 +146,14 @@ class Excerpt:
             def read(each: Read) -> Any:
                 node = nodes[each.value.key()]
                 is_cut = each.value.is_tracked and not step.has_grad
-                return call(step, aten.detach.default, node) if is_cut else node
+                node = call(step, aten.detach.default, node) if is_cut else node
+                is_used = not step.op.is_view and not (_writes(step) and each is step.args[0])
+                return kept(_base(each.value), node) if is_used else node
+
+            def kept(base: object, node: fx.Node) -> fx.Node:
+                """Tracing fails if autograd has saved what is then written to. The copy is free."""
+                is_written = last_writes.get(base, -1) > step.serial
+                return call(step, aten.clone.default, node) if is_written else node
 
             def number(value: Any, kind: str) -> Any:
                 node = given.get(next(indices), value)
@@ -149,11 +167,13 @@ class Excerpt:
             if _kinds(step.op).get(1) == FACTOR:
                 result = call(step, aten.to.dtype, result, step.specs[0].dtype)
             if _ops.returns_one_tensor(step.op):
-                nodes[step, 0] = result
+                nodes[step, 0] = kept((step, 0), result)
                 return
             for index in read_results.get(step, ()):
-                nodes[step, index] = call(step, operator.getitem, result, index)
+                element = call(step, operator.getitem, result, index)
+                nodes[step, index] = kept((step, index), element)
 
+        last_writes = {_base(s.args[0].value): s.serial for s in self.steps if _writes(s)}
         read_results: dict[object, dict[int, None]] = {}
         for each in [*self.outputs, *(read for step in self.steps for read in step.reads)]:
             read_results.setdefault(each.value.step, {})[each.value.index] = None

@@ -64,15 +64,18 @@ class Call:
             with _eager.Plainly():
                 self.saved.add(_eager.storage_id(tensor))
                 return Saved(tensor.detach(), self.hooks)
+        checkpoint = _eager.checkpoint_of(self.hooks)
         if buffer.base.operand is not None:
             buffer.base.operand.is_saved = True
+        elif self.hooks is not checkpoint:
+            # Such hooks copy it, to move or compress it, so the user may write to it afterwards.
+            return Saved(buffer.snapshot(tensor), None)
         self.is_saving = True
         try:
             twin = tensor.detach()
         finally:
             self.is_saving = False
-        # Other hooks would read it, to move or compress it.
-        return Saved(twin, _eager.checkpoint_of(self.hooks))
+        return Saved(twin, checkpoint)
 
 
 class _Thread(threading.local):
@@ -97,7 +100,8 @@ def dispatch(op: Op, args: Any, kwargs: dict[str, Any]) -> Any:
     if lazy and op is aten.detach.default and (call.is_saving if call else not lazy[0]._is_visible):
         return _like(lazy[0], lazy[0]._value, is_visible=False)
     if traits.is_composite and (lazy or call is not None):
-        with _eager.Intercepting(dispatch) if call and call.floor else contextlib.nullcontext():
+        mode = _eager.Intercepting(dispatch) if call and call.floor else contextlib.nullcontext()
+        with mode, _eager.tracking_views():
             if (result := op.decompose(*args, **kwargs)) is not NotImplemented:
                 return result
     cause = _UNSEEN

@@ -8,6 +8,7 @@ Gradients are linear, so this is right for any tangent that is taken, and any th
 through autograd's nodes as usual. None is taken if someone would notice.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
 
-from .._torch import _eager
+from .._torch import _eager, _segments
 from .._torch._eager import Hooks
 from ._buffers import Hollow
 from ._deferral import Origin
@@ -169,7 +170,8 @@ class Shortcut:
         if not (retains := _eager.retains_graph()):
             self._saved, self._inputs = None, []
         tangents, self._tangents = self._tangents, {}
-        with _eager.at_top_level(), reading(self._loaded.values()):
+        unit = _segments.as_one_unit() if retains else contextlib.nullcontext()
+        with _eager.at_top_level(), unit, reading(self._loaded.values()):
             return torch.autograd.grad(
                 [self._ends[index] for index in tangents],
                 list(self._starts.values()),

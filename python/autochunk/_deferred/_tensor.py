@@ -62,7 +62,7 @@ def materialize(tensor: Tensor, cause: str | None = None) -> Tensor:
     with _eager.without_any_overrides():
         if tensor.is_leaf:
             return tensor.detach().requires_grad_() if tensor.requires_grad else tensor.detach()
-        with torch.enable_grad():
+        with torch.inference_mode(False):
             plain: Tensor = torch.ops.aten.alias.default(tensor)
         return plain
 

@@ -52,7 +52,7 @@ def share_fsdp_state(module: torch.nn.Module, twin: torch.nn.Module) -> None:
 def ignores_gradient(hook: object) -> bool:
     """FSDP hooks a module's outputs only to learn that the backward pass has reached them."""
     function = getattr(hook, "func", hook)
-    return getattr(function, "__module__", "").startswith("torch.distributed.fsdp.")
+    return str(getattr(function, "__module__", "")).startswith("torch.distributed.fsdp.")
 
 
 def passes_gradient_on(node: object) -> bool:

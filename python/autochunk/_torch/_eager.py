@@ -34,15 +34,16 @@ def hollow(kind: type[Tensor], shape: Any, strides: Any, offset: int, like: Any)
     return tensor
 
 
+def tracking_views() -> Any:
+    """Within an op too, views are then known as views, and share their base's version."""
+    return torch._C._SetExcludeDispatchKeyGuard(_KEYS.ADInplaceOrView, False)
+
+
 class Plainly:
     """Within this context, tensors are plain ones, and views share their base's version."""
 
     def __enter__(self) -> None:
-        self._guards = (
-            without_any_overrides(),
-            without_dispatch(),
-            torch._C._SetExcludeDispatchKeyGuard(_KEYS.ADInplaceOrView, False),
-        )
+        self._guards = (without_any_overrides(), without_dispatch(), tracking_views())
         for guard in self._guards:
             guard.__enter__()
 
