@@ -25,6 +25,7 @@ _PATIENCE_SECONDS = 300
 
 
 def _serve(draw: Draw, parent: Connection) -> None:
+    faulthandler.enable()
     for seed in iter(parent.recv, None):
         faulthandler.dump_traceback_later(_PATIENCE_SECONDS, exit=True)
         case = draw(seed)

@@ -11,7 +11,7 @@ LARGE = (
     *KEEPING_SHAPE,
     *RESHAPING,
     "{z}.detach()",
-    "{z}.data",
+    "1 / 0 if {z}.is_inference() else {z}.data",
     "{z}.contiguous()",
     "{z}[y[: len({z})] > 2]",
     "{z}[:, y[:900].abs()]",
@@ -25,7 +25,7 @@ LARGE = (
     "{z} * bias",
     "F.dropout({z}, 0.25)",
     "Halving.apply({z})",
-    "autochunk.materialize({z})",
+    "autochunk.materialize({z}) * 2",
     "checkpoint(torch.sin, {z}, use_reentrant=False)",
 )
 SMALL = (
@@ -77,7 +77,7 @@ WRITES = (
     "torch.optim.SGD([h, w], lr=0.5).step()",
 )
 # After one of these, eager mode's own gradients are wrong.
-UNSEEN_WRITES = ("w.data.mul_(0.5)", "h.data.neg_()", "teacher.data.zero_()", "{z}.data.add_(1)")
+UNSEEN_WRITES = ("w.data.mul_(0.5)", "h.data.neg_()", "teacher.data.zero_()", "assert not {z}.is_inference(); {z}.data.add_(1)")
 GRADIENTS = (
     "weighted({s}).backward(retain_graph={flag})",
     "weighted({s}).backward(retain_graph={flag})",
@@ -121,7 +121,8 @@ def draw(rng: random.Random, start: Script, runs: Callable[[Script], bool]) -> S
         new = f"{kind}{len(names[kind])}" if kind else ""
         if kind:
             context = f"with {rng.choice(CONTEXTS)}: " if rng.random() < 0.12 else ""
-            line = f"{context}{new} = {line}"
+            # A view that is made there claims to require a gradient, and passes none on.
+            line = f"{context}{new} = " + (f"({line}).detach()" if "inference" in context else line)
         longer = replace(script, source=f"{script.source}{line}\n")
         if is_kept := runs(longer):
             script = longer

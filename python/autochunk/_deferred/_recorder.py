@@ -100,8 +100,7 @@ def dispatch(op: Op, args: Any, kwargs: dict[str, Any]) -> Any:
     if lazy and op is aten.detach.default and (call.is_saving if call else not lazy[0]._is_visible):
         return _like(lazy[0], lazy[0]._value, is_visible=False)
     if traits.is_composite and (lazy or call is not None):
-        mode = _eager.Intercepting(dispatch) if call and call.floor else contextlib.nullcontext()
-        with mode, _eager.tracking_views():
+        with _eager.Intercepting(dispatch) if call and call.floor else contextlib.nullcontext():
             if (result := op.decompose(*args, **kwargs)) is not NotImplemented:
                 return result
     cause = _UNSEEN

@@ -60,7 +60,7 @@ def materialize(tensor: Tensor, cause: str | None = None) -> Tensor:
         tensor._buffer.origin.deferral.has_outcome = True
     _compute.fill(tensor, users_hooks(), cause)
     with _eager.without_any_overrides():
-        if tensor.is_leaf:
+        if _eager.is_leaf(tensor):
             return tensor.detach().requires_grad_() if tensor.requires_grad else tensor.detach()
         with torch.inference_mode(False):
             plain: Tensor = torch.ops.aten.alias.default(tensor)

@@ -34,16 +34,11 @@ def hollow(kind: type[Tensor], shape: Any, strides: Any, offset: int, like: Any)
     return tensor
 
 
-def tracking_views() -> Any:
-    """Within an op too, views are then known as views, and share their base's version."""
-    return torch._C._SetExcludeDispatchKeyGuard(_KEYS.ADInplaceOrView, False)
-
-
 class Plainly:
     """Within this context, tensors are plain ones, and views share their base's version."""
 
     def __enter__(self) -> None:
-        self._guards = (without_any_overrides(), without_dispatch(), tracking_views())
+        self._guards = (without_any_overrides(), without_dispatch(), torch._C._SetExcludeDispatchKeyGuard(_KEYS.ADInplaceOrView, False))
         for guard in self._guards:
             guard.__enter__()
 
@@ -166,6 +161,14 @@ def version(tensor: Tensor) -> int | None:
 
 def base(tensor: Tensor) -> Tensor:
     return tensor if tensor._base is None else tensor._base
+
+
+def is_leaf(tensor: Tensor) -> bool:
+    """PyTorch raises for a view that was made without gradients, once its base is written to."""
+    try:
+        return tensor.is_leaf
+    except RuntimeError:
+        return True
 
 
 def copy_on_write(tensor: Tensor) -> Tensor | None:
