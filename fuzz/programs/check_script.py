@@ -65,7 +65,11 @@ def _run(script: Script, wrap: Callable[[Any], Any]) -> list[Tensor]:
     scope = {each.__name__: each for each in named}
     scope |= {"F": F, "k": 3, "kept": kept, "see": see, "weighted": _weighted}
     scope["later"] = wrap(lambda function: function())
-    exec(script.source, scope | operands)
+    scope |= operands
+    try:
+        exec(script.source, scope)
+    finally:
+        scope.clear()  # Hooks refer to it from where the garbage collector does not look.
     for each in [*operands.values(), *(tensor.grad for tensor in kept)]:
         see(0.0 if each is None else each)
     return seen

@@ -11,7 +11,7 @@ LARGE = (
     *KEEPING_SHAPE,
     *RESHAPING,
     "{z}.detach()",
-    "1 / 0 if {z}.is_inference() else {z}.data",
+    "{z}.data",
     "{z}.contiguous()",
     "{z}[y[: len({z})] > 2]",
     "{z}[:, y[:900].abs()]",
@@ -77,7 +77,7 @@ WRITES = (
     "torch.optim.SGD([h, w], lr=0.5).step()",
 )
 # After one of these, eager mode's own gradients are wrong.
-UNSEEN_WRITES = ("w.data.mul_(0.5)", "h.data.neg_()", "teacher.data.zero_()", "assert not {z}.is_inference(); {z}.data.add_(1)")
+UNSEEN_WRITES = ("w.data.mul_(0.5)", "h.data.neg_()", "teacher.data.zero_()", "{z}.data.add_(1)")
 GRADIENTS = (
     "weighted({s}).backward(retain_graph={flag})",
     "weighted({s}).backward(retain_graph={flag})",

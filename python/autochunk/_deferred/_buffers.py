@@ -11,6 +11,7 @@ from torch import Tensor
 from .._telling import Place
 from .._torch import _eager
 from ._deferral import Origin
+from ._picks import Pick
 from ._record import Read, Step, Value
 from ._watch import Watch
 
@@ -28,10 +29,11 @@ class Hollow(Tensor):
 class Group:
     """Buffers whose records are connected."""
 
-    __slots__ = ("_parent",)
+    __slots__ = ("_parent", "picks")
 
     def __init__(self) -> None:
         self._parent: Group | None = None
+        self.picks: list[Pick] = []  # Those of the whole group, if this is its top.
 
     def top(self) -> "Group":
         group = self
@@ -44,6 +46,7 @@ class Group:
         first, *others = [*dict.fromkeys(group.top() for group in groups)] or [Group()]
         for other in others:
             other._parent = first
+            first.picks += other.picks
         return first
 
 
@@ -96,6 +99,14 @@ class Buffer:
         step.specs, step.buffers, step.has_grad = [spec], [weakref.ref(copy)], False
         copy.floor = self.floor if self.is_large(value) else 0
         return copy
+
+    def again(self, pick: Pick, kind: type[Hollow]) -> Tensor:
+        """A pick of its group, to be computed anew."""
+        source = Buffer(pick.recipe.value, self.origin, self.group)
+        source.last_write = pick.recipe.write
+        copy = source.copy(source.base)
+        tensor: Tensor = copy.add(kind, copy.base, is_visible=False)
+        return tensor
 
     def snapshot(self, tensor: Hollow) -> Tensor:
         with _eager.Plainly():

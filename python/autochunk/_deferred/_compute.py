@@ -11,11 +11,12 @@ from torch import Tensor
 
 from .._torch import _eager
 from .._torch._eager import Hooks
-from ._buffers import Buffer, Hollow, stop_waiting, waiting
+from ._buffers import Buffer, Group, Hollow, stop_waiting, waiting
 from .._telling import Place
 from ._deferral import Origin
 from ._excerpt import Excerpt
 from ._operands import ModifiedError, reading
+from ._picks import Pick, correction, has_picks
 from ._programs import program_for
 from ._record import Read, Step, history, operands_of
 from ._shortcut import WATCHED, Shortcut
@@ -47,7 +48,18 @@ def _replay(steps: Sequence[Step], wanted: Sequence[Read] = ()) -> list[Tensor]:
                 del env[read.value.key()]
     for buffer, data in completed:
         buffer.fill(data)
+    for group in {buffer.group.top() for buffer, _ in completed if buffer.floor}:
+        _correct_picks(group)
     return [env[read.value.key()] for read in wanted]
+
+
+def _correct_picks(group: Group) -> None:
+    """Once a large value exists whole, nothing records what meets it."""
+    picks = [(pick.recipe, data) for pick in group.picks if (data := pick.data()) is not None]
+    recipes, group.picks = [recipe for recipe, _ in picks], []
+    with contextlib.suppress(ModifiedError):
+        for (_, data), new in zip(picks, _replay(history(recipes), recipes), strict=True):
+            data.add_(correction(data, new))
 
 
 def _origin_of(steps: Iterable[Step]) -> Origin | None:
@@ -105,8 +117,12 @@ def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
         with reading(excerpt.inputs):
             results = program(excerpt, excerpt.inputs)
     results = [each.base.spec.fitted(data) for each, data in zip(buffers, results, strict=True)]
+    keeps_picks = has_picks(steps)
     for buffer, data in zip(buffers, results, strict=True):
+        holders: list[Tensor] = [each for each in buffer.tensors() if each._is_visible]
         buffer.fill(data)
+        if keeps_picks and holders and data.is_floating_point() and not data.storage_offset():
+            buffer.group.top().picks.append(Pick(buffer.read(), holders))
     # Or else a weight that FSDP frees would stay until backward.
     needed = operands_of(history(buffer.read() for buffer in waiting()))
     for operand in excerpt.positions:

@@ -218,7 +218,9 @@ def _like(source: Hollow, value: Value, is_visible: bool) -> Tensor:
     assert source._buffer is not None
     with _eager.without_any_overrides():
         is_inference = source.is_inference()
-    if is_inference == torch.is_inference_mode_enabled():
+    # Outside inference mode, what `detach` gives may be written to.
+    is_detached = value.step is not None and value.step.op is aten.detach.default
+    if is_inference == torch.is_inference_mode_enabled() or (is_inference and is_detached):
         tensor: Tensor = source._buffer.add(type(source), value, is_visible)
         return tensor
     with torch.inference_mode(is_inference):

@@ -12,9 +12,10 @@ from torch.autograd.graph import saved_tensors_hooks
 
 from .._torch import _eager
 from . import _compute, _recorder
-from ._buffers import Hollow
+from ._buffers import Buffer, Hollow
 from .._telling import Place
 from ._deferral import Origin
+from ._picks import correction
 from ._record import leaves
 from ._recorder import THREAD, Call, hollows, users_hooks
 from ._saving import Saved
@@ -195,7 +196,22 @@ def _call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return _directly(func, args, kwargs) if is_ours else _on_plain(func, args, kwargs)
     if not lazy or THREAD.call is not None or _writes_to_real(func, args, kwargs):
         return _directly(func, args, kwargs)
+    for buffer in buffers:
+        if buffer.floor and buffer.group.top().picks:
+            args, kwargs = _replaced(functools.partial(_picked_again, buffer), (args, kwargs))
     return record(func, args, kwargs, buffers[0].origin, floor=0)
+
+
+def _picked_again(large: Buffer, tensor: Tensor) -> Tensor:
+    if getattr(tensor, "_buffer", None) is not None:
+        return tensor
+    with _eager.without_any_overrides():
+        pick = next((each for each in large.group.top().picks if each.has_view(tensor)), None)
+        if pick is None:
+            return tensor
+        again, positions = large.again(pick, DeferredTensor), pick.positions(tensor)
+    new = again if positions is None else again.flatten()[positions]
+    return tensor + correction(tensor.detach(), new)
 
 
 def record(func: Any, args: Any, kwargs: dict[str, Any], origin: Origin, floor: int) -> Any:
@@ -228,8 +244,9 @@ def record(func: Any, args: Any, kwargs: dict[str, Any], origin: Origin, floor: 
                     with _eager.Intercepting(_recorder.dispatch):
                         result = func(*args, **kwargs)
         finally:
-            THREAD.call = None
-        if call.stand_ins and any(each._buffer in call.stand_ins for each in hollows([result], {})):
+            # Autograd keeps the call, for its hook, even where a checkpoint drops what is saved.
+            THREAD.call, stand_ins, call.stand_ins = None, call.stand_ins, []
+        if stand_ins and any(each._buffer in stand_ins for each in hollows([result], {})):
             # As in x.expand_as(logits). The user is owed a view of x itself.
             return func(*given[0], **given[1])
     return result
