@@ -1,16 +1,19 @@
 """What test_distributed.py runs on each of two ranks."""
 
 import copy
+import functools
 import sys
 
 import models
 import peft
+import pytest
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from measure import peak_bytes, worst_error
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 
 import autochunk
@@ -30,7 +33,15 @@ def whole(tensors):
     return [t.full_tensor() if isinstance(t, DTensor) else t for t in tensors]
 
 
-def compare(plain, fast):
+def loss_outside(model, inputs):
+    model.zero_grad()
+    logits = model(inputs["input_ids"]).logits
+    loss = F.cross_entropy(logits.flatten(0, 1), inputs["labels"].flatten())
+    loss.backward()
+    return [loss.detach(), *(p.grad for p in model.parameters())]
+
+
+def compare(plain, fast, step=models.step):
     """The ranks have batches of different lengths."""
     torch.manual_seed(dist.get_rank())
     inputs = models.batch(rows=16, length=40 + 9 * dist.get_rank())
@@ -40,11 +51,11 @@ def compare(plain, fast):
     # DDP lays its buckets out anew after the first step.
     for _ in range(2):
         fired.clear()
-        models.assert_same(whole(models.step(fast, inputs)), whole(models.step(plain, inputs)))
+        models.assert_same(whole(step(fast, inputs)), whole(step(plain, inputs)))
         assert sorted(fired) == list(range(index + 1))
-    theirs = collectives(lambda: models.step(plain, inputs))
-    assert theirs and collectives(lambda: models.step(fast, inputs)) == theirs
-    assert peak_bytes(lambda: models.step(fast, inputs), "cpu") < LOGITS_BYTES, autochunk.reports()
+    theirs = collectives(lambda: step(plain, inputs))
+    assert theirs and collectives(lambda: step(fast, inputs)) == theirs
+    assert peak_bytes(lambda: step(fast, inputs), "cpu") < LOGITS_BYTES, autochunk.reports()
 
 
 def chunked(model):
@@ -74,6 +85,39 @@ def fsdp():
     fast = chunked(sharded(copy.deepcopy(model)))
     fast.set_requires_gradient_sync(True)
     compare(sharded(model), fast)
+
+
+def deferred(model):
+    return autochunk.defer(copy.deepcopy(model))
+
+
+def deferred_ddp():
+    model = models.build("llama")
+    for unused in (False, True):
+        wrapped = functools.partial(DistributedDataParallel, find_unused_parameters=unused)
+        compare(wrapped(copy.deepcopy(model)), wrapped(deferred(model)), loss_outside)
+
+
+def deferred_fsdp():
+    model = models.build("llama")
+    for names in (["model.layers.0"], ["model.layers.0", "lm_head"]):
+
+        def sharded(inner, names=names):
+            for name in names:
+                fully_shard(inner.get_submodule(name))
+            return fully_shard(inner)
+
+        compare(sharded(copy.deepcopy(model)), sharded(deferred(model)), loss_outside)
+        compare(sharded(copy.deepcopy(model)), autochunk.defer(sharded(copy.deepcopy(model))))
+
+
+def deferred_parallel_head():
+    mesh, model = init_device_mesh("cpu", (2,)), models.build("llama", vocab_size=6008)
+    plain, fast, inputs = copy.deepcopy(model), deferred(model), models.batch(rows=16)
+    for each in (plain, fast):
+        parallelize_module(each.lm_head, mesh, ColwiseParallel(output_layouts=Replicate()))
+    with pytest.warns(autochunk.ChunkingWarning, match="DTensor"):
+        models.assert_same(whole(loss_outside(fast, inputs)), whole(loss_outside(plain, inputs)))
 
 
 def sharded_head():
