@@ -1,7 +1,6 @@
-"""Direct preference optimisation in plain PyTorch, as it is and under autochunk.compile."""
+"""Direct preference optimisation in plain PyTorch, as it is and with one line added."""
 
 import copy
-from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -26,9 +25,11 @@ def dpo_loss(policy: nn.Module, reference: nn.Module, tokens: Tensor) -> Tensor:
     return -F.logsigmoid(0.1 * (chosen - rejected)).mean()
 
 
-def train(loss_of: Callable[..., Tensor], device: torch.device) -> tuple[list[float], float]:
+def train(chunks: bool, device: torch.device) -> tuple[list[float], float]:
     torch.manual_seed(0)
     policy = nn.Sequential(nn.Embedding(VOCAB, HIDDEN), nn.Tanh(), nn.Linear(HIDDEN, VOCAB))
+    if chunks:
+        autochunk.defer(policy)  # The added line. The loss is computed outside the model.
     reference = copy.deepcopy(policy.to(device))
     tokens = torch.randint(VOCAB, (2 * PAIRS, LENGTH), device=device)
     optimizer = torch.optim.SGD(policy.parameters(), lr=0.5)
@@ -36,7 +37,7 @@ def train(loss_of: Callable[..., Tensor], device: torch.device) -> tuple[list[fl
     peaks: list[float] = []
 
     def step() -> None:
-        loss = loss_of(policy, reference, tokens)
+        loss = dpo_loss(policy, reference, tokens)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -51,6 +52,6 @@ def train(loss_of: Callable[..., Tensor], device: torch.device) -> tuple[list[fl
 
 if __name__ == "__main__":
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    for name, loss_of in (("plain", dpo_loss), ("autochunk", autochunk.compile(dpo_loss))):
-        losses, peak = train(loss_of, device)
+    for name in ("plain", "autochunk"):
+        losses, peak = train(name == "autochunk", device)
         print(f"{name:10} peak {peak:6.1f} MiB, losses", *(f"{loss:.4f}" for loss in losses))

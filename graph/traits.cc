@@ -56,6 +56,7 @@ TraitTable MakeTraitTable() {
   add(kMayCopy, "contiguous reshape");
   add(kFills, "full");
   add(kReadsOnlyType, "full_like");
+  add(kPutsSlice, "select_scatter slice_scatter");
   add(kScatters, "scatter.src scatter.value scatter_add");
   add(kEmbeds, "embedding");
   add(kAddsInKernel, "_unsafe_masked_index_put_accumulate");

@@ -33,6 +33,7 @@ enum class Trait : uint8_t {
   kFills,             // A constant of a given shape.
   kReadsOnlyType,
   kScatters,      // It puts `src` into `self` at `index`.
+  kPutsSlice,     // It puts `src` in the place of a slice of `self`.
   kEmbeds,        // It looks up rows of a model's table.
   kAddsInKernel,  // A scatter that Inductor does where it computes an element.
 

@@ -39,6 +39,18 @@ TEST(RegionsTest, AScatterIntoZerosStartsARegion) {
   EXPECT_LT(report.peak_after, report.peak_before / 3);
 }
 
+TEST(RegionsTest, TheGradientOfOneRowStartsARegion) {
+  const Graph graph = Parse(R"(
+def forward(self, x: f64[90, 4], w: f64[4, 170], tangents_1: f64[170]):
+    z = aten.mm(x, w); row = aten.select(z, 0, -1); y = aten.neg(row)
+    zeros = aten.full([90, 170], 0, dtype = torch.float64)
+    part = aten.neg(tangents_1)
+    g = aten.select_scatter(zeros, part, 0, -1))" +
+                            std::string(kGradients));
+  const Report report = ChunkAndCheck(graph, {.num_chunks = 10}).report;
+  EXPECT_LT(report.peak_after, report.peak_before / 3);
+}
+
 // With few rows, the gradient of the logits could pass for a weight.
 TEST(RegionsTest, ZerosOfASymbolicSizeAreNoWeight) {
   const Graph graph = Parse(R"fx(

@@ -67,10 +67,16 @@ void Amplification::Measure(const Node* node) {
 
 void Amplification::MeasureScatter(const Node* node) {
   Facts& facts = facts_[node];
-  if (!Has(*node, Trait::kScatters) || !facts.has_rule || facts.is_amplifier ||
+  // As an output, that is the gradient of a weight of which a part was used.
+  const bool puts_slice =
+      Has(*node, Trait::kPutsSlice) &&
+      std::ranges::count(node->users(), Op::kOutput, &Node::op) == 0;
+  if (!(puts_slice || Has(*node, Trait::kScatters)) || !facts.has_rule ||
+      facts.is_amplifier ||
       !Has(*ViewBase(node->arg("self").node()), Trait::kFills))
     return;
-  const int64_t scattered = context_.Numel(node->arg("index").node());
+  const int64_t scattered =
+      context_.Numel(node->arg(puts_slice ? "src" : "index").node());
   facts.is_sparse =
       scattered > 0 && facts.stored / kChainedAmplification >= scattered;
   if (facts.is_sparse) facts.floor = scattered;

@@ -26,7 +26,7 @@ class Amplification {
     int64_t origin = 0;  // Elements in the largest value that it was made from.
     int64_t floor = 0;   // For an amplifier; see Region.
     // It scatters a few values into a constant, as the gradient of a top-k
-    // does. That starts a region only if none has reached it.
+    // or a thin slice does. That starts a region only if none has reached it.
     bool is_sparse = false;
     // For logits that are no larger than their weight, and for what follows
     // from them at their size: the elements of that weight.

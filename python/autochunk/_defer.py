@@ -30,8 +30,10 @@ def _deferring(function: Callable[..., Any], deferral: Deferral) -> Callable[...
         finally:
             scope.abandon()
         result = scope.leave(result, is_final=True)
-        is_open = deferral.has_outcome or any(each.origin.deferral is deferral for each in waiting())
-        if not is_open and (deferral.obstacle or not deferral.settings.memory_budget):
+        is_open = deferral.settings.memory_budget is not None or any(
+            each.origin.deferral is deferral for each in waiting()
+        )
+        if not deferral.has_outcome and (deferral.obstacle or not is_open):
             _modules.say_nothing_saved(
                 deferral,
                 "the function made no large value from small ones by a product or a broadcast. "

@@ -55,6 +55,10 @@ class _Guard:
         if self._is_lazy or self._copy is None:
             _GUARDS.add(self)
 
+    def __del__(self) -> None:
+        if getattr(self, "_is_lazy", False):
+            self.pause()
+
     def is_sharing(self) -> bool:
         return self._is_lazy and _eager.shares_data(self._copy, self._span)
 
@@ -72,7 +76,10 @@ class _Guard:
         return self._span if is_same else None
 
     def pause(self) -> None:
+        """Gives up its lazy copy."""
         self._copy, self._is_lazy = None, False
+        if not any(each.storage == self.storage and each.is_sharing() for each in list(_GUARDS)):
+            _eager.unshare(self._span.untyped_storage())
 
     def resume(self) -> None:
         self._copy = _eager.copy_on_write(self._span)
@@ -82,7 +89,8 @@ class _Guard:
 
     def take_snapshot(self) -> None:
         if self.values() is self._span:
-            self._copy, self._is_lazy, self._fingerprint = self._span.clone(), False, None
+            self.pause()
+            self._copy, self._fingerprint = self._span.clone(), None
 
 
 _GUARDS: weakref.WeakSet[_Guard] = weakref.WeakSet()  # Those that have no real copy.

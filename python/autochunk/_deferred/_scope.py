@@ -89,6 +89,8 @@ class Scope:
         if not THREAD.scopes and self._checkpoint is None and self._pass is None:
             # Or a loop that reads its results only at the end would keep every step's operands.
             _compute.settle(None, is_final=True)
+        if not THREAD.scopes:
+            _formulas.adopt_imported()
         THREAD.scopes.append(self)
         if self._looks and not _eager.has_function_mode(_Looking):
             self._mode = _Looking().__enter__()
@@ -144,7 +146,6 @@ class Scope:
         for each in hollows(args, kwargs):
             if each._buffer is not None and _tensor.why_not(each._buffer.origin, tensors):
                 _compute.fill(each, None, None)
-        _formulas.adopt_imported()
         return Origin(self.deferral, policy, Place.outside(), checkpoint, self._pass), floor
 
     def _floor(self, numel: int, tensors: list[Tensor], policy: Any) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -178,9 +179,26 @@ def copy_on_write(tensor: Tensor) -> Tensor | None:
     if not storage.resizable() or (tensor.is_cpu and storage.is_shared()):
         return None
     try:
-        return tensor._lazy_clone()
+        copy = tensor._lazy_clone()
     except RuntimeError:
         return None
+    vars(storage)["resize_"] = functools.partial(_resize_unshared, weakref.ref(storage))
+    return copy
+
+
+def unshare(storage: torch.UntypedStorage) -> None:
+    """Ends copy-on-write, at no cost if the copies are gone.
+
+    PyTorch 2.14 fails on the next write to a storage that was resized before this, as FSDP does.
+    """
+    if vars(storage).pop("resize_", None) is not None:
+        storage.data_ptr()
+
+
+def _resize_unshared(reference: Callable[[], Any], size: int) -> Any:
+    storage = reference()
+    unshare(storage)
+    return storage.resize_(size)
 
 
 def shares_data(copy: Tensor, tensor: Tensor) -> bool:

@@ -109,6 +109,22 @@ def test_it_has_the_values_of_its_own_time(write):
     assert_as_in_eager(use)
 
 
+def test_an_operand_may_be_freed_and_filled_again_as_fsdp_does():
+    h, w = (each.detach() for each in operands())
+    want, size = h @ w.T, w.nbytes
+    z = later(lambda: h @ w.T)
+    w.untyped_storage().resize_(0)
+    w.untyped_storage().resize_(size)
+    w.fill_(1)
+    torch.testing.assert_close(autochunk.materialize(z), want)
+
+
+def test_an_operand_may_grow_once_its_record_is_gone():
+    h, w = (each.detach() for each in operands())
+    later(lambda: h @ w.T)
+    assert w.resize_(2 * COLUMNS, 8).fill_(1).all()
+
+
 def test_a_write_that_cannot_be_undone_raises_only_for_the_reader():
     h, w = operands()
     array = w.detach().numpy().copy()
@@ -140,12 +156,13 @@ def test_views_see_writes_and_earlier_results_do_not():
     assert_as_in_eager(use)
 
 
-def test_one_row_costs_one_row():
-    h, w = operands()
+def test_the_last_token_needs_no_other():
+    h, w = torch.randn(4, 500, 16, requires_grad=True), torch.randn(9001, 16, requires_grad=True)
+    logits = autochunk.defer(lambda: h @ w.T, strict=True)
 
-    def read():
-        with torch.no_grad():
-            return later(lambda: h @ w.T)[-1].tolist()
+    def step(function):
+        last = function()[:, -1]
+        return torch.tensor(last[1].tolist()), torch.autograd.grad(last.logsumexp(1).sum(), (h, w))
 
-    torch.testing.assert_close(torch.tensor(read()), h[-1] @ w.T)
-    assert peak_bytes(read, "cpu") < ROWS * COLUMNS
+    torch.testing.assert_close(step(logits), step(lambda: h @ w.T), rtol=1e-4, atol=1e-4)
+    assert peak_bytes(lambda: step(logits), "cpu") < 4 * 500 * 9001

@@ -8,38 +8,59 @@ import transformers
 from support import ROOT
 
 
-def run(example, *arguments):
-    command = [sys.executable, ROOT / "examples" / example, *map(str, arguments)]
+# Runs an example with compile in the place of defer.
+COMPILING = """
+import autochunk, functools, os, runpy, sys
+autochunk.defer = functools.partial(autochunk.compile, drop="logits")
+del sys.argv[0]
+sys.path.insert(0, os.path.dirname(sys.argv[0]))
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def run(example, *arguments, python=()):
+    command = [sys.executable, *python, ROOT / "examples" / example, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0 and "ChunkingWarning" not in done.stderr, done.stderr
     return done.stdout.splitlines()
 
 
-def test_finetune(tmp_path):
-    start = models.build("llama")
-    start.save_pretrained(tmp_path / "start")
-    transformers.ByT5Tokenizer().save_pretrained(tmp_path / "start")
-    lines = run(
-        "finetune.py",
-        "--model",
-        tmp_path / "start",
-        "--output",
-        tmp_path / "end",
-        "--steps=3",
-        "--length=96",
-    )
+def saved_llama(folder):
+    model = models.build("llama")
+    model.save_pretrained(folder)
+    transformers.ByT5Tokenizer().save_pretrained(folder)
+    return model
+
+
+def assert_same_losses_in_less_memory(lines, steps):
     rows = {line[:20].strip(): line[20:].split() for line in lines}
-    plain, chunked = map(float, rows.pop("peak MiB of a step"))
+    plain, chunked = map(float, rows["peak MiB of a step"])
     assert chunked < plain / 3
+    losses = [list(map(float, row)) for name, row in rows.items() if "loss" in name]
+    assert len(losses) >= steps
+    assert all(got == pytest.approx(want, abs=2e-4) for want, got in losses)
+    return rows
+
+
+@pytest.mark.parametrize("python", [(), ("-c", COMPILING)], ids=["defer", "compile"])
+def test_finetune(python, tmp_path):
+    start = saved_llama(tmp_path / "start")
+    flags = [f"--model={tmp_path}/start", f"--output={tmp_path}/end", "--steps=3", "--length=96"]
+    rows = assert_same_losses_in_less_memory(run("finetune.py", *flags, python=python), 4)
     assert len(set(rows["generated"])) == 1
-    for name in ("loss at step 1", "loss at step 2", "loss at step 3", "evaluation loss"):
-        assert float(rows[name][1]) == pytest.approx(float(rows[name][0]), abs=2e-4)
 
     end, problems = transformers.AutoModelForCausalLM.from_pretrained(
         tmp_path / "end", output_loading_info=True
     )
     assert type(end) is type(start) and not any(problems.values())
     assert not torch.equal(end.lm_head.weight, start.lm_head.weight)
+
+
+def test_distill(tmp_path):
+    for name in ("student", "teacher"):
+        saved_llama(tmp_path / name)
+    flags = [f"--student={tmp_path}/student", f"--teacher={tmp_path}/teacher", "--length=96"]
+    assert_same_losses_in_less_memory(run("distill.py", *flags, "--steps=3"), 3)
 
 
 def test_dpo():

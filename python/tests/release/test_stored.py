@@ -43,6 +43,13 @@ def test_a_pickled_module_is_compiled_with_its_options():
     assert last_report().regions[0]["loops"][0]["chunks"] == 4
 
 
+def test_a_pickled_module_is_deferred_with_its_options():
+    fast, x = pickle.loads((FROZEN / "deferred_v1.pickle").read_bytes()), torch.randn(600, 2)
+    with torch.no_grad():
+        torch.testing.assert_close(fast(x).amax(1), fast.forward(x).amax(1))
+    assert last_report().regions[0]["loops"][0]["chunks"] == 4
+
+
 def test_the_minifiers_script_shows_its_fault_while_that_is_there(plant, monkeypatch):
     monkeypatch.setenv("AUTOCHUNK_BINARY", str(_core.binary()))
     assert run("sh", FROZEN / "minified_v1.sh").returncode == 0
