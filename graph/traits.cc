@@ -56,6 +56,7 @@ TraitTable MakeTraitTable() {
   add(kMayCopy, "contiguous reshape");
   add(kFills, "full");
   add(kReadsOnlyType, "full_like");
+  add(kConcatenates, "cat");
   add(kPutsSlice, "select_scatter slice_scatter");
   add(kScatters, "scatter.src scatter.value scatter_add");
   add(kEmbeds, "embedding");

@@ -30,6 +30,7 @@ enum class Trait : uint8_t {
   kMayChangeNothing,  // With some arguments, and then Inductor drops it.
   kBroadcasts,        // A view whose elements overlap.
   kMayCopy,           // A view only if the strides allow it.
+  kConcatenates,      // It copies its operands side by side.
   kFills,             // A constant of a given shape.
   kReadsOnlyType,
   kScatters,      // It puts `src` into `self` at `index`.

@@ -51,6 +51,18 @@ def forward(self, x: f64[90, 4], w: f64[4, 170], tangents_1: f64[170]):
   EXPECT_LT(report.peak_after, report.peak_before / 3);
 }
 
+// The logits have only three times the elements of their weights.
+TEST(RegionsTest, StackedLogitsStayWithTheirProducts) {
+  const Graph graph = Parse(R"(
+def forward(self, x: f64[48, 16], w: f64[16, 900], v: f64[16, 900]):
+    a = aten.mm(x, w); b = aten.mm(x, v); both = aten.cat([a, b])
+    pair = aten.view(both, [2, 48, 900]); mixed = aten.logsumexp(pair, [0])
+    gap = aten.sub(mixed, a); y = aten.sum(gap)
+    return y)");
+  const Report report = ChunkAndCheck(graph, {.num_chunks = 10}).report;
+  EXPECT_LT(report.peak_after, report.peak_before / 5);
+}
+
 // With few rows, the gradient of the logits could pass for a weight.
 TEST(RegionsTest, ZerosOfASymbolicSizeAreNoWeight) {
   const Graph graph = Parse(R"fx(

@@ -47,9 +47,12 @@ void Amplification::Measure(const Node* node) {
       facts.has_rule ? is_mask : tensor == nullptr || !IsFloat(tensor->dtype);
   const bool is_view = HasKind(*node, OpKind::kView) && ViewBase(node) != node;
   facts.stored = is_view ? std::min(numel, largest) : numel;
+  // Large values that are stacked belong with their own amplifiers.
+  const bool stacks =
+      Has(*node, Trait::kConcatenates) && facts.origin < largest;
   facts.is_amplifier = node->op() == Op::kCallFunction &&
                        !HasKind(*node, OpKind::kView) && !IsLoop(*node) &&
-                       numel > largest;
+                       numel > largest && !stacks;
   // A constant is none, even one whose sizes are inputs.
   const bool is_lookup =
       HasKind(*node, OpKind::kIndexing) && largest > 0 && facts.is_amplifier;

@@ -73,7 +73,7 @@ class Origin:
         place, own = place or Place.outside(), Place.of_user()
         where = "" if place == own else f"\n{place}: {place.code()}"
         self.deferral.tell(
-            (self.place, place, cause),
+            (self.place, place, cause.partition("\n")[0]),
             f"the {self.described} from {self.place} is computed whole, because {cause}{where}",
         )
         self.is_told = self.deferral.has_outcome = True

@@ -136,6 +136,7 @@ def _fake_mode() -> Any:
 
     mode = FakeTensorMode()
     mode.allow_fallback_kernels = False
+    mode.cache_enabled = False  # That cache has no bound.
     return mode
 
 
