@@ -67,7 +67,7 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
     unchunked = ProfileMemory(expanded.graph(), context);
   }
   Goal goal{.num_chunks = options.num_chunks,
-            .is_keen = drops,
+            .is_keen = drops || options.is_keen,
             .unchunked_peak = unchunked.peak};
   if (options.memory_budget)
     goal.budget = options.memory_budget->Resolve(report.peak_before);

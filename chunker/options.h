@@ -78,6 +78,10 @@ struct Options {
 
   // Internal. The least value that each of some symbols can have.
   Sizes least_sizes;
+
+  // Internal. The caller has singled out what is large here, so a saving is
+  // wanted even if it costs more time than usual.
+  bool is_keen = false;
 };
 
 }  // namespace autochunk

@@ -90,6 +90,7 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Graph graph, internal::ParseTrustedJson(text));
   AC_RETURN_IF_ERROR(Verify(graph));
   options.least_sizes = LeastSizes(graph);
+  options.is_keen = flags.Has("--keen");
   std::optional<EagerCost> eager;
   if (flags.Has("--deferred")) {
     eager = CostOfEager(graph, Context::For(options, target));
@@ -184,7 +185,7 @@ std::vector<Command> TorchCommands() {
   return {
       {"_torch_pass",
        TorchPass,
-       {.flags = "--verify --deferred --used= --as-device=", .plans = true}},
+       {.flags = "--verify --deferred --keen --used= --as-device=", .plans = true}},
       {"_torch_large", PrintLargeValues, {}},
       {"_torch_deferral", PrintDeferralPolicy, {.files = 0, .plans = true}},
       {"_torch_step", TorchStep, {.flags = "--dynamo", .files = 0}},

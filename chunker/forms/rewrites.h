@@ -26,7 +26,7 @@ struct Site {
 using NodeRewrite = Node*(Builder& builder, Node& node, const Context& context);
 NodeRewrite DropClone, SimplifyView, SimplifyOverwrite, UnfuseBias,
     DecomposeReduction, WidenScan, SimplifyRowLookup, SimplifyOneHot,
-    FlattenRows;
+    SimplifySelectedRows, FlattenRows;
 
 // Each returns a rewritten copy, or none if it does not apply.
 using RegionRewrite = std::optional<Graph>(const Graph& graph,

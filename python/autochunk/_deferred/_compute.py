@@ -93,8 +93,8 @@ def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
     if watch := next((each for each in watches if each and each.is_watched()), None):
         _tell_whole(steps, WATCHED, watch.place)
         return _replay(steps, outputs)
-    program = program_for(excerpt, origin.deferral.settings)
     deferral = origin.deferral
+    program = program_for(excerpt, deferral)
     if program.obstacle is not None and program.is_too_small and deferral.widest is None:
         # A function has many values. That one of them is too small is news only if all are.
         deferral.obstacle = "chunking the function's values would not lower the peak enough to pay."

@@ -15,8 +15,8 @@ from .._core import Json
 from .._debug import _bisect_state
 from .._pass import ChunkingPass
 from .._report import ChunkingError, Report
-from .._settings import Settings
 from .._torch import _dynamo, _inductor, _segments
+from ._deferral import Deferral
 from ._excerpt import FACTOR, SIZE, Excerpt
 
 _MOST_STRUCTURES = 512
@@ -31,8 +31,10 @@ class _Declined(Exception):
 
 
 class _ExcerptPass(ChunkingPass):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(**dataclasses.asdict(settings))
+    def __init__(self, deferral: Deferral) -> None:
+        super().__init__(**dataclasses.asdict(deferral.settings))
+        # Of a model's values, only the few largest are deferred.
+        self._flags = ["--deferred", *([] if deferral.widest is None else ["--keen"])]
         self.verdict: Json = {"pays": True, "stores_whole": False}
         self.report: Report | None = None
 
@@ -41,8 +43,12 @@ class _ExcerptPass(ChunkingPass):
         if not self.verdict["pays"]:
             raise _Declined
 
+    def uuid(self) -> Any:
+        own = super().uuid()
+        return own and f"{own} {self._flags}"
+
     def _ask(self, graph: Json, flags: list[str]) -> Json:
-        answer = _core.chunk(graph, [*flags, "--deferred"])
+        answer = _core.chunk(graph, [*flags, *self._flags])
         self.verdict = {key: answer[key] for key in self.verdict}
         return answer
 
@@ -115,7 +121,7 @@ def _backend(chunking: _ExcerptPass) -> Callable[[fx.GraphModule, list[Any]], An
     return functools.partial(_inductor.run_inductor, options=options)
 
 
-def _compile(excerpt: Excerpt, varying: set[int], settings: Settings) -> Program:
+def _compile(excerpt: Excerpt, varying: set[int], deferral: Deferral) -> Program:
     program, numbers = Program(), excerpt.numbers
     hints: dict[int, int] = {}  # Equal sizes are one variable. PyTorch's are at least 2.
     for place, (number, kind) in enumerate(zip(numbers, excerpt.kinds, strict=True)):
@@ -125,7 +131,7 @@ def _compile(excerpt: Excerpt, varying: set[int], settings: Settings) -> Program
             program.sizes[place] = hints.setdefault(number, len(hints))
         else:
             program.constants[place] = number
-    tracer, chunking = _segments.Tracer(list(hints)), _ExcerptPass(settings)
+    tracer, chunking = _segments.Tracer(list(hints)), _ExcerptPass(deferral)
     symbolic = [
         tracer.variables[program.sizes[place]] if place in program.sizes else number
         for place, number in enumerate(numbers)
@@ -156,7 +162,7 @@ def _compile(excerpt: Excerpt, varying: set[int], settings: Settings) -> Program
     program.obstacle, program.is_too_small = chunking.obstacle(), chunking.is_too_small()
     # Loops keep within a budget at any size, but what fitted without them may not.
     has_loops = chunking.report is not None and bool(chunking.report.regions)
-    is_tight = settings.memory_budget is not None and not has_loops
+    is_tight = deferral.settings.memory_budget is not None and not has_loops
     program.most_bytes = excerpt.largest * (1 if is_tight else _GROWTH)
     return program
 
@@ -170,15 +176,15 @@ class _Family:
         self._programs: list[Program] = []
         self._remembered: dict[tuple[Any, ...], Program] = {}
 
-    def program_for(self, excerpt: Excerpt, settings: Settings) -> Program:
+    def program_for(self, excerpt: Excerpt, deferral: Deferral) -> Program:
         key = tuple(excerpt.numbers)
         if key not in self._remembered:
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered.clear()
-            self._remembered[key] = self._find(excerpt, settings)
+            self._remembered[key] = self._find(excerpt, deferral)
         return self._remembered[key]
 
-    def _find(self, excerpt: Excerpt, settings: Settings) -> Program:
+    def _find(self, excerpt: Excerpt, deferral: Deferral) -> Program:
         for program in self._programs:
             if program.accepts(excerpt):
                 return program
@@ -186,7 +192,7 @@ class _Family:
             return Program(obstacle=f"its record was compiled {_MOST_VARIANTS} times already")
         pairs = enumerate(zip(self._first, excerpt.numbers, strict=True))
         self._varying |= {place for place, (old, new) in pairs if old != new}
-        self._programs.append(_compile(excerpt, self._varying, settings))
+        self._programs.append(_compile(excerpt, self._varying, deferral))
         return self._programs[-1]
 
 
@@ -203,15 +209,15 @@ def _global_state() -> object:
     )
 
 
-def program_for(excerpt: Excerpt, settings: Settings) -> Program:
-    key = (excerpt.structure, settings, _global_state())
+def program_for(excerpt: Excerpt, deferral: Deferral) -> Program:
+    key = (excerpt.structure, deferral.settings, deferral.widest is None, _global_state())
     with _segments.compile_lock():
         family = _FAMILIES.get(key) or _FAMILIES.setdefault(key, _Family(excerpt.numbers))
         _FAMILIES.move_to_end(key)
         if len(_FAMILIES) > _MOST_STRUCTURES:
             _FAMILIES.popitem(last=False)
         _dynamo.on_reset(_forget)
-        return family.program_for(excerpt, settings)
+        return family.program_for(excerpt, deferral)
 
 
 def _forget() -> None:
