@@ -45,30 +45,41 @@ class Hook:
         return Hook, (self.deferral, self.is_root)
 
     def before(self, module: torch.nn.Module, args: Any, kwargs: dict[str, Any]) -> None:
-        if not torch.compiler.is_compiling():
-            self._enter(module, (*args, *kwargs.values()))
-        elif self.is_root:
-            _warn_of_compiling()
+        if torch.compiler.is_compiling():
+            if self.is_root:
+                _warn_of_compiling()
+            return
+        # Each step of generation comes through here for every module, so this part is kept short.
+        first, rows, least = None, 0, 0
+        for first in (*args, *kwargs.values()):
+            if isinstance(first, Tensor) and not first.is_nested:
+                is_features = first.dim() > 1 and first.is_floating_point()
+                rows = first.numel() // ((first.shape[-1] or 1) if is_features else 1)
+                least = self.deferral.policy(first.is_cpu).least_bytes
+                break
+        else:
+            first = None
+        widest = self.deferral.widest or 0
+        looks = 4 * rows * max(widest, _MOST_HEADS * rows) >= least
+        if looks or self.is_root:
+            self._enter(module, first, looks, is_large=2 * rows * widest >= least)
 
     def after(self, module: torch.nn.Module, args: Any, output: Any) -> Any:
-        return None if torch.compiler.is_compiling() else self._leave(module, output)
+        if not torch.compiler.is_compiling():
+            for scope in reversed(THREAD.scopes):
+                if scope.owner is module:
+                    return self._leave(scope, output)
+        return None
 
     @_eager.never_compiled
-    def _enter(self, module: torch.nn.Module, given: tuple[Any, ...]) -> None:
-        deferral, widest = self.deferral, self.deferral.widest or 0
+    def _enter(
+        self, module: torch.nn.Module, first: Tensor | None, looks: bool, is_large: bool
+    ) -> None:
+        deferral = self.deferral
         if self.is_root:
             for scope in [each for each in THREAD.scopes if each.owner is module]:
                 scope.abandon()
-        first = next((each for each in given if isinstance(each, Tensor)), None)
-        looks = is_large = True
-        with _eager.without_any_overrides():
-            if first is not None and not first.is_nested:
-                is_features = first.dim() > 1 and first.is_floating_point()
-                rows = first.numel() // (max(first.shape[-1], 1) if is_features else 1)
-                least = deferral.policy(first.is_cpu).least_bytes
-                looks = 4 * rows * max(widest, _MOST_HEADS * rows) >= least
-                is_large = 2 * rows * widest >= least
-            scope = Scope(deferral, module, first if looks and first is not None and not first.is_nested else None, looks)
+        scope = Scope(deferral, module, first if looks else None, looks)
         if not deferral.has_deferred and not THREAD.scopes and _eager.backward_pass() is None:
             # With its root called past the hooks, a model has had its chance by the second call.
             if self._has_led:
@@ -77,10 +88,7 @@ class Hook:
         scope.enter()
 
     @_eager.never_compiled
-    def _leave(self, module: torch.nn.Module, output: Any) -> Any:
-        scope = next((each for each in reversed(THREAD.scopes) if each.owner is module), None)
-        if scope is None:
-            return None
+    def _leave(self, scope: Scope, output: Any) -> Any:
         output = scope.leave(output, is_final=self.is_root)
         deferral = self.deferral
         if self.is_root and not deferral.has_deferred and not scope.has_failed():
