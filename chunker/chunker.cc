@@ -67,6 +67,7 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
     unchunked = ProfileMemory(expanded.graph(), context);
   }
   Goal goal{.num_chunks = options.num_chunks,
+            .preferred_budget = options.preferred_budget,
             .is_keen = drops || options.is_keen,
             .unchunked_peak = unchunked.peak};
   if (options.memory_budget)

@@ -82,6 +82,9 @@ struct Options {
   // Internal. The caller has singled out what is large here, so a saving is
   // wanted even if it costs more time than usual.
   bool is_keen = false;
+
+  // Internal. Fewer bytes than the budget, to keep to if that is not too slow.
+  std::optional<int64_t> preferred_budget;
 };
 
 }  // namespace autochunk

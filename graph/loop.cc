@@ -193,15 +193,24 @@ Sizes Loop::SizesOfChunk(Sizes sizes, int64_t offset, int64_t size) const {
 }
 
 const Node* Loop::DirectProduct(size_t index) const {
+  const std::vector<const Node*> products = DirectProducts(index);
+  return products.size() == 1 ? products[0] : nullptr;
+}
+
+std::vector<const Node*> Loop::DirectProducts(size_t index) const {
   const Node* value = values[index];
   const Merge merge = results[index].merge;
-  const bool is_product = value->Is("aten.mm") || value->Is("aten.bmm");
   const bool has_room = merge == Merge::kSum ||
                         (merge == Merge::kConcat && results[index].dim == 0);
-  return is_product && has_room && value->users().size() == 1 &&
-                 uses_as_result[value] == 1
-             ? value
-             : nullptr;
+  if (!has_room || value->users().size() != 1 || uses_as_result[value] != 1)
+    return {};
+  if (value->Is("aten.mm") || value->Is("aten.bmm")) return {value};
+  if (!value->Is("aten.addmm") || !value->kwargs().empty()) return {};
+  const Node* first = value->arg("self").node();
+  if (!first->Is("aten.mm") || first->users().size() != 1 ||
+      value->inputs().size() != 3 || first->shape() != value->shape())
+    return {};
+  return {first, value};
 }
 
 }  // namespace autochunk

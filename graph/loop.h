@@ -72,6 +72,8 @@ struct Loop {
   // The matrix product that result `index` is, if it can be computed straight
   // into the merged result: written to its slice or added to its accumulator.
   const Node* DirectProduct(size_t index) const;
+  // That, or else a product and the `addmm` that adds a second one to it.
+  std::vector<const Node*> DirectProducts(size_t index) const;
 };
 
 inline bool IsLoop(const Node& node) {

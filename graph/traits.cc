@@ -57,6 +57,7 @@ TraitTable MakeTraitTable() {
   add(kFills, "full");
   add(kReadsOnlyType, "full_like");
   add(kConcatenates, "cat");
+  add(kAdds, "add");
   add(kPutsSlice, "select_scatter slice_scatter");
   add(kScatters, "scatter.src scatter.value scatter_add");
   add(kEmbeds, "embedding");

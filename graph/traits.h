@@ -18,6 +18,7 @@ enum class Trait : uint8_t {
   kSmoothIfPositive,  // The same, wherever its operands are positive.
   kSelects,           // Each element of the result is one of an operand's.
   kCompares,
+  kAdds,
   kSearches,  // It finds an operand's place among boundaries.
   kDivides,
   kRaisesToPower,

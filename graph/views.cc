@@ -127,6 +127,14 @@ absl::StatusOr<Shape> SelectedShape(const Node& node) {
   return shape;
 }
 
+const Node* SoleReader(const Node* node) {
+  while (node->users().size() == 1) {
+    node = node->users()[0];
+    if (!IsReshape(*node)) return node;
+  }
+  return nullptr;
+}
+
 const Node* ViewBase(const Node* node) {
   while (HasKind(*node, OpKind::kView) && !node->inputs().empty()) {
     const Node* source = node->inputs()[0];

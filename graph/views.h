@@ -32,6 +32,9 @@ absl::StatusOr<Shape> SelectedShape(const Node& node);
 // The node whose storage `node` shares, following views.
 const Node* ViewBase(const Node* node);
 
+// What reads `node` or a reshape of it, if only one node does; else null.
+const Node* SoleReader(const Node* node);
+
 // Where the elements of a tensor lie in its storage, counted in elements.
 struct Layout {
   std::vector<int64_t> shape;

@@ -92,9 +92,9 @@ class FusionPlanner {
     plan_.time = NodeMap<std::optional<int>>(body_);
     plan_.buffer = plan_.direct = NodeMap<std::optional<size_t>>(body_);
     for (size_t i = 0; i < loop.results.size(); ++i) {
-      const Node* product = loop.DirectProduct(i);
-      if (product != nullptr && context.Allows(kDirectProducts))
-        plan_.direct[product] = i;
+      const std::vector<const Node*> products = loop.DirectProducts(i);
+      if (products.empty() || !context.Allows(kDirectProducts)) continue;
+      for (const Node* product : products) plan_.direct[product] = i;
     }
   }
 
@@ -413,8 +413,8 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
       if (loop.results[*result].merge == Merge::kSum &&
           !loop.results[*result].is_native && ItemSize(type.dtype) == 2 &&
           !context.target.ProfileOf(type).widens_products) {
-        copied = std::max(copied, 2 * (bytes(node->args()[0].node()) +
-                                       bytes(node->args()[1].node())));
+        const auto [bias, left, right] = OperandsOfProduct(*node);
+        copied = std::max(copied, 2 * (bytes(left) + bytes(right)));
       }
       continue;
     }

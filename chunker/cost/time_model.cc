@@ -85,12 +85,12 @@ double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context) {
     const Node* result = results[i].node();
     const DType dtype = result->tensor().dtype;
     const bool accumulates = loop.results[i].merge != Merge::kConcat;
+    const int64_t products = std::ssize(loop.DirectProducts(i));
     // Read and written once more, less the write that a direct product saves.
     const int64_t item_bytes =
-        2 * ItemSize((*merged.tuple())[i].tensor()->dtype) -
-        (loop.DirectProduct(i) == nullptr
-             ? 0
-             : ItemSize(dtype) * (accumulates ? 1 : 2));
+        (2 * ItemSize((*merged.tuple())[i].tensor()->dtype) -
+         (products == 0 ? 0 : ItemSize(dtype) * (accumulates ? 1 : 2))) *
+        std::max<int64_t>(products, 1);
     const DeviceProfile& device = context.target.ProfileOf(result->tensor());
     seconds += device.launch + static_cast<double>(inner.Numel(result)) *
                                    static_cast<double>(item_bytes) /

@@ -11,8 +11,8 @@ namespace {
 Report ChunkSelection(const std::string& lines) {
   return ChunkAndCheck(Parse(absl::Substitute(R"(
 def forward(self, x: f64[3, 40, 4], w: f64[4, 200], u: f64[2, 90], g: f64[90, 1]):
-    flat = aten.view(x, [120, 4]); m = aten.mm(flat, w)
-    rows = aten.view(m, [3, 40, 200]); z = aten._log_softmax(rows, 2, False)
+    flat = aten.view.default(x, [120, 4]); m = aten.mm(flat, w)
+    rows = aten.view.default(m, [3, 40, 200]); z = aten._log_softmax(rows, 2, False)
     scaled = aten.mul(u, 30); bounded = aten.clamp(scaled, -40, 39)
     both = prims.convert_element_type(bounded, torch.int64)
     t = aten.select(both, 0, 0); other = aten.select(both, 0, 1)

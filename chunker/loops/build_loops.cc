@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "chunker/loops/loop_body.h"
+#include "chunker/loops/product_sums.h"
 #include "chunker/support/emit_chunk.h"
 #include "graph/builder.h"
 #include "graph/schema.h"
@@ -88,6 +89,7 @@ class LoopBuilder {
       exits_[i] = stages_[i].exits;
       std::erase_if(exits_[i], [&](const Node* exit) { return !needed[exit]; });
       if (exits_[i].empty()) continue;
+      exits_[i] = WithProductSums(std::move(exits_[i]), stages_[i], context_);
       bodies_[i] = BuildLoopBody(staging_, stages_[i], exits_[i], context_);
       for (const LoopBody::Input& input : bodies_[i].inputs) need(input.value);
     }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "chunker/loops/product_sums.h"
 #include "chunker/support/emit_chunk.h"
 #include "graph/builder.h"
 #include "graph/schema.h"
@@ -43,14 +44,19 @@ class BodyBuilder {
   LoopBody Build(const std::vector<const Node*>& exits) && {
     AddSizeInputs();
     NodeMap<bool> needed(staging_.graph);
-    for (const Node* exit : exits) {
+    auto need = [&](const Node* root) {
       WalkInputs(
-          exit,
+          root,
           [&](const Node* node) {
             return stage_.cuts->InLoop(node) &&
                    !std::exchange(needed[node], true);
           },
           [](const Node*) {});
+    };
+    for (const Node* exit : exits) {
+      const std::vector<const Node*> products = ProductsAddedBy(*exit, stage_);
+      if (products.empty()) need(exit);
+      std::ranges::for_each(products, need);
     }
     for (const Node* node : staging_.graph.nodes()) {
       if (!needed[node]) continue;
@@ -61,7 +67,10 @@ class BodyBuilder {
                       return Operand(operand, cut);
                     });
     }
-    for (const Node* exit : exits) AddResult(*exit);
+    for (const Node* exit : exits) {
+      const std::vector<const Node*> products = ProductsAddedBy(*exit, stage_);
+      AddResult(products.empty() ? *exit : Added(*products[0], *products[1]));
+    }
     graph_.AddOutput(std::move(values_));
     graph_.EliminateDeadCode();
     body_.graph = std::make_shared<Graph>(std::move(graph_));
@@ -152,6 +161,14 @@ class BodyBuilder {
       input = builder_.Reshape(
           input, ChunkType(operand->type(), *cut, range_.size).tensor()->shape);
     return operands_[operand].emplace_back(cut, input).second;
+  }
+
+  // Returns the second product, whose chunk now has the first one's added.
+  const Node& Added(const Node& first, const Node& second) {
+    Node*& chunk = chunks_[&second];
+    chunk = builder_.Call("aten.addmm.default",
+                          {chunks_[&first], chunk->arg(0), chunk->arg(1)});
+    return second;
   }
 
   void AddResult(const Node& exit) {

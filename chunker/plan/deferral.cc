@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "chunker/cost/liveness.h"
 #include "graph/views.h"
+#include "graph/walk.h"
 
 namespace autochunk {
 namespace {
@@ -53,11 +54,13 @@ EagerCost CostOfEager(const Graph& graph, const Context& context) {
   absl::flat_hash_set<const Node*> results;
   for (const Node* result : graph.output()->inputs())
     results.insert(ViewBase(result));
+  const NodeMap<bool> is_backward = Downstream(graph, [](const Node& node) { return node.is_tangent(); });
   EagerCost cost{.peak = profile.peak};
   for (const MemoryProfile::Allocation& allocation : profile.allocations) {
     const int64_t bytes = SaturatedBytes(allocation.bytes);
     if (results.contains(allocation.node)) {
       cost.results += bytes;
+      if (is_backward[allocation.node]) cost.gradients += bytes;
     } else {
       cost.largest = std::max(cost.largest, bytes);
     }
@@ -67,8 +70,10 @@ EagerCost CostOfEager(const Graph& graph, const Context& context) {
 
 Options WithRoomForResults(Options options, const EagerCost& eager) {
   if (const int64_t budget = FixedBudget(options); budget > 0) {
-    options.memory_budget = MemoryBudget::Bytes(SaturatedBytes(
-        static_cast<double>(budget) + static_cast<double>(eager.results)));
+    const int64_t with_room = SaturatedBytes(
+        static_cast<double>(budget) + static_cast<double>(eager.results));
+    options.memory_budget = MemoryBudget::Bytes(with_room);
+    options.preferred_budget = with_room - eager.gradients;
   }
   return options;
 }

@@ -40,11 +40,13 @@ struct EagerCost {
   double peak = 0;
   int64_t results = 0;  // Bytes, of its outputs and gradients.
   int64_t largest = 0;  // Bytes, of its largest other value.
+  int64_t gradients = 0;  // Bytes, of those among the results.
 };
 
 EagerCost CostOfEager(const Graph& graph, const Context& context);
 
-// A record's budget leaves out its results, which no plan can do without.
+// A record's budget leaves out its results, which no plan can do without. It is
+// preferred that its gradients fit in all the same, as they must when compiled.
 Options WithRoomForResults(Options options, const EagerCost& eager);
 
 // Whether to compile a record that has no loop, and whose compiled form has

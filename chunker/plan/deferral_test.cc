@@ -33,6 +33,11 @@ TEST(DeferralTest, ABudgetInBytesLeavesOutTheResults) {
             40);
 }
 
+TEST(DeferralTest, GradientsShouldFitInToo) {
+  const EagerCost eager{.peak = 1000, .results = 30, .gradients = 20};
+  EXPECT_EQ(WithRoomForResults(Within("100"), eager).preferred_budget, 110);
+}
+
 TEST(DeferralTest, ARecordWithoutLoopsIsCompiledOnlyForAGain) {
   const EagerCost eager{.peak = 1000, .results = 30, .largest = 400};
   EXPECT_TRUE(PaysToCompile(eager, 500, {}));

@@ -45,6 +45,9 @@ constexpr double kShareWorthMoreLoops = 0.5;
 // For a keen goal, this share is worth any time.
 constexpr double kShareIfKeen = 0.75;
 
+// A preferred budget is worth this many times the time.
+constexpr double kSlowdownIfPreferred = 1.5;
+
 // A size for about `count` chunks that keeps their rows aligned.
 int64_t AlignedSize(const LoopCost& loop, int64_t count) {
   const int64_t size = CeilDiv(loop.extent, count);
@@ -247,6 +250,16 @@ Plan PlanByDefault(const Costs& costs, const Plan& whole) {
   return whole;
 }
 
+int64_t BudgetToKeep(const Costs& costs, int64_t budget, int64_t preferred) {
+  const auto limit = static_cast<double>(preferred);
+  const Plan tight = PlanForBudget(costs, limit);
+  const Plan loose = PlanForBudget(costs, static_cast<double>(budget));
+  return tight.peak <= limit &&
+                 tight.seconds <= kSlowdownIfPreferred * loose.seconds
+             ? preferred
+             : budget;
+}
+
 // Returns the plan with its exact peak.
 absl::StatusOr<Plan> PlanExactly(const Costs& costs, int64_t budget,
                                  const Plan& whole, const Goal& goal,
@@ -291,8 +304,12 @@ absl::StatusOr<Plan> ChoosePlan(const Costs& costs, const Goal& goal,
   Plan whole = Ledger(costs).ToPlan();
   if (goal.budget) {
     if (goal.unchunked_peak <= static_cast<double>(*goal.budget)) return whole;
-    AC_ASSIGN_OR_RETURN(const Plan plan, PlanExactly(costs, *goal.budget, whole,
-                                                     goal, exact_peak));
+    const int64_t budget =
+        goal.preferred_budget
+            ? BudgetToKeep(costs, *goal.budget, *goal.preferred_budget)
+            : *goal.budget;
+    AC_ASSIGN_OR_RETURN(const Plan plan,
+                        PlanExactly(costs, budget, whole, goal, exact_peak));
     return plan.peak < goal.unchunked_peak ? plan : whole;
   }
   Plan plan = goal.num_chunks ? PlanForCount(costs, *goal.num_chunks)

@@ -22,6 +22,8 @@ struct Goal {
   // At most one of these.
   std::optional<int64_t> budget;
   std::optional<int64_t> num_chunks;
+  // Below the budget.
+  std::optional<int64_t> preferred_budget;
   // An output was dropped in order to be chunked, which is worth more time.
   bool is_keen = false;
   // The graph's exact peak as it is.

@@ -114,6 +114,16 @@ TEST(PlannerTest, ByDefaultChunksShrinkWhileThatIsNearlyFree) {
               ElementsAre(8));
 }
 
+TEST(PlannerTest, APreferredBudgetIsKeptUnlessThatIsTooSlow) {
+  auto peak = [](double per_chunk) {
+    return Chosen(CostsOf({{1024, 0, per_chunk}}),
+                  {.budget = 512 << 20, .preferred_budget = 32 << 20})
+        .peak;
+  };
+  EXPECT_LE(peak(1e-3), 32 * kMiB);
+  EXPECT_GT(peak(1e-1), 256 * kMiB);
+}
+
 TEST(PlannerTest, ByDefaultMemoryHasToBeWorthItsTime) {
   auto is_chunked = [](MadeUp region, double others, bool is_keen = false) {
     return ChunkCounts(

@@ -56,6 +56,7 @@ class Finder {
     for (int index = 0; index < std::ssize(result_.list); ++index) {
       ReleaseExpands(index);
       ClaimBetween(index);
+      ClaimSums(index);
       std::ranges::sort(result_.list[index].nodes, {}, [&](const Node* node) {
         return result_.position[node];
       });
@@ -204,6 +205,30 @@ class Finder {
         if (!is_shared_expand) Claim(input, index);
         reached.push_back(input);
       }
+    }
+  }
+
+  // Products that are only added up, like the two gradients of a gated layer's
+  // input, then need the room of one.
+  void ClaimSums(int index) {
+    const std::vector<const Node*>& nodes = result_.list[index].nodes;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      const Node* sum = SoleReader(nodes[i]);
+      if (sum == nullptr || !IsFree(sum) || !Has(*sum, Trait::kAdds) ||
+          sum->inputs().size() < 2 || sum->shape().empty())
+        continue;
+      std::vector<const Node*> views;
+      auto is_own = [&](const Node* term) {
+        if (term->type().tensor() == nullptr || term->shape() != sum->shape())
+          return false;
+        for (; IsFree(term) && IsReshape(*term); term = term->inputs()[0])
+          views.push_back(term);
+        return result_.owner[term] == index && SoleReader(term) == sum &&
+ HasKind(*term, OpKind::kMatmul);
+      };
+      if (!std::ranges::all_of(sum->inputs(), is_own)) continue;
+      for (const Node* view : views) Claim(view, index);
+      Claim(sum, index);
     }
   }
 

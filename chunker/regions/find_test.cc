@@ -56,7 +56,7 @@ TEST(RegionsTest, StackedLogitsStayWithTheirProducts) {
   const Graph graph = Parse(R"(
 def forward(self, x: f64[48, 16], w: f64[16, 900], v: f64[16, 900]):
     a = aten.mm(x, w); b = aten.mm(x, v); both = aten.cat([a, b])
-    pair = aten.view(both, [2, 48, 900]); mixed = aten.logsumexp(pair, [0])
+    pair = aten.view.default(both, [2, 48, 900]); mixed = aten.logsumexp(pair, [0])
     gap = aten.sub(mixed, a); y = aten.sum(gap)
     return y)");
   const Report report = ChunkAndCheck(graph, {.num_chunks = 10}).report;

@@ -2,7 +2,9 @@ import itertools
 
 import pytest
 import torch
+from support import error_of, last_report
 
+import autochunk
 from autochunk._loops._product import product
 
 
@@ -19,3 +21,22 @@ def test_unaligned_dims_are_split_without_changing_the_result(batch, bias_shape)
         bias = out if bias_shape == "out" else torch.randn(bias_shape)
         want = 0.5 * bias + 2 * a @ b
         torch.testing.assert_close(product(out, a, b, 8, bias, 0.5, 2), want, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "rows, width, dtype, tolerance",
+    [(3000, 64, torch.float32, 1e-5), (64, 3000, torch.bfloat16, 2e-2)],
+)
+def test_two_products_that_are_added_share_one_result(rows, width, dtype, tolerance):
+    def gated(x, gate, up):
+        return ((x @ gate).sigmoid() * (x @ up)).sum()
+
+    x, gate, up = (torch.randn(each, dtype=dtype) for each in ((rows, 8), (8, width), (8, width)))
+    fast = autochunk.compile(gated, num_chunks=100)
+    assert error_of(fast, gated, [x.requires_grad_(), gate, up]) < tolerance
+    (loop,) = last_report().regions[0]["loops"]
+    assert loop["extent"] == 3000
+    with torch.profiler.profile() as profile:
+        fast(x, gate, up)
+    calls = [event.name for event in profile.events()]
+    assert calls.count("aten::addmm") == (1 if rows > width else 2) * loop["chunks"]
