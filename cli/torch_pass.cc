@@ -158,7 +158,9 @@ absl::StatusOr<Exit> PrintDeferralPolicy(const Flags& flags) {
         {"most_weight", policy.most_weight},
         {"narrowest", policy.narrowest},
         {"amplification_of_activations", policy.amplification_of_activations},
-        {"most_rounds", policy.most_rounds}};
+        {"most_rounds", policy.most_rounds},
+ {"most_repeats", policy.most_repeats},
+ {"repeats_per_slicing", policy.repeats_per_slicing}};
   }
   std::cout << Dump(answer) << "\n";
   return Exit::kDone;

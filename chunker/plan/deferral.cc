@@ -44,7 +44,9 @@ DeferralPolicy PolicyFor(const Options& options, const DeviceProfile& device) {
           .most_weight = 4,
           .narrowest = has_budget ? 0 : 2,
           .amplification_of_activations = has_budget ? 2 : 16,
-          .most_rounds = 3};
+          .most_rounds = 3,
+          .most_repeats = 16,
+          .repeats_per_slicing = 4};
 }
 
 EagerCost CostOfEager(const Graph& graph, const Context& context) {

@@ -31,6 +31,12 @@ struct DeferralPolicy {
   // A record is cut once its large values have been reduced, and the result
   // used with a large value again, this many times in a row.
   int64_t most_rounds;
+  // A value is computed whole rather than more than this many times in chunks.
+  // Each thin slice that is read counts as a time.
+  int64_t most_repeats;
+  // A time for the sake of thin slices counts as at least this many, since each
+  // tends to be compiled anew.
+  int64_t repeats_per_slicing;
 };
 
 DeferralPolicy PolicyFor(const Options& options, const DeviceProfile& device);

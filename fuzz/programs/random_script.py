@@ -52,7 +52,7 @@ READS = (
     "see({s}.sum().item())",
     "see({z}[1, 2].item())",
     "see({z}[2].tolist())",
-    "see({z}.detach().numpy()[1])",
+    "see({z}.detach().cpu().numpy()[1])",
     "see(copy.deepcopy({s}.detach()))",
     "see(pickle.loads(pickle.dumps({z}.detach())))",
     "see([*{z}.shape, {z}.is_contiguous(), {z}.requires_grad, {s}.requires_grad, {s}.is_leaf])",

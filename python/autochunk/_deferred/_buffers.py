@@ -70,7 +70,7 @@ class Buffer:
         self._tensors: list[weakref.ref[Hollow]] = []
 
     def read(self, value: Value | None = None) -> Read:
-        return Read(value or self.base, self.last_write)
+        return Read(value or self.base, self.last_write, self.floor > 0 and not self.is_large(value))
 
     def is_large(self, value: Value | None = None) -> bool:
         """A view of a large buffer, such as one row, may be small."""

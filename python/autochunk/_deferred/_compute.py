@@ -22,6 +22,10 @@ from ._record import Read, Step, history, operands_of
 from ._shortcut import WATCHED, Shortcut
 
 _LOCK = threading.RLock()
+_TOO_OFTEN = (
+    "it is read piece by piece, and each read would compute it again. Index it once, with a "
+    "tensor, or clone() the slice that you need and read that."
+)
 
 
 def _replay(steps: Sequence[Step], wanted: Sequence[Read] = ()) -> list[Tensor]:
@@ -76,6 +80,14 @@ def _tell_whole(steps: Sequence[Step], cause: str | None, place: Place | None = 
         origin.is_told = True
 
 
+def _is_read_too_often(steps: Sequence[Step], origin: Origin) -> bool:
+    """Counts this time in."""
+    readers = (step for step in steps if not step.op.is_view and step.specs)
+    slivers = len({read.value.key() for step in readers for read in step.reads if read.is_sliver})
+    origin.repeats += max(slivers, origin.policy.repeats_per_slicing) if slivers else 1
+    return origin.repeats > origin.policy.most_repeats
+
+
 def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
     """Computes small buffers together."""
     outputs = [buffer.read() for buffer in buffers]
@@ -93,6 +105,11 @@ def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
     if watch := next((each for each in watches if each and each.is_watched()), None):
         _tell_whole(steps, WATCHED, watch.place)
         return _replay(steps, outputs)
+    if _is_read_too_often(steps, origin):
+        _tell_whole(steps, _TOO_OFTEN)
+        # Also what this excerpt does not need, so that later reads find it.
+        large = [each for each in waiting() if each.floor and each.origin is origin]
+        return _replay(history([*outputs, *(each.read() for each in large)]), outputs)
     deferral = origin.deferral
     program = program_for(excerpt, deferral)
     if program.obstacle is not None and program.is_too_small and deferral.widest is None:

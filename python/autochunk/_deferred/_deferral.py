@@ -23,6 +23,8 @@ class Policy:
     narrowest: int
     amplification_of_activations: int
     most_rounds: int
+    most_repeats: int
+    repeats_per_slicing: int
 
 
 @functools.lru_cache(maxsize=64)
@@ -65,6 +67,7 @@ class Origin:
     backward_pass: int | None
     described: str = ""  # Its result.
     is_told: bool = False
+    repeats: int = 0  # How often that has been computed, as the policy counts it.
 
     def tell_whole(self, cause: str, place: Place | None = None) -> None:
         """`cause` says why, and what to do about it."""

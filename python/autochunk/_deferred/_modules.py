@@ -102,8 +102,9 @@ class Hook:
             say_nothing_saved(
                 self.deferral,
                 "the model made no value that is much larger than those it is made from. If it "
-                "has a head, then a trainer or a patch has replaced `forward` and goes round it, "
-                "or the head is compiled. With a memory_budget, MLPs are deferred too.",
+                "has a head, that was not called: a trainer has replaced `forward`, or the head is "
+                "compiled, or your code uses its weight directly and should call it instead. With "
+                "a memory_budget, MLPs are deferred too.",
             )
 
 

@@ -1,8 +1,9 @@
 """The real tensors that a record reads, and what keeps their values until it has been run."""
 
 import contextlib
+import sys
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -55,8 +56,8 @@ class _Guard:
         if self._is_lazy or self._copy is None:
             _GUARDS.add(self)
 
-    def __del__(self) -> None:
-        if getattr(self, "_is_lazy", False):
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting() and getattr(self, "_is_lazy", False):
             self.pause()
 
     def is_sharing(self) -> bool:

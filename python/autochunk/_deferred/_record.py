@@ -74,11 +74,12 @@ class Value:
 class Read:
     """A value, as it is after a certain write to its memory."""
 
-    __slots__ = ("value", "write")
+    __slots__ = ("is_sliver", "value", "write")
 
-    def __init__(self, value: Value, write: "Step | None") -> None:
+    def __init__(self, value: Value, write: "Step | None", is_sliver: bool = False) -> None:
         self.value = value
         self.write = write
+        self.is_sliver = is_sliver  # Whether it is a small view of a large value.
 
 
 class Step:

@@ -78,14 +78,16 @@ def _directly(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 def _on_data(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """For a function that changes the tensor object itself."""
+    """For a function that needs the tensor object itself to have its data."""
     for tensor in hollows(args, kwargs):
         _compute.fill(tensor, users_hooks(), _needs_data(func))
     return _directly(func, args, kwargs)
 
 
 def _on_plain(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    plain = functools.partial(materialize, cause=_needs_data(func))
+    is_slice = any(map(_compute.is_sliver, hollows(args, kwargs)))
+    cause = f"{_name(func)} is given a view of it. Clone that first." if is_slice else None
+    plain = functools.partial(materialize, cause=cause or _needs_data(func))
     return func(*_replaced(plain, args), **_replaced(plain, kwargs))
 
 
@@ -98,6 +100,14 @@ def _on_copy(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 def _deep_copy(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return copy.deepcopy(materialize(args[0], _needs_data(func)), *args[1:], **kwargs)
+
+
+def _fill_diagonal(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """PyTorch does it by as_strided, which cannot be recorded."""
+    if len(args) != 2 or kwargs or args[0].dim() != 2:
+        return _call(func, args, kwargs)
+    args[0].diagonal().fill_(args[1])
+    return args[0]
 
 
 def _hook(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -199,7 +209,12 @@ def _call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     for buffer in buffers:
         if buffer.floor and buffer.group.top().picks:
             args, kwargs = _replaced(functools.partial(_picked_again, buffer), (args, kwargs))
-    return record(func, args, kwargs, buffers[0].origin, floor=0)
+    try:
+        return record(func, args, kwargs, buffers[0].origin, floor=0)
+    except RuntimeError as error:
+        if not _eager.is_for_lack_of_data(error):
+            raise
+    return _on_data(func, args, kwargs)  # It reads an operand's memory without calling an op.
 
 
 def _picked_again(large: Buffer, tensor: Tensor) -> Tensor:
@@ -262,12 +277,13 @@ _HANDLERS: dict[Callable[..., Any], str] = {
         nbytes itemsize names size dim numel nelement ndimension stride storage_offset get_device
         is_contiguous is_floating_point is_complex is_inference element_size __len__ __hash__
         __dir__ _backward_hooks""",
-    _on_copy: "tolist __repr__ __format__",
+    _on_copy: "tolist item __float__ __int__ __index__ __bool__ __complex__ __repr__ __format__",
     _on_plain: """numpy __array__ __dlpack__ __cuda_array_interface__ __reduce_ex__ data_ptr
         const_data_ptr untyped_storage storage _typed_storage share_memory_ is_shared is_set_to
         apply_ map_ map2_""",
     _deep_copy: "__deepcopy__",
     _on_data: "detach_ set_ resize_ resize_as_",
+    _fill_diagonal: "fill_diagonal_",
     _hook: "register_hook",
     _retain: "retain_grad",
     _node: "grad_fn",
@@ -283,3 +299,11 @@ def _handler(func: Any) -> Callable[[Any, Any, dict[str, Any]], Any]:
     if getattr(func, "__name__", "") == "__set__":
         return _on_data if name == "data" else _directly
     return _BY_NAME.get(name, _call)
+
+
+def _before_becoming_data(tensor: Tensor) -> None:
+    if isinstance(tensor, Hollow):
+        _compute.fill(tensor, users_hooks(), f"it is assigned to `.data`. {_IF_MEANT}")
+
+
+_eager.before_setting_data(_before_becoming_data)

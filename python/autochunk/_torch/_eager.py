@@ -35,6 +35,28 @@ def hollow(kind: type[Tensor], shape: Any, strides: Any, offset: int, like: Any)
     return tensor
 
 
+def is_for_lack_of_data(error: RuntimeError) -> bool:
+    return any(each in str(error) for each in ("is not allocated yet", "Cannot access data pointer"))
+
+
+_LIBRARIES: list[torch.library.Library] = []  # A kernel lasts as long as its library.
+
+
+def before_setting_data(callback: Callable[[Tensor], None]) -> None:
+    """Calls it with the subclass `new` in `tensor.data = new`, which asks no override of `new`.
+
+    The assignment does call one op. Autograd's key answers that, and only subclasses have a higher.
+    """
+    op = torch.ops.aten._has_compatible_shallow_copy_type.default
+
+    def kernel(tensor: Tensor, new: Tensor) -> Any:
+        callback(new)
+        return op.decompose(tensor, new)
+
+    _LIBRARIES.append(torch.library.Library("aten", "IMPL"))
+    _LIBRARIES[-1].impl(op, never_compiled(kernel), "PythonTLSSnapshot")
+
+
 class Plainly:
     """Within this context, tensors are plain ones, and views share their base's version."""
 

@@ -166,3 +166,35 @@ def test_the_last_token_needs_no_other():
 
     torch.testing.assert_close(step(logits), step(lambda: h @ w.T), rtol=1e-4, atol=1e-4)
     assert peak_bytes(lambda: step(logits), "cpu") < 4 * 500 * 9001
+
+
+def test_code_that_asks_no_override_finds_its_data():
+    def use(z, h, w):
+        z, parameter = z.detach(), torch.nn.Parameter(torch.zeros(ROWS))
+        parameter.data = z.sum(1)
+        numbers = torch.tensor([z.mean(), z[1, 2]])
+        cuts = (z[:2] > 3).sum(1).cumsum(0)
+        return [parameter + 0, numbers, *torch.arange(2 * COLUMNS).tensor_split(cuts)]
+
+    assert_as_in_eager(use)
+
+
+def test_reading_piece_by_piece_does_not_compute_it_each_time():
+    def use(z, h, w):
+        last, before = z.detach()[-1], len(autochunk.reports())
+        for token in range(30):
+            last[token] *= 2 if last[token] < 0 else 0.5
+        assert len(autochunk.reports()) <= before + 4
+        return [last]
+
+    assert_as_in_eager(use)
+
+
+def test_a_diagonal_is_filled_in_chunks():
+    x = torch.randn(900, 8, requires_grad=True)
+
+    def gradient():
+        return torch.autograd.grad((x @ x.T).fill_diagonal_(-torch.inf).logsumexp(1).sum(), x)
+
+    fast = autochunk.defer(gradient, num_chunks=8, strict=True)
+    torch.testing.assert_close(fast(), gradient(), rtol=1e-3, atol=1e-3)
