@@ -159,8 +159,8 @@ absl::StatusOr<Exit> PrintDeferralPolicy(const Flags& flags) {
         {"narrowest", policy.narrowest},
         {"amplification_of_activations", policy.amplification_of_activations},
         {"most_rounds", policy.most_rounds},
- {"most_repeats", policy.most_repeats},
- {"repeats_per_slicing", policy.repeats_per_slicing}};
+        {"most_repeats", policy.most_repeats},
+        {"repeats_per_slicing", policy.repeats_per_slicing}};
   }
   std::cout << Dump(answer) << "\n";
   return Exit::kDone;
@@ -184,14 +184,14 @@ absl::StatusOr<Exit> CheckFlags(const Flags& flags) {
 }  // namespace
 
 std::vector<Command> TorchCommands() {
-  return {
-      {"_torch_pass",
-       TorchPass,
-       {.flags = "--verify --deferred --keen --used= --as-device=", .plans = true}},
-      {"_torch_large", PrintLargeValues, {}},
-      {"_torch_deferral", PrintDeferralPolicy, {.files = 0, .plans = true}},
-      {"_torch_step", TorchStep, {.flags = "--dynamo", .files = 0}},
-      {"_check_flags", CheckFlags, {.files = 0, .plans = true}}};
+  return {{"_torch_pass",
+           TorchPass,
+           {.flags = "--verify --deferred --keen --used= --as-device=",
+            .plans = true}},
+          {"_torch_large", PrintLargeValues, {}},
+          {"_torch_deferral", PrintDeferralPolicy, {.files = 0, .plans = true}},
+          {"_torch_step", TorchStep, {.flags = "--dynamo", .files = 0}},
+          {"_check_flags", CheckFlags, {.files = 0, .plans = true}}};
 }
 
 }  // namespace autochunk

@@ -41,7 +41,11 @@ def main() -> None:
         "token, plain": lambda: plain(token),
     }
     step_ms(list(runs.values()), device, 3)
-    print(json.dumps({name: round(step_ms([run], device, REPEATS)[0], 2) for name, run in runs.items()}))
+    print(
+        json.dumps(
+            {name: round(step_ms([run], device, REPEATS)[0], 2) for name, run in runs.items()}
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -56,7 +56,8 @@ EagerCost CostOfEager(const Graph& graph, const Context& context) {
   absl::flat_hash_set<const Node*> results;
   for (const Node* result : graph.output()->inputs())
     results.insert(ViewBase(result));
-  const NodeMap<bool> is_backward = Downstream(graph, [](const Node& node) { return node.is_tangent(); });
+  const NodeMap<bool> is_backward =
+      Downstream(graph, [](const Node& node) { return node.is_tangent(); });
   EagerCost cost{.peak = profile.peak};
   for (const MemoryProfile::Allocation& allocation : profile.allocations) {
     const int64_t bytes = SaturatedBytes(allocation.bytes);

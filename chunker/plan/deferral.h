@@ -44,8 +44,8 @@ DeferralPolicy PolicyFor(const Options& options, const DeviceProfile& device);
 // What a record's graph takes if it is run op by op.
 struct EagerCost {
   double peak = 0;
-  int64_t results = 0;  // Bytes, of its outputs and gradients.
-  int64_t largest = 0;  // Bytes, of its largest other value.
+  int64_t results = 0;    // Bytes, of its outputs and gradients.
+  int64_t largest = 0;    // Bytes, of its largest other value.
   int64_t gradients = 0;  // Bytes, of those among the results.
 };
 

@@ -224,7 +224,7 @@ class Finder {
         for (; IsFree(term) && IsReshape(*term); term = term->inputs()[0])
           views.push_back(term);
         return result_.owner[term] == index && SoleReader(term) == sum &&
- HasKind(*term, OpKind::kMatmul);
+               HasKind(*term, OpKind::kMatmul);
       };
       if (!std::ranges::all_of(sum->inputs(), is_own)) continue;
       for (const Node* view : views) Claim(view, index);

@@ -69,7 +69,9 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="the first")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start none after this")
-    parser.add_argument("--route", choices=["export", "compile", "defer"], help="by default, the first two")
+    parser.add_argument(
+        "--route", choices=["export", "compile", "defer"], help="by default, the first two"
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--verbose", action="store_true", help="also print what was not compared")
@@ -89,7 +91,11 @@ def main() -> int:
             title = f"seed {seed}: {verdict.finding.name.lower()} {verdict.detail}"
             print(title, fields, source, sep="\n", flush=True)
     for route, found in sorted(counts.items()):
-        parts = ", ".join(f"{found[finding]} {finding.value}" for finding in Finding if found[finding] or finding is Finding.FAULT)
+        parts = ", ".join(
+            f"{found[finding]} {finding.value}"
+            for finding in Finding
+            if found[finding] or finding is Finding.FAULT
+        )
         print(f"{found.total()} programs through {route}: {parts}")
     return int(any(found[Finding.FAULT] for found in counts.values()))
 

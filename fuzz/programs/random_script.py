@@ -89,12 +89,16 @@ GRADIENTS = (
     "see(*torch.autograd.grad(weighted({s}), [{t}], retain_graph=True))",
     "torch.autograd.grad(weighted({s}), [h], create_graph=True)[0].square().sum().backward()",
     # PyTorch crashes on a hook for a view that was made without gradients, which is a leaf.
-    "assert not {z}.is_leaf; {z}.register_hook(lambda g: None if g is None else g.clamp(-0.01, 0.01))",
+    "assert not {z}.is_leaf; {z}.register_hook(lambda g: None if g is None else g.clamp_max(0))",
     "assert not {s}.is_leaf; {s}.register_hook(lambda g: None if g is None else g.tanh())",
     "{z}.retain_grad(); kept.append({z})",
     "{s}.retain_grad(); kept.append({s})",
 )
-CONTEXTS = ("torch.no_grad()", "torch.inference_mode()", "saved_tensors_hooks(torch.clone, torch.clone)")
+CONTEXTS = (
+    "torch.no_grad()",
+    "torch.inference_mode()",
+    "saved_tensors_hooks(torch.clone, torch.clone)",
+)
 
 
 @dataclass(frozen=True)

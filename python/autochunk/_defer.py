@@ -16,6 +16,8 @@ from ._deferred._scope import Scope
 from ._settings import Settings
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
+_Budget = str | int | None
+_Folder = str | os.PathLike[str] | None
 
 
 def _deferring(function: Callable[..., Any], deferral: Deferral) -> Callable[..., Any]:
@@ -45,18 +47,36 @@ def _deferring(function: Callable[..., Any], deferral: Deferral) -> Callable[...
 
 
 @overload
-def defer(model: _Model, **arguments: Any) -> _Model: ...
+def defer(
+    model: _Model,
+    *,
+    memory_budget: _Budget = ...,
+    num_chunks: int | None = ...,
+    accumulate: str | None = ...,
+    strict: bool = ...,
+    verify: bool = ...,
+    repro_dir: _Folder = ...,
+) -> _Model: ...
 @overload
-def defer(model: None = None, **arguments: Any) -> Callable[[_Model], _Model]: ...
+def defer(
+    model: None = None,
+    *,
+    memory_budget: _Budget = ...,
+    num_chunks: int | None = ...,
+    accumulate: str | None = ...,
+    strict: bool = ...,
+    verify: bool = ...,
+    repro_dir: _Folder = ...,
+) -> Callable[[_Model], _Model]: ...
 def defer(
     model: Any = None,
     *,
-    memory_budget: str | int | None = None,
+    memory_budget: _Budget = None,
     num_chunks: int | None = None,
     accumulate: str | None = None,
     strict: bool = False,
     verify: bool = False,
-    repro_dir: str | os.PathLike[str] | None = None,
+    repro_dir: _Folder = None,
 ) -> Any:
     """Puts off the largest tensors of eager code, and chunks whatever is then done with them.
 

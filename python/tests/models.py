@@ -47,7 +47,9 @@ FAMILIES = list(_FAMILIES)
 def build(family, **changes):
     name, sizes = _FAMILIES[family]
     kind = getattr(transformers, name)
-    return kind(kind.config_class(use_cache=False, **{"vocab_size": VOCAB} | sizes | changes)).train()
+    return kind(
+        kind.config_class(use_cache=False, **{"vocab_size": VOCAB} | sizes | changes)
+    ).train()
 
 
 def batch(rows=4, length=48):

@@ -70,7 +70,9 @@ class Buffer:
         self._tensors: list[weakref.ref[Hollow]] = []
 
     def read(self, value: Value | None = None) -> Read:
-        return Read(value or self.base, self.last_write, self.floor > 0 and not self.is_large(value))
+        return Read(
+            value or self.base, self.last_write, self.floor > 0 and not self.is_large(value)
+        )
 
     def is_large(self, value: Value | None = None) -> bool:
         """A view of a large buffer, such as one row, may be small."""
@@ -108,7 +110,7 @@ class Buffer:
         tensor: Tensor = copy.add(kind, copy.base, is_visible=False)
         return tensor
 
-    def snapshot(self, tensor: Hollow) -> Tensor:
+    def snapshot(self, tensor: Any) -> Tensor:
         with _eager.Plainly():
             copy = self.copy(tensor._value)
         snapshot: Tensor = copy.add(type(tensor), copy.base, is_visible=False)

@@ -6,13 +6,12 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from .._torch import _eager
-from .._torch._eager import Hooks
-from ._buffers import Buffer, Group, Hollow, stop_waiting, waiting
 from .._telling import Place
+from .._torch import _eager
+from .._torch._engine import Hooks
+from ._buffers import Buffer, Group, Hollow, stop_waiting, waiting
 from ._deferral import Origin
 from ._excerpt import Excerpt
 from ._operands import ModifiedError, reading
@@ -35,8 +34,12 @@ def _replay(steps: Sequence[Step], wanted: Sequence[Read] = ()) -> list[Tensor]:
     uses = collections.Counter(read.value.key() for step in steps for read in step.reads)
     uses.update(read.value.key() for read in wanted)
     included, completed = {None, *steps}, []
+
+    def resolved(arg: Any) -> Any:
+        return env[arg.value.key()] if type(arg) is Read else arg
+
     for step in steps:
-        args, kwargs = step.call(lambda arg: env[arg.value.key()] if type(arg) is Read else arg)
+        args, kwargs = step.call(resolved)
         with reading(values.values()):
             result = step.op(*args, **kwargs)
         results = [result] if isinstance(result, Tensor) else list(result)

@@ -8,7 +8,7 @@ from typing import Any
 from .. import _core
 from .._settings import Settings
 from .._telling import Place, Teller
-from .._torch._eager import Hooks
+from .._torch._engine import Hooks
 
 _PICKLE_VERSION = 1
 
@@ -52,7 +52,9 @@ class Deferral:
 def restored(version: int, settings: dict[str, Any], widest: int | None) -> Deferral:
     """Pickles of deferred modules name this function."""
     if version > _PICKLE_VERSION:
-        raise pickle.UnpicklingError("a newer autochunk has pickled this module; upgrade to load it")
+        raise pickle.UnpicklingError(
+            "a newer autochunk has pickled this module; upgrade to load it"
+        )
     return Deferral(Settings(**settings), widest)
 
 

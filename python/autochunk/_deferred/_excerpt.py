@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from .._torch import _eager, _ops
+from .._torch import _eager, _ops, _storages
 from .._torch._ops import Op
 from ._operands import Operand
 from ._record import Read, Step, Value, history, operands_of
@@ -75,7 +75,7 @@ class Excerpt:
             tensor = operand.read(place)
             entry = operand.entry() if operand.entry and any(self.wants_gradient) else None
             view = (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype)
-            key = (_eager.storage_id(tensor), view, entry and entry.next_functions[0])
+            key = (_storages.storage_id(tensor), view, entry and entry.next_functions[0])
             position = self.positions[operand] = known.setdefault(key, len(known))
             if position == len(self.inputs):
                 self.inputs.append(tensor)
@@ -83,7 +83,7 @@ class Excerpt:
             self.entries[position] += [entry] if entry else []
 
     def _structure(self) -> tuple[Any, ...]:
-        def number(value: Any, kind: str) -> object:
+        def number(value: Any, kind: str) -> Any:
             self.numbers.append(value)
             self.kinds.append(kind)
             return type(value)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.modules.module import register_module_module_registration_hook
 
 from .._report import ChunkingWarning
-from .._torch import _eager
+from .._torch import _eager, _engine, _module_hooks
 from ._deferral import Deferral
 from ._scope import THREAD, Scope
 
@@ -80,7 +80,7 @@ class Hook:
             for scope in [each for each in THREAD.scopes if each.owner is module]:
                 scope.abandon()
         scope = Scope(deferral, module, first if looks else None, looks)
-        if not deferral.has_deferred and not THREAD.scopes and _eager.backward_pass() is None:
+        if not deferral.has_deferred and not THREAD.scopes and _engine.backward_pass() is None:
             # With its root called past the hooks, a model has had its chance by the second call.
             if self._has_led:
                 self._judge()
@@ -91,9 +91,9 @@ class Hook:
     def _leave(self, scope: Scope, output: Any) -> Any:
         output = scope.leave(output, is_final=self.is_root)
         deferral = self.deferral
-        if self.is_root and not deferral.has_deferred and not scope.has_failed():
-            if self._has_led or deferral.obstacle:
-                self._judge()
+        is_due = self.is_root and (self._has_led or deferral.obstacle)
+        if is_due and not deferral.has_deferred and not scope.has_failed():
+            self._judge()
         return output
 
     def _judge(self) -> None:
@@ -121,19 +121,19 @@ def install(model: torch.nn.Module, deferral: Deferral, is_root: bool = True) ->
         matters = is_top or next(module.children(), None) is not None or _widest(module) > 0
         if matters and not isinstance(module, torch.jit.ScriptModule):
             hook = Hook(deferral, is_top)
-            _eager.hook_module(module, hook.before, hook.after)
+            _module_hooks.hook_module(module, hook.before, hook.after)
 
 
 def remove(model: torch.nn.Module) -> None:
     for module in model.modules():
         if not isinstance(module, torch.jit.ScriptModule):
-            _eager.unhook_module(module)
+            _module_hooks.unhook_module(module)
 
 
 def _adopt(parent: torch.nn.Module, _: str, child: torch.nn.Module | None) -> None:
     """A module that is put into a deferred one later, as an adapter is, is deferred too."""
-    before = _eager.module_hook(parent)
-    if before is not None and child is not None and _eager.module_hook(child) is None:
+    before = _module_hooks.module_hook(parent)
+    if before is not None and child is not None and _module_hooks.module_hook(child) is None:
         install(child, before.__self__.deferral, is_root=False)
 
 

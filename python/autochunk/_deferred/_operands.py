@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from .._torch import _eager
+from .._torch import _eager, _storages
 
 # An operand up to this size is simply copied.
 _CHEAP_BYTES = 1 << 16
@@ -44,11 +44,11 @@ class _Guard:
     def __init__(self, span: Tensor, is_trained: bool, may_copy: bool) -> None:
         self._span = span
         self.is_trained = is_trained
-        self.storage = _eager.storage_id(span)
-        self._version = _eager.version(span)
+        self.storage = _storages.storage_id(span)
+        self._version = _storages.version(span)
         # A write would copy the whole storage, which may hold all of a model's weights.
         fits = span.nbytes > _CHEAP_BYTES and 2 * span.nbytes >= span.untyped_storage().nbytes()
-        self._copy = _eager.copy_on_write(span) if fits else None
+        self._copy = _storages.copy_on_write(span) if fits else None
         self._is_lazy = self._copy is not None
         if self._copy is None and (may_copy or span.nbytes <= _CHEAP_BYTES):
             self._copy = span.clone()
@@ -61,7 +61,8 @@ class _Guard:
             self.pause()
 
     def is_sharing(self) -> bool:
-        return self._is_lazy and _eager.shares_data(self._copy, self._span)
+        copy = self._copy if self._is_lazy else None
+        return copy is not None and _storages.shares_data(copy, self._span)
 
     def is_for(self, span: Tensor) -> bool:
         mine = self._span
@@ -80,10 +81,10 @@ class _Guard:
         """Gives up its lazy copy."""
         self._copy, self._is_lazy = None, False
         if not any(each.storage == self.storage and each.is_sharing() for each in list(_GUARDS)):
-            _eager.unshare(self._span.untyped_storage())
+            _storages.unshare(self._span.untyped_storage())
 
     def resume(self) -> None:
-        self._copy = _eager.copy_on_write(self._span)
+        self._copy = _storages.copy_on_write(self._span)
         self._is_lazy = self._copy is not None
         if self._copy is None:
             self._copy = self._span.clone()
@@ -99,7 +100,7 @@ _GUARDS: weakref.WeakSet[_Guard] = weakref.WeakSet()  # Those that have no real 
 
 def _is_intact(tensor: Tensor, version: int | None) -> bool:
     is_freed = tensor.numel() > 0 and tensor.untyped_storage().nbytes() == 0
-    return not is_freed and _eager.version(tensor) == version
+    return not is_freed and _storages.version(tensor) == version
 
 
 def _before_step(*_: object) -> None:
@@ -116,7 +117,7 @@ register_optimizer_step_pre_hook(_eager.never_compiled(_before_step))
 @contextlib.contextmanager
 def reading(tensors: Iterable[Tensor]) -> Iterator[None]:
     """For kernels that only read these. To take a pointer counts as a write, and would copy."""
-    storages = set(map(_eager.storage_id, tensors))
+    storages = set(map(_storages.storage_id, tensors))
     paused = [guard for guard in _GUARDS if guard.storage in storages and guard.is_sharing()]
     for guard in paused:
         guard.pause()
@@ -134,9 +135,9 @@ class Operand:
 
     def __init__(self, tensor: Tensor) -> None:
         with _eager.Plainly():
-            self._is_trained = tensor.requires_grad and _eager.base(tensor).is_leaf
+            self._is_trained = tensor.requires_grad and _storages.base(tensor).is_leaf
             self.tensor = tensor.detach()
-        self.version = _eager.version(self.tensor)
+        self.version = _storages.version(self.tensor)
         self._guard: _Guard | None = None
         self.entry: weakref.ref[Any] | None = None  # The autograd node that takes its gradient.
         self.is_saved = False  # Whether eager mode would read it again in backward.
@@ -145,7 +146,7 @@ class Operand:
         if self._guard is not None:
             return
         with _eager.Plainly():
-            span, storage = _span(self.tensor), _eager.storage_id(self.tensor)
+            span, storage = _span(self.tensor), _storages.storage_id(self.tensor)
             shared = (each for each in _GUARDS if each.storage == storage and each.is_for(span))
             self._guard = next(shared, None) or _Guard(
                 span, self._is_trained, may_copy=span.nbytes * _NEGLIGIBLE <= for_bytes
@@ -161,7 +162,7 @@ class Operand:
         if self._guard is None and _is_intact(tensor, self.version):
             return tensor
         if self._guard is not None and (span := self._guard.values()) is not None:
-            if _eager.storage_id(span) == _eager.storage_id(tensor):
+            if _storages.storage_id(span) == _storages.storage_id(tensor):
                 return tensor
             return span.as_strided(tensor.shape, tensor.stride())
         raise ModifiedError(

@@ -10,19 +10,17 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from .._torch import _eager
+from .._torch import _eager, _storages
 from ._record import Read, Spec, Step
 
-_PICKING = frozenset(
-    """amax amin aminmax max min topk sort kthvalue median nanmedian mode gather take index
-    index_select clone""".split()
-)
+_PICKING = """amax amin aminmax max min topk sort kthvalue median nanmedian mode gather take index
+    index_select clone"""
 # In units of the last place. Further off, it has been written to through `.data`.
 _REACH = 8
 
 
 def has_picks(steps: Iterable[Step]) -> bool:
-    return any(step.op.overloadpacket.__name__ in _PICKING for step in steps)
+    return not {step.op.overloadpacket.__name__ for step in steps}.isdisjoint(_PICKING.split())
 
 
 def correction(old: Tensor, new: Tensor) -> Tensor:
@@ -38,21 +36,22 @@ class Pick:
         """`holders` are the tensors that have just got its data. Later views keep one alive."""
         self.recipe = recipe
         self._holders = [weakref.ref(each) for each in holders]
-        self._version = _eager.version(holders[0])
+        self._version = _storages.version(holders[0])
 
     def data(self) -> Tensor | None:
         """All of it, unless it is gone or has been written to."""
         holder = next((each for ref in self._holders if (each := ref()) is not None), None)
         with _eager.Plainly():
-            if holder is None or _eager.version(holder) != self._version:
+            if holder is None or _storages.version(holder) != self._version:
                 return None
             spec = self.recipe.value.spec
             return holder.data.as_strided(spec.shape, spec.strides, 0)
 
     def has_view(self, tensor: Tensor) -> bool:
         data = self.data()
-        is_alike = data is not None and data.dtype == tensor.dtype
-        return is_alike and _eager.storage_id(tensor) == _eager.storage_id(data)
+        if data is None or data.dtype != tensor.dtype:
+            return False
+        return _storages.storage_id(tensor) == _storages.storage_id(data)
 
     def positions(self, view: Tensor) -> Tensor | None:
         """Which of its elements, counted row by row, a view has. None if it has all, in order."""

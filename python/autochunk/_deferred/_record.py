@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._torch._ops import Op
 from .._telling import Place
+from .._torch._ops import Op
 from ._deferral import Origin
 from ._operands import Operand
 from ._watch import Watch

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._torch import _eager
+from .._telling import Place
+from .._torch import _eager, _engine, _storages
 from .._torch._distributed import passes_gradient_on
-from .._torch._eager import Hooks
+from .._torch._engine import Hooks
 from .._torch._ops import Op
 from . import _compute, _shapes
 from ._buffers import Buffer, Group, Hollow
-from .._telling import Place
 from ._deferral import Origin
 from ._operands import Operand
 from ._record import Read, Spec, Step, Value, leaves, mapped
@@ -62,9 +62,9 @@ class Call:
         buffer = tensor._buffer if isinstance(tensor, Hollow) else None
         if buffer is None:
             with _eager.Plainly():
-                self.saved.add(_eager.storage_id(tensor))
+                self.saved.add(_storages.storage_id(tensor))
                 return Saved(tensor.detach(), self.hooks)
-        checkpoint = _eager.checkpoint_of(self.hooks)
+        checkpoint = _engine.checkpoint_of(self.hooks)
         if buffer.base.operand is not None:
             buffer.base.operand.is_saved = True
         elif self.hooks is not checkpoint:
@@ -86,7 +86,7 @@ THREAD = _Thread()
 
 
 def users_hooks() -> Hooks | None:
-    return _eager.saving_hooks() if THREAD.call is None else THREAD.call.hooks
+    return _engine.saving_hooks() if THREAD.call is None else THREAD.call.hooks
 
 
 def hollows(args: Any, kwargs: dict[str, Any]) -> list[Hollow]:
@@ -282,7 +282,9 @@ def _record(call: Call, op: Op, traits: Traits, args: Any, kwargs: dict[str, Any
     floor = _floor(call, traits, lazy, others, first.numel())
     if not (floor or large) and (not lazy or traits.is_heavy):
         return None
-    if (not floor and traits.reads_only_shape) or any(b.base.spec.device != first.device for b in buffers):
+    if (not floor and traits.reads_only_shape) or any(
+        b.base.spec.device != first.device for b in buffers
+    ):
         return None
     only_masks = all(buffer.is_mask for buffer in large)
     if large and only_masks:
@@ -298,7 +300,7 @@ def _record(call: Call, op: Op, traits: Traits, args: Any, kwargs: dict[str, Any
     operands = [read.value.operand for read in step.reads] + [b.base.operand for b in buffers]
     for operand in filter(None, operands):
         operand.secure(largest)
-        operand.is_saved |= _eager.storage_id(operand.tensor) in call.saved
+        operand.is_saved |= _storages.storage_id(operand.tensor) in call.saved
     group = Group.joined(buffer.group for buffer in buffers)
     if traits.writes:
         made, outputs = [args[0]._buffer], [args[0]]
@@ -306,7 +308,9 @@ def _record(call: Call, op: Op, traits: Traits, args: Any, kwargs: dict[str, Any
         made[0].is_mask &= only_masks
         args[0]._value.is_tracked = args[0]._value.is_tracked or _is_tracked(step, first)
     else:
-        values = [Value(step, i, spec, _is_tracked(step, spec)) for i, spec in enumerate(results.specs)]
+        values = [
+            Value(step, i, spec, _is_tracked(step, spec)) for i, spec in enumerate(results.specs)
+        ]
         made = [Buffer(value, origin, group) for value in values]
         outputs = [buffer.add(call.kind, buffer.base, is_visible=True) for buffer in made]
         step.specs, step.buffers = results.specs, [weakref.ref(buffer) for buffer in made]

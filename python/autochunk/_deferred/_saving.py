@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from .._torch import _eager
-from .._torch._eager import Hooks
+from .._torch import _eager, _storages
+from .._torch._engine import Hooks
 
 
 class Saved:
@@ -14,14 +14,14 @@ class Saved:
     def __init__(self, tensor: Tensor, hooks: Hooks | None) -> None:
         self._packed = tensor if hooks is None else hooks[0](tensor)
         self._unpack = None if hooks is None else hooks[1]
-        self._version = _eager.version(tensor)
+        self._version = _storages.version(tensor)
 
     def load(self) -> Tensor:
         if self._unpack is not None:
             return self._unpack(self._packed)
         tensor: Tensor = self._packed
         with _eager.without_any_overrides():
-            if (version := _eager.version(tensor)) != self._version:
+            if (version := _storages.version(tensor)) != self._version:
                 raise RuntimeError(
                     "one of the variables needed for gradient computation has been modified by an "
                     f"inplace operation: a {tensor.dtype} tensor of shape {list(tensor.shape)} is "

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from .._torch import _eager
+from .._telling import Place
+from .._torch import _eager, _engine, _storages
 from . import _amplifiers, _compute, _formulas, _tensor
 from ._buffers import Hollow
-from .._telling import Place
-from ._deferral import Deferral, Origin
+from ._deferral import Deferral, Origin, Policy
 from ._record import leaves, stored
 from ._recorder import THREAD as RECORDER
 from ._recorder import hollows
@@ -75,13 +75,15 @@ def _unwrapped(output: Any) -> Any:
 class Scope:
     """A checkpoint enters the scopes within it again, and they must do just as they did before."""
 
-    def __init__(self, deferral: Deferral, owner: object, given: Tensor | None, looks: bool) -> None:
+    def __init__(
+        self, deferral: Deferral, owner: object, given: Tensor | None, looks: bool
+    ) -> None:
         self.deferral = deferral
         self.owner = owner
         self._shape = None if given is None else given.shape
         self._looks = looks
-        self._checkpoint = _eager.checkpoint_of(_eager.saving_hooks())
-        self._pass = _eager.backward_pass()
+        self._checkpoint = _engine.checkpoint_of(_engine.saving_hooks())
+        self._pass = _engine.backward_pass()
         self._error = sys.exc_info()[1]
         self._mode: _Looking | None = None
 
@@ -108,7 +110,7 @@ class Scope:
         self.abandon()
         if self.has_failed() or not self._looks:
             return output
-        _compute.settle(_eager.saving_hooks(), is_final)
+        _compute.settle(_engine.saving_hooks(), is_final)
         if is_final and not THREAD.scopes:
             _compute.settle_masks()
         return _unwrapped(output)
@@ -129,10 +131,12 @@ class Scope:
         policy = self.deferral.policy(like.is_cpu)
         if numel * max(like.element_size(), 2) < policy.least_bytes:
             return None
-        if any(each._buffer and each._buffer.is_large(each._value) for each in hollows(args, kwargs)):
+        if any(
+            each._buffer and each._buffer.is_large(each._value) for each in hollows(args, kwargs)
+        ):
             return None
-        checkpoint = _eager.checkpoint_of(_eager.saving_hooks())
-        if checkpoint != self._checkpoint or self._pass != _eager.backward_pass():
+        checkpoint = _engine.checkpoint_of(_engine.saving_hooks())
+        if checkpoint != self._checkpoint or self._pass != _engine.backward_pass():
             return None  # The checkpoint's second run would be outside this scope.
         obstacle = _tensor.why_not_here(tensors)
         if obstacle is None and like.is_cuda and torch.cuda.is_current_stream_capturing():
@@ -148,14 +152,17 @@ class Scope:
                 _compute.fill(each, None, None)
         return Origin(self.deferral, policy, Place.outside(), checkpoint, self._pass), floor
 
-    def _floor(self, numel: int, tensors: list[Tensor], policy: Any) -> int:
+    def _floor(self, numel: int, tensors: list[Tensor], policy: Policy) -> int:
         """0 unless the result is large."""
-        sized = sorted(((stored(t.shape, t.stride()), t) for t in tensors), key=lambda pair: pair[0])
-        weights = [t for _, t in sized if isinstance(_eager.base(t), torch.nn.Parameter)]
+        sized = sorted(
+            ((stored(t.shape, t.stride()), t) for t in tensors), key=lambda pair: pair[0]
+        )
+        weights = [t for _, t in sized if isinstance(_storages.base(t), torch.nn.Parameter)]
         sizes = [size for size, t in sized if not any(t is weight for weight in weights)]
         heaviest = max((weight.numel() for weight in weights), default=0)
-        if len(sizes) > 1 and numel >= policy.amplification_of_activations * sizes[-2]:
-            if numel < policy.amplification * sizes[-1] and len(sized) == 2 and numel != sizes[-1]:
+        if len(sizes) == len(sized) == 2 and numel != sizes[1]:
+            least, most = policy.amplification_of_activations, policy.amplification
+            if least * sizes[0] <= numel < most * sizes[1]:
                 heaviest = sizes.pop()  # With few rows, the other factor is as good as a weight.
         floor = max(sizes, default=max(heaviest, 1))
         if numel < policy.amplification * floor or numel * policy.most_weight < heaviest:
@@ -164,7 +171,9 @@ class Scope:
             return floor
         floor = max(floor, self._enclosing_input(tensors[0]))
         width = max((max(weight.shape, default=0) for weight in weights), default=0)
-        is_wide = width > 0 and (not policy.narrowest or width * policy.narrowest >= self.deferral.widest)
+        is_wide = width > 0 and (
+            not policy.narrowest or width * policy.narrowest >= self.deferral.widest
+        )
         least = policy.amplification if is_wide else policy.amplification_of_activations
         return floor if numel >= least * floor else 0
 

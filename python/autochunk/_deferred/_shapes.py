@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import _rules
-from .._torch import _eager, _ops
+from .._torch import _eager, _ops, _storages
 from .._torch._ops import Op
 from ._record import Spec, leaves
 
@@ -89,14 +89,14 @@ def results(op: Op, args: Any, names: tuple[str, ...], _default: torch.dtype) ->
             return None
         outputs = result if isinstance(result, list | tuple) else [result]
         inputs = leaves(given, Tensor)
-        storages = set(map(_eager.storage_id, inputs))
+        storages = set(map(_storages.storage_id, inputs))
         may_alias = op.is_view or traits(op).writes or op in _RENAMES
         for output in outputs:
             if not isinstance(output, Tensor) or output.layout != torch.strided:
                 return None
             if output.is_complex() or (op.is_view and output.dtype != inputs[0].dtype):
                 return None
-            if _eager.storage_id(output) in storages and not may_alias:
+            if _storages.storage_id(output) in storages and not may_alias:
                 return None
         specs = tuple(Spec.of(each, each.storage_offset() if op.is_view else 0) for each in outputs)
     return Results(specs, None if isinstance(result, Tensor) else type(result)) if specs else None

@@ -17,8 +17,8 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
 
-from .._torch import _eager, _segments
-from .._torch._eager import Hooks
+from .._torch import _eager, _engine, _segments, _storages
+from .._torch._engine import Hooks
 from ._buffers import Hollow
 from ._deferral import Origin
 from ._excerpt import Excerpt
@@ -95,15 +95,15 @@ class Shortcut:
             for entry in excerpt.entries[position]:
                 entry.shortcuts.append((self, position))
         # So that every tangent has arrived, and FSDP has gathered the weights again.
-        _eager.run_last([entry for entries in excerpt.entries for entry in entries])
+        _engine.run_last([entry for entries in excerpt.entries for entry in entries])
         return [output.detach() for output in outputs]
 
     def _save(self, kept: list[Tensor], inputs: list[Tensor], outputs: Sequence[Tensor]) -> None:
-        owners = {_eager.storage_id(tensor): index for index, tensor in enumerate(inputs)}
-        returned = set(map(_eager.storage_id, outputs))
+        owners = {_storages.storage_id(tensor): index for index, tensor in enumerate(inputs)}
+        returned = set(map(_storages.storage_id, outputs))
         self._saved = []
         for tensor in kept:
-            storage = _eager.storage_id(tensor)
+            storage = _storages.storage_id(tensor)
             owner = owners.get(storage)
             if owner is not None and self._checkpoint and tensor.dtype == inputs[owner].dtype:
                 offset = tensor.storage_offset() - inputs[owner].storage_offset()
@@ -120,7 +120,7 @@ class Shortcut:
             )
 
     def begin_at(self, index: int, result: Hollow) -> None:
-        if index in self._ends:
+        if index in self._ends and result.grad_fn is not None:
             result.grad_fn.register_prehook(functools.partial(self._take, index, result.output_nr))
             if result._watch is not None:
                 result._watch.own_hooks += 1
@@ -134,10 +134,10 @@ class Shortcut:
             return self._origin.tell_whole(_SECOND_ORDER)
         if self._saved is None:
             return self._origin.tell_whole(_LATE)
-        if self._pass != _eager.backward_pass():
+        if self._pass != _engine.backward_pass():
             self._clear()
-            self._pass = _eager.backward_pass()
-            _eager.after_backward(self._clear)
+            self._pass = _engine.backward_pass()
+            _engine.after_backward(self._clear)
         self._tangents[index] = tangent
         return (*tangents[:slot], None, *tangents[slot + 1 :])
 
@@ -147,7 +147,7 @@ class Shortcut:
 
     def gradient(self, position: int) -> Tensor | None:
         """What an input has not been given yet."""
-        if self._pass != _eager.backward_pass():
+        if self._pass != _engine.backward_pass():
             return None
         if self._tangents:
             for each, new in zip(self._starts, self._backward(), strict=True):
@@ -167,7 +167,7 @@ class Shortcut:
 
     def _backward(self) -> Sequence[Tensor | None]:
         self._load()
-        if not (retains := _eager.retains_graph()):
+        if not (retains := _engine.retains_graph()):
             self._saved, self._inputs = None, []
         tangents, self._tangents = self._tangents, {}
         unit = _segments.as_one_unit() if retains else contextlib.nullcontext()

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
-from .._torch import _eager
+from .._telling import Place
+from .._torch import _eager, _engine
 from . import _compute, _recorder
 from ._buffers import Buffer, Hollow
-from .._telling import Place
 from ._deferral import Origin
 from ._picks import correction
 from ._record import leaves
@@ -61,7 +61,7 @@ def materialize(tensor: Tensor, cause: str | None = None) -> Tensor:
         tensor._buffer.origin.deferral.has_outcome = True
     _compute.fill(tensor, users_hooks(), cause)
     with _eager.without_any_overrides():
-        if _eager.is_leaf(tensor):
+        if _engine.is_leaf(tensor):
             return tensor.detach().requires_grad_() if tensor.requires_grad else tensor.detach()
         with torch.inference_mode(False):
             plain: Tensor = torch.ops.aten.alias.default(tensor)
@@ -169,16 +169,16 @@ def _writes_to_real(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 
 def why_not(origin: Origin, tensors: list[Tensor]) -> str | None:
     """Why a call with these tensors cannot be part of a record."""
-    if origin.backward_pass != _eager.backward_pass():
+    if origin.backward_pass != _engine.backward_pass():
         return "the backward pass of a custom autograd.Function, or a hook, reads it."
-    checkpoint = _eager.checkpoint_of(_eager.saving_hooks())
+    checkpoint = _engine.checkpoint_of(_engine.saving_hooks())
     if checkpoint is not None and checkpoint != origin.checkpoint:
         return "it is used within a checkpoint that it was not made in. Leave that checkpoint out."
     return why_not_here(tensors)
 
 
 def why_not_here(tensors: list[Tensor]) -> str | None:
-    if _eager.is_transformed() or not _eager.can_hook_saving():
+    if _eager.is_transformed() or not _engine.can_hook_saving():
         return "a dispatch mode, a tracer or a transform such as vmap is active."
     for tensor in tensors:
         if isinstance(tensor, Hollow):
@@ -231,7 +231,7 @@ def _picked_again(large: Buffer, tensor: Tensor) -> Tensor:
 
 def record(func: Any, args: Any, kwargs: dict[str, Any], origin: Origin, floor: int) -> Any:
     """Calls `func`, with its ops recorded. With a `floor`, it amplifies so many elements."""
-    hooks, lazy = _eager.saving_hooks(), hollows(args, kwargs)
+    hooks, lazy = _engine.saving_hooks(), hollows(args, kwargs)
     is_large = floor > 0 or any(tensor._buffer and tensor._buffer.floor for tensor in lazy)
     for tensor in lazy:
         if (buffer := tensor._buffer) is not None and not buffer.floor:
@@ -267,10 +267,8 @@ def record(func: Any, args: Any, kwargs: dict[str, Any], origin: Origin, floor: 
     return result
 
 
-_WRITING_OPERATORS = {
-    f"__{name}__"
-    for name in "setitem iadd isub imul idiv itruediv ifloordiv imod ipow iand ior ixor".split()
-}
+_WRITING = "setitem iadd isub imul idiv itruediv ifloordiv imod ipow iand ior ixor"
+_WRITING_OPERATORS = {f"__{name}__" for name in _WRITING.split()}
 _HANDLERS: dict[Callable[..., Any], str] = {
     _directly: """shape dtype device layout ndim requires_grad is_leaf is_cuda is_cpu is_meta
         is_sparse is_nested is_quantized is_mps is_xpu grad _base _version output_nr retains_grad

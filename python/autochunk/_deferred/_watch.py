@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from .._torch import _eager
-from .._torch._distributed import ignores_gradient
 from .._telling import Place
+from .._torch import _eager, _engine
+from .._torch._distributed import ignores_gradient
 
 
 class Watch:
@@ -23,7 +23,7 @@ class Watch:
         self.place: Place | None = None
 
     def note_hooks(self, tensor: Tensor) -> None:
-        self._hooks += (_eager.gradient_hooks(tensor),)
+        self._hooks += (_engine.gradient_hooks(tensor),)
         self.place = Place.outside()
 
     def note_request(self) -> None:
@@ -44,4 +44,4 @@ class Watch:
             if tensor.retains_grad:
                 return True
             node = tensor.grad_fn if self._is_exposed else None
-        return node is not None and _eager.has_hooks(node, self.own_hooks)
+        return node is not None and _engine.has_hooks(node, self.own_hooks)

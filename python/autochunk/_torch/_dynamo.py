@@ -17,7 +17,8 @@ def dynamo_backend(name: str) -> Any:
 
 def on_reset(callback: Callable[[], None]) -> None:
     """Has the next torch.compiler.reset call it, as it does a backend's `reset`."""
-    torch._dynamo.eval_frame.cached_backends[id(callback)] = types.SimpleNamespace(reset=callback)
+    backend: Any = types.SimpleNamespace(reset=callback)
+    torch._dynamo.eval_frame.cached_backends[id(callback)] = backend
 
 
 def graph_break(module: fx.GraphModule) -> tuple[str, Any] | None:

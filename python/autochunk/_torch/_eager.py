@@ -1,8 +1,7 @@
-"""The dispatcher, storages and autograd in eager mode, as deferred tensors need them."""
+"""The dispatcher in eager mode: subclasses, modes, and ways round them."""
 
 import contextlib
 import functools
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,15 +11,11 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from ._ops import Op
 
-Hooks = tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]]  # For saved tensors.
-
 without_overrides = torch._C.DisableTorchFunctionSubclass
 without_any_overrides = torch._C.DisableTorchFunction
 without_dispatch = torch._C._DisableTorchDispatch
 NO_OVERRIDE = torch._C._disabled_torch_function_impl
 
-# One for all modules, so that compiled layers still share their code. PyTorch's count from 0.
-_HOOK_KEY = -1
 _KEYS = torch._C.DispatchKey
 _BOOKKEEPING = torch._C.DispatchKeySet(_KEYS.ADInplaceOrView)
 
@@ -36,7 +31,9 @@ def hollow(kind: type[Tensor], shape: Any, strides: Any, offset: int, like: Any)
 
 
 def is_for_lack_of_data(error: RuntimeError) -> bool:
-    return any(each in str(error) for each in ("is not allocated yet", "Cannot access data pointer"))
+    return any(
+        each in str(error) for each in ("is not allocated yet", "Cannot access data pointer")
+    )
 
 
 _LIBRARIES: list[torch.library.Library] = []  # A kernel lasts as long as its library.
@@ -61,7 +58,11 @@ class Plainly:
     """Within this context, tensors are plain ones, and views share their base's version."""
 
     def __enter__(self) -> None:
-        self._guards = (without_any_overrides(), without_dispatch(), torch._C._SetExcludeDispatchKeyGuard(_KEYS.ADInplaceOrView, False))
+        self._guards = (
+            without_any_overrides(),
+            without_dispatch(),
+            torch._C._SetExcludeDispatchKeyGuard(_KEYS.ADInplaceOrView, False),
+        )
         for guard in self._guards:
             guard.__enter__()
 
@@ -139,7 +140,7 @@ def remove_function_mode(mode: object) -> None:
 
 def never_compiled(function: Callable[..., Any]) -> Any:
     """torch.compiler.disable, which does not import Dynamo until it is called."""
-    return torch._disable_dynamo(function)
+    return torch._disable_dynamo(function)  # type: ignore[attr-defined]
 
 
 def is_composite(op: Op) -> bool:
@@ -173,127 +174,3 @@ def without_data() -> Iterator[None]:
             yield
     finally:
         fake_tensor.log.disabled = was_off
-
-
-def storage_id(tensor: Tensor) -> int:
-    return int(torch._C._storage_id(tensor))
-
-
-def version(tensor: Tensor) -> int | None:
-    return None if tensor.is_inference() else tensor._version
-
-
-def base(tensor: Tensor) -> Tensor:
-    return tensor if tensor._base is None else tensor._base
-
-
-def is_leaf(tensor: Tensor) -> bool:
-    """PyTorch raises for a view that was made without gradients, once its base is written to."""
-    try:
-        return tensor.is_leaf
-    except RuntimeError:
-        return True
-
-
-def copy_on_write(tensor: Tensor) -> Tensor | None:
-    """A copy that takes no memory until either side is written to, if the storage allows one."""
-    # NumPy, mapped files and other processes keep pointers of their own.
-    storage = tensor.untyped_storage()
-    if not storage.resizable() or (tensor.is_cpu and storage.is_shared()):
-        return None
-    try:
-        copy = tensor._lazy_clone()
-    except RuntimeError:
-        return None
-    vars(storage)["resize_"] = functools.partial(_resize_unshared, weakref.ref(storage))
-    return copy
-
-
-def unshare(storage: torch.UntypedStorage) -> None:
-    """Ends copy-on-write, at no cost if the copies are gone.
-
-    PyTorch 2.14 fails on the next write to a storage that was resized before this, as FSDP does.
-    """
-    if vars(storage).pop("resize_", None) is not None:
-        storage.data_ptr()
-
-
-def _resize_unshared(reference: Callable[[], Any], size: int) -> Any:
-    storage = reference()
-    unshare(storage)
-    return storage.resize_(size)
-
-
-def shares_data(copy: Tensor, tensor: Tensor) -> bool:
-    """For a result of `copy_on_write`. Unlike data_ptr, this does not count as a write."""
-    return bool(torch._C._data_address(copy) == torch._C._data_address(tensor))
-
-
-def saving_hooks() -> Hooks | None:
-    hooks: Hooks | None = torch._C._autograd._top_saved_tensors_default_hooks(False)
-    return hooks
-
-
-def can_hook_saving() -> bool:
-    return bool(torch._C._autograd._saved_tensors_hooks_is_enabled())
-
-
-def checkpoint_of(hooks: Hooks | None) -> Hooks | None:
-    """The hooks, if they are those of a non-reentrant checkpoint, in either of its runs."""
-    is_checkpoint = hooks and getattr(hooks[0], "__module__", "") == "torch.utils.checkpoint"
-    return hooks if is_checkpoint else None
-
-
-def backward_pass() -> int | None:
-    """Tells one running backward pass from another."""
-    task = torch._C._current_graph_task_id()
-    return None if task < 0 else task
-
-
-def retains_graph() -> bool:
-    return bool(torch._C._autograd._get_current_graph_task_keep_graph())
-
-
-def after_backward(callback: Callable[[], None]) -> None:
-    torch.autograd.Variable._execution_engine.queue_callback(callback)
-
-
-def run_last(nodes: list[Any]) -> None:
-    """Of the nodes that are ready, autograd runs the newest. Makes all as old as the oldest."""
-    oldest = min((node._sequence_nr() for node in nodes), default=0)
-    for node in nodes:
-        node._set_sequence_nr(oldest)
-
-
-def gradient_hooks(tensor: Tensor) -> dict[int, Any]:
-    """Those that the tensor has now. The dict follows later changes."""
-    hooks: dict[int, Any] = tensor._backward_hooks
-    return hooks
-
-
-def has_hooks(node: Any, own: int) -> bool:
-    """Whether an autograd node has more hooks from Python than `own`."""
-    handles = [node.register_prehook(lambda _: None), node.register_hook(lambda *_: None)]
-    count = sum(len(handle.hooks_dict_ref()) - 1 for handle in handles)
-    for handle in handles:
-        handle.remove()
-    return count > own
-
-
-def hook_module(module: torch.nn.Module, before: Any, after: Any) -> None:
-    """Innermost of its hooks. `before` also gets keywords, and `after` runs on errors too."""
-    module._forward_pre_hooks[_HOOK_KEY] = before
-    module._forward_pre_hooks_with_kwargs[_HOOK_KEY] = True
-    module._forward_hooks[_HOOK_KEY] = after
-    module._forward_hooks.move_to_end(_HOOK_KEY, last=False)  # type: ignore[attr-defined]
-    module._forward_hooks_always_called[_HOOK_KEY] = True
-
-
-def module_hook(module: torch.nn.Module) -> Any:
-    """The `before` of `hook_module`, or None."""
-    return vars(module).get("_forward_pre_hooks", {}).get(_HOOK_KEY)
-
-
-def unhook_module(module: torch.nn.Module) -> None:
-    for name in ("pre_hooks", "pre_hooks_with_kwargs", "hooks", "hooks_always_called"):
-        getattr(module, f"_forward_{name}").pop(_HOOK_KEY, None)

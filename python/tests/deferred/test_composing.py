@@ -108,7 +108,9 @@ def tracking(module):
     """Whether the memory of the module's output is still held, with no help from the collector."""
     storages = []
     reference = torch.multiprocessing.reductions.StorageWeakRef
-    module.register_forward_hook(lambda m, a, out: storages.append(reference(out.untyped_storage())))
+    module.register_forward_hook(
+        lambda m, a, out: storages.append(reference(out.untyped_storage()))
+    )
     gc.disable()
     try:
         yield lambda: not storages[-1].expired()

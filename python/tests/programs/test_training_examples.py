@@ -7,7 +7,6 @@ import torch
 import transformers
 from support import ROOT
 
-
 # Runs an example with compile in the place of defer.
 COMPILING = """
 import autochunk, functools, os, runpy, sys
