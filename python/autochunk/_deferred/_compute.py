@@ -9,8 +9,8 @@ from typing import Any
 from torch import Tensor
 
 from .._telling import Place
-from .._torch import _eager
 from .._torch._engine import Hooks
+from .._torch._top_level import at_top_level
 from ._buffers import Buffer, Group, Hollow, stop_waiting, waiting
 from ._deferral import Origin
 from ._excerpt import Excerpt
@@ -159,7 +159,7 @@ def _with_neighbours(buffer: Buffer) -> list[Buffer]:
 
 def fill(tensor: Hollow, hooks: Hooks | None, cause: str | None) -> None:
     """`hooks` are the user's for saved tensors. `cause` is for the warning, should it be large."""
-    with _LOCK, _eager.at_top_level():
+    with _LOCK, at_top_level():
         if (buffer := tensor._buffer) is None:
             return
         if (operand := buffer.base.operand) is not None:
@@ -179,7 +179,7 @@ def is_sliver(tensor: Hollow) -> bool:
 
 
 def copy_of_sliver(tensor: Hollow, hooks: Hooks | None) -> Tensor:
-    with _LOCK, _eager.at_top_level():
+    with _LOCK, at_top_level():
         assert tensor._buffer is not None
         return _run([tensor._buffer.copy(tensor._value)], hooks)[0]
 
@@ -196,12 +196,12 @@ def settle(hooks: Hooks | None, is_final: bool) -> None:
         if small and (is_final or all(each.is_mask for each in members if each.floor)):
             # An error is raised once, or else only for whoever reads the result.
             stop_waiting(small)
-            with _LOCK, _eager.at_top_level(), contextlib.suppress(ModifiedError):
+            with _LOCK, at_top_level(), contextlib.suppress(ModifiedError):
                 _run(small, hooks)
 
 
 def settle_masks() -> None:
     for buffer in waiting():
         if buffer.is_mask:
-            with _LOCK, _eager.at_top_level():
+            with _LOCK, at_top_level():
                 _replay(history([buffer.read()]))

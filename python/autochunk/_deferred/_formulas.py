@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
-from .._torch import _eager
+from .._torch._top_level import at_top_level
 from ._recorder import hollows
 
 Formula = Callable[..., Tensor]
@@ -58,7 +58,7 @@ def _results(function: Formula, like: Sequence[Any]) -> list[Tensor]:
 def _agree(kernel: Formula, formula: Formula, like: tuple[Any, ...]) -> bool:
     # A checkpoint must not see what is saved here, since its second run will not repeat it.
     unseen = saved_tensors_hooks(Tensor.detach, lambda tensor: tensor)
-    with _eager.at_top_level(), torch.enable_grad(), unseen:
+    with at_top_level(), torch.enable_grad(), unseen:
         try:
             pairs = list(zip(_results(kernel, like), _results(formula, like), strict=True))
         except Exception:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from .._torch import _eager, _storages
+from .._torch._top_level import at_top_level
 
 # An operand up to this size is simply copied.
 _CHEAP_BYTES = 1 << 16
@@ -106,7 +107,7 @@ def _is_intact(tensor: Tensor, version: int | None) -> bool:
 def _before_step(*_: object) -> None:
     """A real copy, so that the weight keeps its address, and even a mapped one is not lost."""
     if _GUARDS and not torch.compiler.is_compiling():
-        with _eager.at_top_level():
+        with at_top_level():
             for guard in [each for each in _GUARDS if each.is_trained]:
                 guard.take_snapshot()
 

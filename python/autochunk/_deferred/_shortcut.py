@@ -17,8 +17,9 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge, saved_tensors_hooks
 
-from .._torch import _eager, _engine, _segments, _storages
+from .._torch import _engine, _segments, _storages
 from .._torch._engine import Hooks
+from .._torch._top_level import at_top_level
 from ._buffers import Hollow
 from ._deferral import Origin
 from ._excerpt import Excerpt
@@ -171,7 +172,7 @@ class Shortcut:
             self._saved, self._inputs = None, []
         tangents, self._tangents = self._tangents, {}
         unit = _segments.as_one_unit() if retains else contextlib.nullcontext()
-        with _eager.at_top_level(), unit, reading(self._loaded.values()):
+        with at_top_level(), unit, reading(self._loaded.values()):
             return torch.autograd.grad(
                 [self._ends[index] for index in tangents],
                 list(self._starts.values()),

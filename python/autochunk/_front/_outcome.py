@@ -12,7 +12,14 @@ from .._settings import Settings
 from .._telling import Teller
 from . import _drop
 
+_WORTH_MENTIONING_BYTES = 1 << 20
 _USE_DEFER = "autochunk.defer(model) saves the memory wherever the loss is computed."
+
+
+def _matters(remark: dict[str, Any]) -> bool:
+    if remark["code"] == "not-worth-it":
+        return bool(remark["value"]["bytes"] >= _WORTH_MENTIONING_BYTES)
+    return bool(remark["code"] != "nothing-large")
 
 
 class Outcome:
@@ -24,36 +31,39 @@ class Outcome:
         self._keys = keys
         self._tell = Teller(settings.strict).tell
         self._judged = 0  # Of the reports.
-        self._has_run = False
+        self._has_run = self._has_dropped = False
 
     def judge(self, result: Any) -> None:
         """After each call."""
         self._has_run = True
-        if self._keys and _drop.has_dropped(result, self._keys):
+        if self._keys and not self._has_dropped and _drop.has_dropped(result, self._keys):
+            self._has_dropped = True
             _hint_at_drop()
         if not self.reports or (self._judged == len(self.reports) and not self._settings.strict):
             return
         new, self._judged = self.reports[self._judged :], len(self.reports)
         if not self._settings.is_met_by(self.reports):
-            self._judge_whole(result, self.reports)
-        elif self._settings.memory_budget is None and self._drops_nothing(result, new):
+            self._judge_whole(self.reports)
+        elif self._settings.memory_budget is None and self._drops_nothing(new):
             self._tell("nothing", self._about_drop())
 
-    def _judge_whole(self, result: Any, reports: Sequence[Report]) -> None:
+    def _judge_whole(self, reports: Sequence[Report]) -> None:
         largest = max(reports, key=lambda report: report.peak_before)
-        codes = {remark["code"] for report in reports for remark in report.remarks}
-        if self._drops_nothing(result, reports):
+        codes = {
+            remark["code"] for report in reports for remark in report.remarks if _matters(remark)
+        }
+        if self._drops_nothing(reports):
             self._tell("nothing", f"compile has saved nothing: {self._about_drop()}")
         # With nothing large there is nothing to save, and a failure has had its own warning.
-        elif self._settings.strict or (codes - {"nothing-large"} and "failed" not in codes):
+        elif self._settings.strict or (codes and "failed" not in codes):
             self._tell("nothing", f"compile has saved nothing: {largest}")
 
-    def _drops_nothing(self, result: Any, reports: Sequence[Report]) -> bool:
+    def _drops_nothing(self, reports: Sequence[Report]) -> bool:
         """In training. Without gradients, a call with no loss is meant to get its logits."""
         return (
             torch.is_grad_enabled()
             and bool(self._keys)
-            and not _drop.has_dropped(result, self._keys)
+            and not self._has_dropped
             and any(each["code"] == "returned" for report in reports for each in report.remarks)
         )
 

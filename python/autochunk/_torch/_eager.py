@@ -1,4 +1,7 @@
-"""The dispatcher in eager mode: subclasses, modes, and ways round them."""
+"""The dispatcher in eager mode: subclasses, modes, and ways round them.
+
+Only deferred tensors use this, and they cannot do without any of it.
+"""
 
 import contextlib
 import functools
@@ -7,9 +10,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._ops import Op
+from ._top_level import at_top_level
 
 without_overrides = torch._C.DisableTorchFunctionSubclass
 without_any_overrides = torch._C.DisableTorchFunction
@@ -81,23 +85,6 @@ def attach(tensor: Tensor, data: Tensor) -> None:
     ):
         offset = data.storage_offset() + tensor.storage_offset()
         tensor.set_(data.untyped_storage(), offset, tensor.shape, tensor.stride())
-
-
-@contextlib.contextmanager
-def at_top_level() -> Iterator[None]:
-    """Leaves whatever op, mode and context the caller is in. Gradients are off."""
-    with (
-        torch.inference_mode(False),
-        torch._C._ForceDispatchKeyGuard(
-            torch._C.DispatchKeySet(_KEYS.BackendSelect).add(_KEYS.ADInplaceOrView),
-            torch._C.DispatchKeySet(_KEYS.Undefined),
-        ),
-        torch._C._DisableAutocast(),
-        _disable_current_modes(),
-        without_any_overrides(),
-        torch.no_grad(),
-    ):
-        yield
 
 
 class Intercepting(TorchDispatchMode):

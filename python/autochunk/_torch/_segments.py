@@ -11,8 +11,8 @@ import torch._dynamo
 from torch import Tensor, fx
 
 from . import _options
-from ._eager import at_top_level
 from ._graphs import flat_results
+from ._top_level import at_top_level
 
 
 def compile_lock() -> Any:

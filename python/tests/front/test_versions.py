@@ -27,7 +27,7 @@ def test_a_newer_pytorch_gets_one_warning(monkeypatch):
         "autochunk._torch._graphs.fake_mode_of",
         "autochunk._torch._inductor.configured_joint_pass",
         "autochunk._torch._inductor.inductor_options",
-        "autochunk._torch._segments.SegmentCompiler.fake",
+        "autochunk._torch._segments.Tracer.fake",
         "autochunk._torch._dynamo.call_before_returning",
     ],
 )
