@@ -49,17 +49,16 @@ class Outcome:
 
     def _judge_whole(self, reports: Sequence[Report]) -> None:
         largest = max(reports, key=lambda report: report.peak_before)
-        codes = {
-            remark["code"] for report in reports for remark in report.remarks if _matters(remark)
-        }
+        codes = {each["code"] for report in reports for each in report.remarks if _matters(each)}
+        # A failure has had its own warning, and evaluation is meant to get its logits.
+        is_news = bool(codes) and "failed" not in codes
+        is_meant = bool(self._keys) and not torch.is_grad_enabled()
         if self._drops_nothing(reports):
             self._tell("nothing", f"compile has saved nothing: {self._about_drop()}")
-        # With nothing large there is nothing to save, and a failure has had its own warning.
-        elif self._settings.strict or (codes and "failed" not in codes):
+        elif self._settings.strict or (is_news and not is_meant):
             self._tell("nothing", f"compile has saved nothing: {largest}")
 
     def _drops_nothing(self, reports: Sequence[Report]) -> bool:
-        """In training. Without gradients, a call with no loss is meant to get its logits."""
         return (
             torch.is_grad_enabled()
             and bool(self._keys)
