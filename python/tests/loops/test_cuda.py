@@ -106,3 +106,9 @@ def test_a_loop_runs_on_the_stream_of_its_line():
     assert worst_error([got], [want]) < 0.01
     # Before 2.12, Inductor runs all of a graph on the caller's stream.
     assert streams == {side.stream_id} or torch.__version__ < "2.12"
+
+
+@pytest.mark.parametrize("name", ["linear_ce", "swiglu_mlp"])
+def test_deferred(name):
+    fn, inputs = WORKLOADS[name](SIZE)
+    assert error_of(autochunk.defer(fn, num_chunks=7, strict=True), fn, inputs) < 2e-2
