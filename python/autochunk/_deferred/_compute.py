@@ -62,11 +62,11 @@ def _replay(steps: Sequence[Step], wanted: Sequence[Read] = ()) -> list[Tensor]:
 
 def _correct_picks(group: Group) -> None:
     """Once a large value exists whole, nothing records what meets it."""
-    picks = [(pick.recipe, data) for pick in group.picks if (data := pick.data()) is not None]
-    recipes, group.picks = [recipe for recipe, _ in picks], []
+    picks = [(pick, data) for pick in group.picks if (data := pick.data()) is not None]
+    recipes, group.picks = [pick.recipe for pick, _ in picks], []
     with contextlib.suppress(ModifiedError):
-        for (_, data), new in zip(picks, _replay(history(recipes), recipes), strict=True):
-            data.add_(correction(data, new))
+        for (pick, data), new in zip(picks, _replay(history(recipes), recipes), strict=True):
+            data.add_(correction(data, pick.given, new))
 
 
 def _origin_of(steps: Iterable[Step]) -> Origin | None:
@@ -137,12 +137,13 @@ def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
         with reading(excerpt.inputs):
             results = program(excerpt, excerpt.inputs)
     results = [each.base.spec.fitted(data) for each, data in zip(buffers, results, strict=True)]
-    keeps_picks = has_picks(steps)
+    group = buffers[0].group.top()
+    may_meet = any(each.floor and each.group.top() is group for each in waiting())
+    keeps_picks = may_meet and has_picks(steps)
     for buffer, data in zip(buffers, results, strict=True):
-        holders: list[Tensor] = [each for each in buffer.tensors() if each._is_visible]
         buffer.fill(data)
-        if keeps_picks and holders and data.is_floating_point() and not data.storage_offset():
-            buffer.group.top().picks.append(Pick(buffer.read(), holders))
+        if keeps_picks and data.is_floating_point() and not data.storage_offset():
+            group.picks.append(Pick(buffer.read(), data))
     # Or else a weight that FSDP frees would stay until backward.
     needed = operands_of(history(buffer.read() for buffer in waiting()))
     for operand in excerpt.positions:

@@ -10,48 +10,40 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from .._torch import _eager, _storages
 from ._record import Read, Spec, Step
 
 _PICKING = """amax amin aminmax max min topk sort kthvalue median nanmedian mode gather take index
     index_select clone"""
-# In units of the last place. Further off, it has been written to through `.data`.
-_REACH = 8
 
 
 def has_picks(steps: Iterable[Step]) -> bool:
     return not {step.op.overloadpacket.__name__ for step in steps}.isdisjoint(_PICKING.split())
 
 
-def correction(old: Tensor, new: Tensor) -> Tensor:
-    """Added to `old`, this gives exactly `new`, wherever the two are that close."""
-    reach = _REACH * torch.finfo(old.dtype).eps * old.abs().clamp_min(1)
-    return torch.where((new - old).abs() <= reach, new - old, 0)
+def correction(now: Tensor, given: Tensor, new: Tensor) -> Tensor:
+    """Added to `now`, this gives `new` wherever the user has not changed what they were `given`."""
+    step = new - now
+    return torch.where((now == given) & (step.abs() < torch.inf), step, 0)
 
 
 class Pick:
-    __slots__ = ("_holders", "_version", "recipe")
+    __slots__ = ("_storage", "given", "recipe")
 
-    def __init__(self, recipe: Read, holders: list[Tensor]) -> None:
-        """`holders` are the tensors that have just got its data. Later views keep one alive."""
+    def __init__(self, recipe: Read, data: Tensor) -> None:
+        """`data` begins its storage."""
         self.recipe = recipe
-        self._holders = [weakref.ref(each) for each in holders]
-        self._version = _storages.version(holders[0])
+        self.given = data.clone(memory_format=torch.contiguous_format)
+        self._storage = weakref.ref(data.untyped_storage())
 
     def data(self) -> Tensor | None:
-        """All of it, unless it is gone or has been written to."""
-        holder = next((each for ref in self._holders if (each := ref()) is not None), None)
-        with _eager.Plainly():
-            if holder is None or _storages.version(holder) != self._version:
-                return None
-            spec = self.recipe.value.spec
-            return holder.data.as_strided(spec.shape, spec.strides, 0)
+        """The memory that the user has, unless that is gone."""
+        storage, spec = self._storage(), self.recipe.value.spec
+        if storage is None or storage.nbytes() < self.given.nbytes:
+            return None
+        return self.given.new_empty(0).set_(storage, 0, spec.shape, spec.strides)
 
     def has_view(self, tensor: Tensor) -> bool:
-        data = self.data()
-        if data is None or data.dtype != tensor.dtype:
-            return False
-        return _storages.storage_id(tensor) == _storages.storage_id(data)
+        return tensor.dtype == self.given.dtype and tensor.untyped_storage() is self._storage()
 
     def positions(self, view: Tensor) -> Tensor | None:
         """Which of its elements, counted row by row, a view has. None if it has all, in order."""

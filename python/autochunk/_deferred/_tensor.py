@@ -224,9 +224,10 @@ def _picked_again(large: Buffer, tensor: Tensor) -> Tensor:
         pick = next((each for each in large.group.top().picks if each.has_view(tensor)), None)
         if pick is None:
             return tensor
-        again, positions = large.again(pick, DeferredTensor), pick.positions(tensor)
-    new = again if positions is None else again.flatten()[positions]
-    return tensor + correction(tensor.detach(), new)
+        both, positions = [pick.given, large.again(pick, DeferredTensor)], pick.positions(tensor)
+    if positions is not None:
+        both = [each.flatten()[positions] for each in both]
+    return tensor + correction(tensor.detach(), *both)
 
 
 def record(func: Any, args: Any, kwargs: dict[str, Any], origin: Origin, floor: int) -> Any:

@@ -146,6 +146,16 @@ def test_what_was_picked_and_read_is_still_found_in_it(gradients):
         assert (autochunk.materialize(z) == top[:, :1]).any(1).all()
 
 
+def test_a_pick_that_the_user_has_moved_stays_moved():
+    h, w = (each.detach().bfloat16() for each in operands())
+    with torch.inference_mode():
+        z = later(lambda: h @ w.T)
+        top = z.amax(1, True)
+        top.sum().item()
+        top *= 1.02
+        assert (z >= top).sum() == 0 and (autochunk.materialize(z) < top).all()
+
+
 def test_views_see_writes_and_earlier_results_do_not():
     def use(z, h, w):
         row, before = z[3], z.amax(1)
