@@ -69,7 +69,8 @@ class BodyBuilder {
     }
     for (const Node* exit : exits) {
       const std::vector<const Node*> products = ProductsAddedBy(*exit, stage_);
-      AddResult(products.empty() ? *exit : Added(*products[0], *products[1]));
+      if (!products.empty()) AddToSecond(*products[0], *products[1]);
+      AddResult(products.empty() ? *exit : *products[1]);
     }
     graph_.AddOutput(std::move(values_));
     graph_.EliminateDeadCode();
@@ -163,12 +164,10 @@ class BodyBuilder {
     return operands_[operand].emplace_back(cut, input).second;
   }
 
-  // Returns the second product, whose chunk now has the first one's added.
-  const Node& Added(const Node& first, const Node& second) {
+  void AddToSecond(const Node& first, const Node& second) {
     Node*& chunk = chunks_[&second];
     chunk = builder_.Call("aten.addmm.default",
                           {chunks_[&first], chunk->arg(0), chunk->arg(1)});
-    return second;
   }
 
   void AddResult(const Node& exit) {
