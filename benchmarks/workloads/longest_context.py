@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Tries a training step at each length in turn, until one fits on the GPU.
+"""Tries a training step at each length in turn, until one fits in 80 GiB of the GPU.
 
     PYTORCH_ALLOC_CONF=expandable_segments:True longest_context.py ckpt+liger 524288 491520
 
@@ -15,6 +15,7 @@ import whole_step
 from measure import MIB
 
 BLOCK = 4096
+LIMIT = 80 * 2**30
 attention = F.scaled_dot_product_attention
 
 
@@ -26,6 +27,7 @@ def in_blocks(q, k, v, *args, **kwargs):
 def main() -> None:
     engine, *lengths = sys.argv[1:]
     F.scaled_dot_product_attention = in_blocks
+    torch.cuda.set_per_process_memory_fraction(min(LIMIT / torch.cuda.mem_get_info()[1], 1.0))
     model, _ = whole_step.prepare(
         whole_step.parser().parse_args(["--model=1b", "--engine", engine])
     )
