@@ -16,8 +16,6 @@ from ._deferred._scope import Scope
 from ._settings import Settings
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
-_Budget = str | int | None
-_Folder = str | os.PathLike[str] | None
 
 
 def _deferring(function: Callable[..., Any], deferral: Deferral) -> Callable[..., Any]:
@@ -32,10 +30,12 @@ def _deferring(function: Callable[..., Any], deferral: Deferral) -> Callable[...
         finally:
             scope.abandon()
         result = scope.leave(result, is_final=True)
+        if deferral.has_outcome:
+            return result
         is_open = deferral.settings.memory_budget is not None or any(
             each.origin.deferral is deferral for each in waiting()
         )
-        if not deferral.has_outcome and (deferral.obstacle or not is_open):
+        if deferral.obstacle or not is_open:
             _modules.say_nothing_saved(
                 deferral,
                 "the function made no large value from small ones by a product or a broadcast. "
@@ -47,36 +47,18 @@ def _deferring(function: Callable[..., Any], deferral: Deferral) -> Callable[...
 
 
 @overload
-def defer(
-    model: _Model,
-    *,
-    memory_budget: _Budget = ...,
-    num_chunks: int | None = ...,
-    accumulate: str | None = ...,
-    strict: bool = ...,
-    verify: bool = ...,
-    repro_dir: _Folder = ...,
-) -> _Model: ...
+def defer(model: _Model, **arguments: Any) -> _Model: ...
 @overload
-def defer(
-    model: None = None,
-    *,
-    memory_budget: _Budget = ...,
-    num_chunks: int | None = ...,
-    accumulate: str | None = ...,
-    strict: bool = ...,
-    verify: bool = ...,
-    repro_dir: _Folder = ...,
-) -> Callable[[_Model], _Model]: ...
-def defer(
+def defer(model: None = None, **arguments: Any) -> Callable[[_Model], _Model]: ...
+def defer(  # type: ignore[misc]  # The overloads do not repeat the options.
     model: Any = None,
     *,
-    memory_budget: _Budget = None,
+    memory_budget: str | int | None = None,
     num_chunks: int | None = None,
     accumulate: str | None = None,
     strict: bool = False,
     verify: bool = False,
-    repro_dir: _Folder = None,
+    repro_dir: str | os.PathLike[str] | None = None,
 ) -> Any:
     """Puts off the largest tensors of eager code, and chunks whatever is then done with them.
 

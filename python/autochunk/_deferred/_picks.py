@@ -12,12 +12,13 @@ from torch import Tensor
 
 from ._record import Read, Spec, Step
 
-_PICKING = """amax amin aminmax max min topk sort kthvalue median nanmedian mode gather take index
+_NAMES = """amax amin aminmax max min topk sort kthvalue median nanmedian mode gather take index
     index_select clone"""
+_PICKING = frozenset(_NAMES.split())
 
 
 def has_picks(steps: Iterable[Step]) -> bool:
-    return not {step.op.overloadpacket.__name__ for step in steps}.isdisjoint(_PICKING.split())
+    return any(step.op.overloadpacket.__name__ in _PICKING for step in steps)
 
 
 def correction(now: Tensor, given: Tensor, new: Tensor) -> Tensor:
