@@ -24,6 +24,9 @@ _MOST_VARIANTS = 16
 _MOST_REMEMBERED = 4096
 # A plan made for one size is trusted for sizes up to this many times as large.
 _GROWTH = 4
+# Otherwise one kernel may fuse a product with a sum, or skip a rounding to half precision, where
+# another does not. Then `z == z.amax()` holds nowhere.
+_EAGER_ROUNDING = {"emulate_precision_casts": True}
 
 
 class _Declined(Exception):
@@ -37,9 +40,12 @@ class _ExcerptPass(ChunkingPass):
         self._flags = ["--deferred", *([] if deferral.widest is None else ["--keen"])]
         self.verdict: Json = {"pays": True, "stores_whole": False}
         self.report: Report | None = None
+        self._users_rounding = _inductor.configured(_EAGER_ROUNDING)
 
     def __call__(self, graph: fx.Graph) -> None:
-        super().__call__(graph)
+        # Within loops, the core stores each value that has to keep its bits.
+        with _inductor.configuring(self._users_rounding):
+            super().__call__(graph)
         if not self.verdict["pays"]:
             raise _Declined
 
@@ -117,7 +123,7 @@ def _backend(chunking: _ExcerptPass) -> Callable[[fx.GraphModule, list[Any]], An
     if level == "aot_eager":
         backend: Callable[[fx.GraphModule, list[Any]], Any] = _dynamo.dynamo_backend(level)
         return backend
-    options = {"joint_custom_pre_pass": chunking, "triton.cudagraphs": False}
+    options = {"joint_custom_pre_pass": chunking, "triton.cudagraphs": False, **_EAGER_ROUNDING}
     return functools.partial(_inductor.run_inductor, options=options)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -65,6 +65,18 @@ def configured_joint_pass() -> Any:
     from torch._inductor import config
 
     return config.joint_custom_pre_pass
+
+
+def configured(names: Iterable[str]) -> dict[str, Any]:
+    from torch._inductor import config
+
+    return {name: getattr(config, name) for name in names}
+
+
+def configuring(options: dict[str, Any]) -> Any:
+    from torch._inductor import config
+
+    return config.patch(options)  # type: ignore[attr-defined]
 
 
 def check_pass_interface() -> None:

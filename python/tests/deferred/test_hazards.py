@@ -208,3 +208,14 @@ def test_a_diagonal_is_filled_in_chunks():
 
     fast = autochunk.defer(gradient, num_chunks=8, strict=True)
     torch.testing.assert_close(fast(), gradient(), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_a_broadcast_that_is_fused_without_a_loop_still_equals_its_own_maximum(dtype):
+    def winners(a, b, c):
+        z = a[:, None] * b + c
+        return (z >= z.amax(1, True)).sum(0)
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    inputs = [torch.randn(n, device=device).to(dtype) for n in (700, 1100, 1100)]
+    torch.testing.assert_close(autochunk.defer(winners, num_chunks=4)(*inputs), winners(*inputs))
