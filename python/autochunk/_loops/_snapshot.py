@@ -15,3 +15,5 @@ torch.library.define("autochunk::snapshot", "(Tensor value) -> Tensor")
 torch.library.impl("autochunk::snapshot", "default", _copy)
 torch.library.register_fake("autochunk::snapshot", _copy)
 OP = torch.ops.autochunk.snapshot.default
+# The partitioner obeys a tag to save a value only if forward cannot do without it.
+torch.fx.node.has_side_effect(OP)

@@ -203,3 +203,21 @@ def test_the_table_of_effects_has_all_that_this_pytorch_declares():
         writes, aliases = listed[name]
         assert set(map(str, effects.writes)) <= writes, name
         assert ANY in aliases or set(map(str, effects.aliases)) <= aliases, name
+
+
+def test_a_teacher_that_is_a_parameter_and_is_overwritten_before_backward():
+    """The partitioner takes a parameter as free to save, and would rather have it than a copy."""
+    (h, w, _), teacher = head(), torch.nn.Linear(8, 403, bias=False).requires_grad_(False)
+
+    def fn(h, w):
+        return distil(h, w, teacher.weight)
+
+    def gradients(fn):
+        losses = fn(h, w)
+        teacher.weight.data.neg_()
+        found = torch.autograd.grad(losses.square().sum(), (h, w))
+        teacher.weight.data.neg_()
+        return found
+
+    fast = autochunk.compile(fn, num_chunks=8, strict=True)
+    assert worst_error(gradients(fast), gradients(fn)) < 1e-5
