@@ -6,11 +6,13 @@ cc_layer(
     folders = [
         "support",
         "prepare",
+        "masks",
         "regions",
         "forms",
         "stages",
         "loops",
         "cost",
+        "recompute",
         "plan",
         "rewrite",
         "report",

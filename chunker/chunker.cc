@@ -1,6 +1,7 @@
 #include "chunker/chunker.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "base/bytes.h"
 #include "base/macros.h"
 #include "chunker/cost/pricing.h"
+#include "chunker/masks/masks.h"
 #include "chunker/pass.h"
 #include "chunker/prepare/drop_outputs.h"
 #include "chunker/report/describe.h"
@@ -63,13 +65,18 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
   Report report{.peak_before = SaturatedBytes(unchunked.peak),
                 .before = DescribeMemory(expanded.graph(), unchunked)};
   if (drops) {
-    AC_RETURN_IF_ERROR(DropOutputs(expanded.Editable(), options.drop_outputs));
-    unchunked = ProfileMemory(expanded.graph(), context);
+    AC_RETURN_IF_ERROR(DropOutputs(expanded.Editable(), options.drop_outputs,
+                                   options.output_names));
   }
+  // masks/
+  const bool has_masks = HasMasks(expanded.graph(), context);
+  if (has_masks) report.masks = RemoveMasks(expanded.Editable(), context);
+  const bool is_edited = drops || !report.masks.empty();
+  if (drops || has_masks) unchunked = ProfileMemory(expanded.graph(), context);
   Goal goal{.num_chunks = options.num_chunks,
             .preferred_budget = options.preferred_budget,
             .is_keen = drops || options.is_keen,
-            .unchunked_peak = unchunked.peak};
+            .unchunked_peak = unchunked.PeakWith(context.reserve)};
   if (options.memory_budget)
     goal.budget = options.memory_budget->Resolve(report.peak_before);
 
@@ -84,10 +91,14 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
         FindCandidates(analysis, std::move(forms), context);
     // loops/ and cost/
     const Costs costs = EstimateCosts(analysis, candidates, context.AllOn());
-    // plan/
+    // recompute/ and plan/
     Rewriter rewriter(analysis, candidates, unchunked, options, context);
+    Frontier::StepsFn steps_of;
+    if (target.recomputes && analysis.is_gradient[analysis.graph.output()])
+      steps_of = std::bind_front(&Rewriter::RecomputeSteps, &rewriter);
+    Frontier frontier(costs, std::move(steps_of));
     AC_ASSIGN_OR_RETURN(const Plan plan,
-                        ChoosePlan(costs, goal, [&](const Plan& trial) {
+                        ChoosePlan(frontier, goal, [&](const Plan& trial) {
                           return rewriter.ExactPeak(trial);
                         }));
     // rewrite/
@@ -96,13 +107,13 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
       AC_RETURN_IF_ERROR(rewriter.AddPairs(outcome, expanded, *pairs));
     }
     // report/
-    DescribeOutcome(analysis, candidates, costs, goal, outcome, context,
-                    report);
+    DescribeOutcome(analysis, candidates, frontier, goal, outcome, options,
+                    context, report);
     expanded.UseOriginalNames(report);
     result = std::move(outcome.graph);
   }
 
-  if (result || drops) {
+  if (result || is_edited) {
     Graph edited = result ? *std::move(result) : std::move(expanded.Editable());
     graph = std::move(expanded).Restore(std::move(edited));
   }

@@ -50,6 +50,14 @@ enum class Accumulate : uint8_t {
 };
 
 class Switchboard;
+struct Devices;
+
+// Internal. Fewer bytes than the budget, to keep to if that takes at most
+// `slowdown` times as long.
+struct PreferredBudget {
+  int64_t bytes = 0;
+  double slowdown = 1;
+};
 
 struct Options {
   // At most one of these. With neither, the plan sits at the knee of memory
@@ -83,8 +91,18 @@ struct Options {
   // wanted even if it costs more time than usual.
   bool is_keen = false;
 
-  // Internal. Fewer bytes than the budget, to keep to if that is not too slow.
-  std::optional<int64_t> preferred_budget;
+  // Internal.
+  std::optional<PreferredBudget> preferred_budget;
+
+  // Internal. The bytes of the budget to leave free between forward and
+  // backward, if that can be done.
+  int64_t reserve = 0;
+
+  // Internal. What the time model assumes, if not its defaults.
+  std::shared_ptr<const Devices> devices;
+
+  // Internal. What the user calls each output, where the file says.
+  std::vector<std::string> output_names;
 };
 
 }  // namespace autochunk

@@ -36,6 +36,12 @@ struct RegionReport {
   bool merged = false;
 };
 
+// Equal values, as equal layers have.
+struct CountedValue {
+  ValueReport value;  // The first.
+  int64_t count = 0;
+};
+
 struct Note {
   Location location;
   std::string message;
@@ -49,12 +55,16 @@ struct Remark {
   std::string help;
   // Something that was asked for could not be done.
   bool is_warning = false;
+  // Equal remarks on equal values are one.
+  int64_t count = 1;
 };
 
 // A plan that the planner could have chosen.
 struct CurvePoint {
   int64_t peak = 0;
   double relative_time = 1;  // An estimate; the unchunked graph's is 1.
+  int64_t chunked_regions = 0;
+  int64_t recomputed_bytes = 0;
 };
 
 // Live memory over the nodes of a graph.
@@ -86,6 +96,10 @@ struct Report {
   std::vector<CurvePoint> curve;  // From the largest peak to the smallest.
   Timeline before;
   Timeline after;
+  // Attention masks that are never stored, each with the calls that read it.
+  std::vector<CountedValue> masks;
+  // Values that backward computes again, where they would have been saved.
+  std::vector<CountedValue> recomputed;
 
   bool has_warning() const;
 

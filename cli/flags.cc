@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/macros.h"
+#include "chunker/support/devices.h"
 #include "cli/rule_flags.h"
 #include "diagnose/bisect_log.h"
 
@@ -16,7 +18,7 @@ namespace {
 
 constexpr absl::string_view kPlanningFlags =
     " --memory-budget= --num-chunks= --drop-output= --size= --strict --unroll "
-    "--accumulate= --fused --rules= --rule=";
+    "--accumulate= --fused --rules= --rule= --device-profile=";
 
 }  // namespace
 
@@ -29,6 +31,7 @@ planning:
   --fused              plan for Inductor, which does not store pointwise values
   --drop-output NAME   return None for this output, by name or position, and
                        take its tangent as zero
+  --device-profile P   what to assume of the device: threads=16,bandwidth=2e11
   --rules FILE         rules for ops of your own
   --strict             fail if the budget is not met or, without a budget, if
                        nothing is chunked
@@ -150,6 +153,10 @@ absl::StatusOr<Options> Flags::GivenOptions() const {
     return Invalid("--accumulate takes float32 or native, not `", accumulate,
                    "`");
   if (accumulate == "native") options.accumulate = Accumulate::kNative;
+  AC_ASSIGN_OR_RETURN(
+      const Devices devices,
+      Devices::Parse(absl::StrJoin(All("--device-profile"), ",")));
+  options.devices = std::make_shared<Devices>(devices);
   if (options.memory_budget && options.num_chunks)
     return Invalid("give a memory budget or a number of chunks, not both");
   return options;

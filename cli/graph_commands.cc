@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +18,7 @@
 #include "diagnose/compare.h"
 #include "diagnose/measure.h"
 #include "formats/files.h"
+#include "graph/builder.h"
 
 namespace autochunk {
 namespace {
@@ -97,15 +99,56 @@ absl::Status WriteReport(const Flags& flags, const Report& report) {
 struct Job {
   GraphFile file;
   Options options;
+  Sizes example_sizes;  // Those that only the file gives.
 };
 
 absl::StatusOr<Job> ReadJob(const Flags& flags) {
   AC_RETURN_IF_ERROR(CheckReportPath(flags));
   AC_ASSIGN_OR_RETURN(Options options, flags.PlanningOptions());
   AC_ASSIGN_OR_RETURN(std::vector<GraphFile> files, OpenGraphs(flags));
-  options.sizes.insert(files[0].hints.begin(), files[0].hints.end());
-  if (files[0].archive) options.least_sizes = files[0].archive->LeastSizes();
-  return Job{std::move(files[0]), std::move(options)};
+  Sizes example_sizes;
+  for (const auto& hint : files[0].hints) {
+    if (options.sizes.insert(hint).second) example_sizes.insert(hint);
+  }
+  if (const std::optional<Archive>& archive = files[0].archive) {
+    options.least_sizes = archive->LeastSizes();
+    options.output_names = archive->OutputNames();
+  }
+  return Job{std::move(files[0]), std::move(options), std::move(example_sizes)};
+}
+
+// People export with a tiny example, in which nothing is worth chunking.
+Remark RemarkOnExampleSizes(const Job& job) {
+  Remark remark{.code = "example-size",
+                .message =
+                    "the plan is for the sizes of the example that the graph "
+                    "was traced with",
+                .help = "to plan for real inputs, give their sizes:"};
+  const std::map<std::string, Node*> sources = SymbolSources(job.file.graph);
+  for (const auto& [symbol, size] : job.example_sizes) {
+    absl::StrAppend(&remark.help, " --size ", symbol, "=N");
+    const auto source = sources.find(symbol);
+    if (source == sources.end()) continue;
+    remark.notes.push_back(
+        {nullptr,
+         absl::StrCat(symbol, " was ", size, ", in `", source->second->name(),
+                      "`: ", source->second->type().Brief())});
+  }
+  return remark;
+}
+
+absl::StatusOr<Report> RunJob(Job& job,
+                              std::vector<RegionPair>* regions = nullptr) {
+  Target target = Target::For(job.file.graph, job.options);
+  target.has_workspaces |= job.file.archive.has_value();
+  AC_ASSIGN_OR_RETURN(Report report,
+                      RunPass(job.file.graph, job.options, target, regions));
+  if (report.regions.empty() && !job.example_sizes.empty()) {
+    report.remarks.insert(
+        std::ranges::find(report.remarks, false, &Remark::is_warning),
+        RemarkOnExampleSizes(job));
+  }
+  return report;
 }
 
 absl::StatusOr<Exit> Opt(const Flags& flags) {
@@ -119,9 +162,7 @@ absl::StatusOr<Exit> Opt(const Flags& flags) {
   job.options.unroll |= IsArchiveName(*output);
   std::vector<RegionPair> regions;
   AC_ASSIGN_OR_RETURN(const Report report,
-                      RunPass(job.file.graph, job.options,
-                              Target::For(job.file.graph, job.options),
-                              flags.Has("--verify") ? &regions : nullptr));
+                      RunJob(job, flags.Has("--verify") ? &regions : nullptr));
   const bool is_piped = *output == "-";
   std::ostream& out = is_piped ? std::cerr : std::cout;
   out << report.ToText(/*with_details=*/false,
@@ -139,9 +180,7 @@ absl::StatusOr<Exit> Explain(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Job job, ReadJob(flags));
   // An archive's plan is that of the archive which `opt` would write.
   job.options.unroll |= job.file.archive.has_value();
-  AC_ASSIGN_OR_RETURN(const Report report,
-                      RunPass(job.file.graph, job.options,
-                              Target::For(job.file.graph, job.options)));
+  AC_ASSIGN_OR_RETURN(const Report report, RunJob(job));
   std::cout << (flags.Has("--json")
                     ? report.ToJson()
                     : report.ToText(/*with_details=*/true,

@@ -102,8 +102,8 @@ absl::StatusOr<std::optional<Quarry>> OwnFault(Graph& graph,
   AC_ASSIGN_OR_RETURN(const Seconds limit, TimeLimit(flags));
   Flags settled = flags;
   if (!options.drop_outputs.empty()) {
-    AC_RETURN_IF_ERROR(
-        DropOutputs(graph, std::exchange(options.drop_outputs, {})));
+    AC_RETURN_IF_ERROR(DropOutputs(
+        graph, std::exchange(options.drop_outputs, {}), options.output_names));
     settled.Set("--drop-output", {});
   }
   AC_ASSIGN_OR_RETURN(const std::optional<Fault> found,

@@ -11,9 +11,11 @@
 #include "base/macros.h"
 #include "chunker/lower/lower.h"
 #include "chunker/pass.h"
+#include "chunker/plan/call_budget.h"
 #include "chunker/plan/deferral.h"
 #include "chunker/regions/large_values.h"
 #include "cli/commands.h"
+#include "cli/torch_remarks.h"
 #include "diagnose/bisect_log.h"
 #include "formats/files.h"
 #include "formats/json.h"
@@ -53,18 +55,6 @@ OrderedJson Checks(const Graph& graph, const std::vector<RegionPair>& regions) {
   return checks;
 }
 
-// The pass's own help names flags of the binary.
-void RewordHelp(Report& report, bool is_deferred) {
-  for (Remark& remark : report.remarks) {
-    if (remark.code == "unknown-size") remark.help.clear();
-    if (remark.code != "returned") continue;
-    remark.help =
-        is_deferred ? "if nothing needs it, delete the variable that holds it"
-                    : "if nothing needs it, name it in autochunk.compile(..., "
-                      "drop=...)";
-  }
-}
-
 // Dynamo compiles anew for an input with a size of 0 or 1.
 Sizes LeastSizes(const Graph& graph) {
   Sizes least;
@@ -77,11 +67,23 @@ Sizes LeastSizes(const Graph& graph) {
   return least;
 }
 
+// A reserve that no plan can leave would hide the graph's own peak from the
+// planner. So a trial finds what the graph has to hold at least.
+absl::StatusOr<int64_t> AffordableReserve(const Graph& graph, Options options,
+                                          const Target& target) {
+  if (options.reserve == 0) return 0;
+  options.switchboard = nullptr;
+  Graph trial = graph.Clone();
+  AC_RETURN_IF_ERROR(RunPass(trial, options, target).status());
+  return ReserveBeside(trial, options, target);
+}
+
 absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Options options, flags.PlanningOptions());
   const std::optional<std::string> device = flags.Value("--as-device");
-  const Target target =
-      Target::Inductor(device ? &ProfileFor(*device) : nullptr);
+  Target target = Target::Inductor(device ? &ProfileFor(*device) : nullptr);
+  target.surveys_masks = !flags.Has("--cuda-graphs");
+  target.recomputes = !flags.Has("--deferred");
   Switchboard* switchboard = options.switchboard.get();
   if (switchboard != nullptr) {
     AC_ASSIGN_OR_RETURN(switchboard->counts(), flags.NamedCounts("--used"));
@@ -96,12 +98,22 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
     eager = CostOfEager(graph, Context::For(options, target));
     options = WithRoomForResults(std::move(options), *eager);
   }
+  AC_ASSIGN_OR_RETURN(const Surroundings surroundings,
+                      SurroundingsOf(flags, graph));
+  const std::optional<int64_t> budget =
+      eager ? std::nullopt : BytesOfBudget(options);
+  if (budget) {
+    options = ForPartOfCall(std::move(options), surroundings.call);
+    AC_ASSIGN_OR_RETURN(options.reserve,
+                        AffordableReserve(graph, options, target));
+  }
   std::vector<RegionPair> regions;
   AC_ASSIGN_OR_RETURN(Report report,
                       RunPass(graph, options, target,
                               flags.Has("--verify") ? &regions : nullptr));
-  RewordHelp(report, eager.has_value());
-  const bool may_differ = !report.regions.empty() || switchboard != nullptr;
+  RewordForTorch(report, surroundings);
+  const bool may_differ = !report.regions.empty() || !report.masks.empty() ||
+                          !report.recomputed.empty() || switchboard != nullptr;
   OrderedJson answer = {
       {"report", OrderedJson::parse(report.ToJson())},
       {"text", report.ToText()},
@@ -117,6 +129,16 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
     answer["pays"] =
         may_differ || PaysToCompile(*eager, report.peak_after, options);
     answer["stores_whole"] = StoresWhole(*eager, report);
+  }
+  if (budget) {
+    const Bill bill = BillFor(graph, options, target);
+    answer["bill"] = {{"budget", *budget},
+                      {"is_met", !report.has_warning()},
+                      {"trains", surroundings.call.trains},
+                      {"is_followed", surroundings.call.is_followed},
+                      {"peak", bill.peak.ToString()},
+                      {"held", bill.held.ToString()},
+                      {"limits", bill.limits}};
   }
   answer["used"] =
       switchboard == nullptr ? Switchboard::Counts() : switchboard->counts();
@@ -151,7 +173,8 @@ absl::StatusOr<Exit> PrintDeferralPolicy(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const Options options, flags.GivenOptions());
   OrderedJson answer;
   for (const char* device : {"cpu", "other"}) {
-    const DeferralPolicy policy = PolicyFor(options, ProfileFor(device));
+    const DeferralPolicy policy =
+        PolicyFor(options, options.devices->For(device));
     answer[device] = {
         {"least_bytes", policy.least_bytes},
         {"amplification", policy.amplification},
@@ -186,7 +209,8 @@ absl::StatusOr<Exit> CheckFlags(const Flags& flags) {
 std::vector<Command> TorchCommands() {
   return {{"_torch_pass",
            TorchPass,
-           {.flags = "--verify --deferred --keen --used= --as-device=",
+           {.flags = "--verify --deferred --keen --used= --as-device= "
+                     "--cuda-graphs --taken= --frugal --graph-break=",
             .plans = true}},
           {"_torch_large", PrintLargeValues, {}},
           {"_torch_deferral", PrintDeferralPolicy, {.files = 0, .plans = true}},

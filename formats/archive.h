@@ -35,6 +35,9 @@ class Archive {
   const Sizes& hints() const;
   // The least values that the program accepts for its symbols.
   Sizes LeastSizes() const;
+  // For each result, its key in the dict or dataclass that the model returns.
+  // Empty where it has none to itself.
+  std::vector<std::string> OutputNames() const;
   // Empty, unless the schema is a later one than we know.
   const std::string& warning() const { return warning_; }
 

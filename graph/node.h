@@ -49,6 +49,11 @@ struct Tags {
   bool functional = false;  // It neither writes to nor returns an argument.
   bool barrier = false;   // Nothing may move across it: it waits for a stream.
   bool snapshot = false;  // A copy that has to be made, and where it stands.
+  // It has no effect, and gives the same results each time.
+  bool repeatable = false;
+  // If backward needs its value, that is saved, or else computed again.
+  bool saved = false;
+  bool recomputed = false;
 
   bool operator==(const Tags&) const = default;
 };
@@ -62,6 +67,8 @@ struct Facts {
   // All that read the value must see the same bits, so a compiler has to store
   // it rather than compute it anew for each.
   bool is_pinned = false;
+  // For a kernel of the pass's own: the bytes that it takes while it runs.
+  SymInt workspace;
 };
 
 }  // namespace internal
@@ -120,6 +127,7 @@ class Node {
   bool is_tangent() const;
 
   void set_type(Type type) { spec_.type = std::move(type); }
+  void set_tags(const Tags& tags) { spec_.tags = tags; }
   void set_facts(internal::Facts facts) {
     spec_.facts = std::make_shared<internal::Facts>(std::move(facts));
   }

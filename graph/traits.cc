@@ -60,8 +60,15 @@ TraitTable MakeTraitTable() {
   add(kAdds, "add");
   add(kPutsSlice, "select_scatter slice_scatter");
   add(kScatters, "scatter.src scatter.value scatter_add");
+  add(kUpdates,
+      "_unsafe_index_put index_put scatter.src scatter.value scatter_add "
+      "scatter_reduce");
   add(kEmbeds, "embedding");
   add(kAddsInKernel, "_unsafe_masked_index_put_accumulate");
+  add(kConvolves, "convolution convolution_backward");
+  add(kMeasuresDistances, "_cdist_backward _cdist_forward");
+  add(kRanks, "topk");
+  add(kSorts, "sort");
   add(kReadsStorage, "as_strided as_strided.default");
   add(kDrawsInKernel, "rand.default randn.default");
   return table;

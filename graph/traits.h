@@ -34,10 +34,17 @@ enum class Trait : uint8_t {
   kConcatenates,      // It copies its operands side by side.
   kFills,             // A constant of a given shape.
   kReadsOnlyType,
-  kScatters,      // It puts `src` into `self` at `index`.
-  kPutsSlice,     // It puts `src` in the place of a slice of `self`.
-  kEmbeds,        // It looks up rows of a model's table.
+  kScatters,   // It puts `src` into `self` at `index`.
+  kPutsSlice,  // It puts `src` in the place of a slice of `self`.
+  kUpdates,    // It copies `self`, and then writes to some places of the copy.
+  kEmbeds,     // It looks up rows of a model's table.
   kAddsInKernel,  // A scatter that Inductor does where it computes an element.
+
+  // What a library's kernel does.
+  kConvolves,
+  kMeasuresDistances,
+  kRanks,  // It finds the largest few.
+  kSorts,
 
   // The ops from here on have no schema, and are known by their target.
   kReadsStorage,   // It sees the storage and strides behind its operand.

@@ -54,6 +54,11 @@ NodeMap<bool> Downstream(const Graph& graph, const IsSource& is_source) {
   return marked;
 }
 
+// Marks a joint graph's backward part.
+inline NodeMap<bool> DependingOnTangents(const Graph& graph) {
+  return Downstream(graph, [](const Node& node) { return node.is_tangent(); });
+}
+
 // The graph's nodes, last first.
 inline std::vector<Node*> Reversed(const Graph& graph) {
   const std::vector<Node*> nodes = graph.nodes();

@@ -36,6 +36,13 @@ struct RegionCost {
   double largest_bytes = 0;
 };
 
+// What a graph takes if it recomputes some of what it would have saved.
+struct RecomputeStep {
+  double peak = 0;
+  double seconds = 0;  // More than before.
+  double bytes = 0;    // Of those values.
+};
+
 struct Costs {
   // The memory that the rest of the graph holds over time. Slots alternate
   // between a stretch of other nodes and one phase of a region.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "chunker/cost/kernels.h"
 #include "chunker/cost/spills.h"
 #include "chunker/regions/sensitivity.h"
 #include "graph/schema.h"
@@ -66,6 +67,14 @@ bool MayHavePaddedRows(const TensorType& type, const Target& target) {
   const int64_t alignment = target.ProfileOf(type).row_alignment;
   return type.rank() > 1 &&
          !(type.shape.back() * ItemSize(type.dtype)).ExactDiv(alignment);
+}
+
+// Whether the value is not a transposed view.
+bool IsAsStored(const Node* node) {
+  for (; ViewBase(node) != node; node = node->inputs()[0]) {
+    if (IsRearrangement(*node)) return false;
+  }
+  return true;
 }
 
 // Whether a kernel would repeat a slow function for each element of a row. In
@@ -419,6 +428,7 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
       continue;
     }
     if (IsLibraryCall(*node) && !HasKind(*node, OpKind::kMatmul)) {
+      copied = std::max(copied, KernelWorkspace(*node, context, IsAsStored));
       for (const Node* input : node->inputs()) {
         if (plan.buffer[ViewBase(input)] &&
             MayHavePaddedRows(ViewBase(input)->tensor(), context.target))

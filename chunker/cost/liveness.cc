@@ -4,7 +4,10 @@
 #include <optional>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "chunker/cost/fusion.h"
+#include "chunker/cost/kernels.h"
+#include "chunker/cost/partitioner.h"
 #include "chunker/cost/spills.h"
 #include "graph/loop.h"
 #include "graph/schema.h"
@@ -17,6 +20,22 @@ namespace {
 
 // A compiler's temporaries are its own business, so leave them some room.
 constexpr double kFusedWorkspaceMargin = 1.03;
+// How far apart, in stored values, two results of one kernel may stand.
+constexpr int kMostStepsWithinKernel = 8;
+constexpr size_t kMostReadsOfKernel = 8;
+
+// Inductor makes a comparison of a scatter of one number to each row of a
+// constant, as in the gradient of a cross-entropy.
+bool IsOneHot(const Node& node) {
+  if (!Has(node, Trait::kScatters) || !IsUnderstood(node) ||
+      !node.arg(3).is_number() || !Has(*node.inputs()[0], Trait::kFills))
+    return false;
+  Shape rows = node.shape();
+  if (rows.empty()) return false;
+  const int rank = node.tensor().rank();
+  rows[(node.arg("dim").integer() + rank) % rank] = 1;
+  return node.arg("index").tensor()->shape == rows;
+}
 
 class Walk {
  public:
@@ -28,7 +47,8 @@ class Walk {
         layouts_(graph),
         allocates_(graph),
         last_(graph),
-        position_(graph) {}
+        position_(graph),
+        shares_kernel_(graph) {}
 
   // For a loop body: how its inputs lie in memory, and what needs no storage.
   void SetLayout(const Node* input, Layout layout) {
@@ -36,11 +56,15 @@ class Walk {
   }
   void SetFree(const Node* node) { free_.push_back(node); }
 
+  // For a schedule: no kernel spans this node.
+  void SetTurn(const Node* turn) { turn_ = turn; }
+
   MemoryProfile Run() && {
     FindAllocations();
     FindLastUses();
+    if (IsFused()) JoinKernels();
     MemoryProfile profile{NodeMap<double>(graph_), NodeMap<double>(graph_)};
-    std::vector<std::vector<double>> freed(nodes_.size());
+    std::vector<std::vector<size_t>> freed(nodes_.size());
     double live = 0;
     for (int position = 0; position < std::ssize(nodes_); ++position) {
       const Node* node = nodes_[position];
@@ -48,24 +72,28 @@ class Walk {
       if (allocates_[node]) Allocate(node, profile.allocations);
       for (size_t i = before; i < profile.allocations.size(); ++i) {
         live += profile.allocations[i].bytes;
-        freed[profile.allocations[i].last].push_back(
-            profile.allocations[i].bytes);
+        freed[profile.allocations[i].last].push_back(i);
       }
-      double during = live + (IsLoop(*node) ? Workspace(*node) : 0);
-      // A fused kernel writes over an operand of its own size that it uses up.
-      if (IsFused() && allocates_[node] && IsFusible(*node) &&
-          last_[node] > position &&
-          std::ranges::count(freed[position],
-                             profile.allocations.back().bytes) > 0) {
+      double during =
+          live + (IsLoop(*node) ? Workspace(*node)
+                                : KernelWorkspace(*node, context_,
+                                                  [&](const Node* input) {
+                                                    return IsDense(input);
+                                                  }));
+      if (IsFused() && allocates_[node] && last_[node] > position &&
+          OverwritesOperand(*node, profile.allocations, freed[position]))
         during -= profile.allocations.back().bytes;
-      }
-      for (const double bytes : freed[position]) live -= bytes;
+      for (const size_t index : freed[position])
+        live -= profile.allocations[index].bytes;
       profile.during[node] = during;
       profile.after[node] = live;
-      if (during > profile.peak) {
+      if (during > profile.peak || position == 0) {
         profile.peak = during;
         profile.peak_position = position;
+        profile.peak_node = node;
       }
+      profile.turn_position = position;
+      profile.held = during;
     }
     return profile;
   }
@@ -84,6 +112,11 @@ class Walk {
                  : std::nullopt;
   }
 
+  bool IsDense(const Node* node) const {
+    const std::optional<Layout> layout = LayoutOf(node);
+    return !layout || layout->is_contiguous();
+  }
+
   void FindAllocations() {
     const NodeMap<bool> stored =
         IsFused() ? StoredDespiteFusion(graph_, context_.target)
@@ -93,8 +126,10 @@ class Walk {
           node->type().leading_tensor() == nullptr)
         continue;
       if (!HasKind(*node, OpKind::kView) || node->inputs().empty()) {
-        allocates_[node] = !IsInPlace(*node) &&
-                           !(IsFused() && IsFusible(*node) && !stored[node]);
+        allocates_[node] =
+            !IsInPlace(*node) &&
+            !(IsFused() && (IsFusible(*node) || IsOneHot(*node)) &&
+              !stored[node]);
       } else if (IsUnderstood(*node) && ViewBase(node) != node) {
         const std::optional<Layout> base = LayoutOf(node->inputs()[0]);
         if (base) layouts_[node] = ViewLayout(*node, *base, context_.sizes);
@@ -123,6 +158,90 @@ class Walk {
             std::max(last_[node], extends ? last_[user] : position_[user]);
       }
     }
+  }
+
+  // Inductor makes one kernel of values of one size that read the same operand,
+  // if they are near each other. That runs where the last one stands, and so
+  // what reads the earlier ones has to wait. This is typical of a backward that
+  // computes an activation again for a weight's gradient.
+  void JoinKernels() {
+    NodeMap<std::vector<const Node*>> reads(
+        graph_);  // In memory, and as large.
+    NodeMap<const Node*> last_reader(graph_);
+    NodeMap<int> step(graph_);
+    std::vector<std::pair<const Node*, const Node*>> joined;
+    int steps = 0;
+    for (const Node* node : nodes_) {
+      steps += allocates_[node] ? 1 : 0;
+      if (node == turn_) steps += kMostStepsWithinKernel;
+      step[node] = steps;
+      if (node->type().tensor() == nullptr) continue;
+      std::vector<const Node*>& own = reads[node];
+      if (IsFusible(*node) || ViewBase(node) != node) {
+        for (const Node* input : node->inputs()) {
+          if (context_.Numel(input) != context_.Numel(node)) continue;
+          for (const Node* read : reads[input]) {
+            if (own.size() < kMostReadsOfKernel &&
+                std::ranges::count(own, read) == 0)
+              own.push_back(read);
+          }
+        }
+      }
+      if (!allocates_[node]) continue;
+      for (const Node* read : own) {
+        const Node* earlier = std::exchange(last_reader[read], node);
+        if (earlier == nullptr ||
+            step[node] - step[earlier] > kMostStepsWithinKernel ||
+            IsBehindCall(earlier, node))
+          continue;
+        shares_kernel_[node] = true;
+        joined.emplace_back(earlier, node);
+      }
+      own = {node};
+    }
+    NodeMap<int> runs_at(position_);
+    for (auto pair = joined.rbegin(); pair != joined.rend(); ++pair) {
+      const auto [earlier, later] = *pair;
+      runs_at[earlier] = std::max(runs_at[earlier], runs_at[later]);
+      last_[earlier] = std::max(last_[earlier], runs_at[earlier]);
+    }
+  }
+
+  // Whether a library call between the two needs `earlier`, and `later` needs
+  // it.
+  bool IsBehindCall(const Node* earlier, const Node* later) const {
+    absl::flat_hash_set<std::pair<const Node*, bool>> seen;
+    for (std::vector<std::pair<const Node*, bool>> pending = {{later, false}};
+         !pending.empty();) {
+      const auto [node, has_passed_call] = pending.back();
+      pending.pop_back();
+      if (node == earlier && has_passed_call) return true;
+      for (const Node* input : node->inputs()) {
+        const std::pair next(input, has_passed_call || IsLibraryCall(*node));
+        if (position_[input] >= position_[earlier] && seen.insert(next).second)
+          pending.emplace_back(next);
+      }
+    }
+    return false;
+  }
+
+  // A fused kernel with one result writes it over an operand of its size that
+  // it uses up, unless that is one of a library call's several results. Over a
+  // saved value it does so only at times, which cannot be relied on.
+  bool OverwritesOperand(
+      const Node& node,
+      const std::vector<MemoryProfile::Allocation>& allocations,
+      const std::vector<size_t>& freed) const {
+    return (IsFusible(node) || Has(node, Trait::kUpdates)) &&
+           !shares_kernel_[&node] &&
+           std::ranges::any_of(freed, [&](size_t index) {
+             const MemoryProfile::Allocation& old = allocations[index];
+             const bool is_saved = turn_ != nullptr &&
+                                   old.first < position_[turn_] &&
+                                   position_[turn_] < old.last;
+             return old.bytes == allocations.back().bytes &&
+                    !IsTupleElement(*old.node) && !is_saved;
+           });
   }
 
   void Allocate(const Node* node,
@@ -189,15 +308,18 @@ class Walk {
   NodeMap<bool> allocates_;
   NodeMap<int> last_;
   NodeMap<int> position_;
+  NodeMap<bool> shares_kernel_;
   std::vector<const Node*> free_;
+  const Node* turn_ = nullptr;
 };
 
 }  // namespace
 
-std::vector<MemoryProfile::Allocation> MemoryProfile::LiveAtPeak() const {
+std::vector<MemoryProfile::Allocation> MemoryProfile::LiveAt(
+    int position) const {
   std::vector<Allocation> live = allocations;
   std::erase_if(live, [&](const Allocation& a) {
-    return a.first > peak_position || a.last < peak_position;
+    return a.first > position || a.last < position;
   });
   std::ranges::stable_sort(live, std::greater<>(), &Allocation::bytes);
   return live;
@@ -206,21 +328,69 @@ std::vector<MemoryProfile::Allocation> MemoryProfile::LiveAtPeak() const {
 NodeMap<bool> StoredDespiteFusion(const Graph& graph, const Target& target) {
   NodeMap<bool> stored = Spills(graph, target);
   for (const Node* node : Reversed(graph)) {
-    // PyTorch's partitioner saves an embedding for backward rather than repeat
-    // it.
+    // Inductor stores a lookup that several ops read.
     stored[node] |= Has(*node, Trait::kEmbeds) && node->users().size() > 1;
-    const bool reads_memory = node->op() == Op::kOutput ||
-                              IsLibraryCall(*node) ||
-                              (HasKind(*node, OpKind::kView) && stored[node]);
+    // An update's operands are computed within its kernels.
+    const bool reads_memory =
+        node->op() == Op::kOutput ||
+        (IsLibraryCall(*node) && !Has(*node, Trait::kUpdates)) ||
+        (HasKind(*node, OpKind::kView) && stored[node]);
     if (!reads_memory) continue;
     for (const Node* input : node->inputs()) stored[input] = true;
   }
+  StoreLongSums(graph, stored);
   return stored;
 }
 
 MemoryProfile ProfileMemory(const Graph& graph, const Context& context,
                             Chunks chunks) {
-  return Walk(graph, context, chunks).Run();
+  return ProfileMemory(graph, DependingOnTangents(graph), context, chunks);
+}
+
+MemoryProfile ProfileMemory(const Graph& graph, NodeMap<bool> is_gradient,
+                            const Context& context, Chunks chunks) {
+  if (!context.target.fuses || !is_gradient[graph.output()])
+    return Walk(graph, context, chunks).Run();
+  const JointGraph joint(graph, std::move(is_gradient));
+  return ProfileMemory(joint, KeptByPartitioner(joint, context), context,
+                       chunks);
+}
+
+MemoryProfile ProfileMemory(const JointGraph& joint, const NodeMap<Keep>& keep,
+                            const Context& context, Chunks chunks) {
+  Schedule schedule = joint.Split(keep);
+  Walk walk(schedule.graph, context, chunks);
+  walk.SetTurn(schedule.turn);
+  MemoryProfile profile = std::move(walk).Run();
+  // From here on, all is said of the joint graph's nodes.
+  const Graph& graph = joint.graph();
+  const NodeMap<double> during =
+      std::exchange(profile.during, NodeMap(graph, 0.0));
+  const NodeMap<double> after =
+      std::exchange(profile.after, NodeMap(graph, -1.0));
+  for (const Node* step : schedule.graph.nodes()) {
+    const Node* occasion = schedule.occasion[step];
+    profile.after[occasion] = std::max(after[step], 0.0);
+    if (step == schedule.turn) continue;
+    profile.during[occasion] = std::max(profile.during[occasion], during[step]);
+    const Node* origin = schedule.origin[step];
+    if (IsLoop(*origin) && !joint.IsForward(origin))
+      profile.during[origin] = during[step];
+  }
+  double live = 0;
+  for (const Node* node : graph.nodes()) {
+    // A node that has no time of its own changes nothing.
+    if (profile.after[node] < 0) profile.after[node] = live;
+    live = profile.after[node];
+  }
+  for (MemoryProfile::Allocation& allocation : profile.allocations)
+    allocation.node = schedule.origin[allocation.node];
+  profile.peak_node = schedule.origin[profile.peak_node];
+  profile.turn_position = schedule.turn->id();
+  profile.held = during[schedule.turn];
+  profile.saved = std::move(schedule.saved);
+  profile.recomputed = std::move(schedule.recomputed);
+  return profile;
 }
 
 }  // namespace autochunk

@@ -31,25 +31,32 @@ std::vector<double> ResultBytes(const Replacement& replacement,
   return bytes;
 }
 
-WayCost CostOf(const Way& way, const Phases& phases, const Boundary& boundary,
+WayCost CostOf(const Way& way, const Analysis& analysis, size_t region,
                const Context& context) {
+  const Phases& phases = analysis.phases[region];
   const Replacement replacement = BuildLoops(
       *way.staging, way.stages, std::vector<SymInt>(way.stages.size(), 1),
-      phases, boundary, context);
-  const MemoryProfile least =
-      ProfileMemory(replacement.graph, context, Chunks::kOneStep);
+      phases, analysis.boundaries[region], context);
+  const NodeMap<bool> is_gradient =
+      Downstream(replacement.graph, [&](const Node& node) {
+        return node.op() == Op::kPlaceholder &&
+               analysis
+                   .is_gradient[analysis.excerpts[region].inputs[node.id()]];
+      });
+  auto profile = [&](Chunks chunks) {
+    return ProfileMemory(replacement.graph, is_gradient, context, chunks);
+  };
+  const MemoryProfile least = profile(Chunks::kOneStep);
   const MemoryProfile most =
-      way.stages.empty()
-          ? least
-          : ProfileMemory(replacement.graph, context, Chunks::kWholeExtent);
+      way.stages.empty() ? least : profile(Chunks::kWholeExtent);
   const std::vector<double> results = ResultBytes(replacement, phases, context);
   auto earlier_results = [&](int phase) {
     return phase == 0 ? 0 : results[phase - 1];
   };
 
-  WayCost cost{std::vector<double>(phases.count),
-               std::vector<double>(phases.count),
-               SecondsOutsideLoops(replacement.graph, context)};
+  WayCost cost{
+      std::vector<double>(phases.count), std::vector<double>(phases.count),
+      SecondsOutsideLoops(replacement.graph, context, least.recomputed)};
   for (const Node* node : replacement.graph.nodes()) {
     const int phase = replacement.phase[node];
     if (phase == phases.count) break;
@@ -137,9 +144,16 @@ void AddBaseline(const Analysis& analysis, const Context& context,
       calls[call] = &costs.regions[i];
   }
   const MemoryProfile memory = ProfileMemory(rest.graph, context);
-  costs.other_seconds = SecondsOutsideLoops(rest.graph, context);
+  costs.other_seconds =
+      SecondsOutsideLoops(rest.graph, context, memory.recomputed);
   costs.baseline = {0};
+  const NodeMap<bool> is_gradient = DependingOnTangents(rest.graph);
+  bool has_turned = context.reserve == 0;
   for (const Node* node : rest.graph.nodes()) {
+    if (is_gradient[node] && node->op() != Op::kPlaceholder &&
+        !std::exchange(has_turned, true))
+      costs.baseline.back() =
+          std::max(costs.baseline.back(), memory.held + context.reserve);
     const auto call = calls.find(node);
     if (call == calls.end()) {
       // Until its elements are taken, a call's results are part of its phase.
@@ -169,8 +183,7 @@ Costs EstimateCosts(const Analysis& analysis,
         static_cast<double>(context.Bytes(analysis.regions.list[i].seed));
     if (candidates[i].ways.size() < 2) continue;
     for (const Way& way : candidates[i].ways)
-      region.ways.push_back(
-          CostOf(way, analysis.phases[i], analysis.boundaries[i], context));
+      region.ways.push_back(CostOf(way, analysis, i, context));
   }
   AddBaseline(analysis, context, costs);
   return costs;

@@ -61,8 +61,7 @@ NodeMap<bool> Spills(const Graph& graph, const Target& target) {
   NodeMap<Expression> expressions(graph);
   for (const Node* node : graph.nodes())
     expressions[node] = ExpressionOf(*node, expressions, target);
-  const NodeMap<bool> is_backward =
-      Downstream(graph, [](const Node& node) { return node.is_tangent(); });
+  const NodeMap<bool> is_backward = DependingOnTangents(graph);
 
   // The dims that a value's reductions remove, for each pass by itself: the
   // backward one computes anew what it needs of the forward one.
@@ -85,6 +84,28 @@ NodeMap<bool> Spills(const Graph& graph, const Target& target) {
                    std::max(passes[0].size(), passes[1].size()) > 1;
   }
   return spills;
+}
+
+void StoreLongSums(const Graph& graph, NodeMap<bool>& stored) {
+  NodeMap<std::vector<const Node*>> reads(graph);
+  for (const Node* node : graph.nodes()) {
+    std::vector<const Node*>& own = reads[node];
+    for (const Node* input : node->inputs()) {
+      const Node* base = ViewBase(input);
+      if (!IsPointwise(*node) || base->type().tensor() == nullptr ||
+          base->tensor().numel() != node->tensor().numel())
+        continue;
+      for (const Node* read : reads[base]) {
+        if (own.size() <= kMostReadsToRepeat &&
+            std::ranges::count(own, read) == 0)
+          own.push_back(read);
+      }
+    }
+    stored[node] |= own.size() > kMostReadsToRepeat && node->users().size() > 1;
+    if (stored[node] ||
+        (!IsPointwise(*node) && !HasKind(*node, OpKind::kIndexing)))
+      own = {node};
+  }
 }
 
 }  // namespace autochunk

@@ -15,6 +15,10 @@ namespace autochunk {
 // size is left out, since it can take that value's place.
 NodeMap<bool> Spills(const Graph& graph, const Target& target);
 
+// Inductor also stores a value that several ops read, once it is made from more
+// than a few stored values of its own size, as a residual stream is.
+void StoreLongSums(const Graph& graph, NodeMap<bool>& stored);
+
 }  // namespace autochunk
 
 #endif  // AUTOCHUNK_CHUNKER_COST_SPILLS_H_

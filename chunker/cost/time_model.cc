@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "base/bytes.h"
 #include "chunker/cost/fusion.h"
+#include "chunker/cost/kernels.h"
 #include "chunker/cost/liveness.h"
 #include "graph/schema.h"
 #include "graph/traits.h"
@@ -11,13 +13,6 @@
 
 namespace autochunk {
 namespace {
-
-double ProductFlops(const Node& node, const Sizes& sizes) {
-  if (!HasKind(node, OpKind::kMatmul) || !IsUnderstood(node)) return 0;
-  const SymInt& contracted = OperandsOfProduct(node).left->shape().back();
-  return 2 * static_cast<double>(node.type().Numel(sizes).value_or(0)) *
-         static_cast<double>(contracted.Evaluate(sizes).value_or(0));
-}
 
 // Whether it runs as an aligned product and a tail.
 bool IsSplitProduct(const Node& node, const Context& context) {
@@ -53,25 +48,51 @@ double NodeSeconds(const Node& node, bool is_stored, const Context& context) {
     if (!is_fused && !Has(*input, Trait::kBroadcasts))
       traffic += static_cast<double>(context.Bytes(input));
   }
-  const double flops = ProductFlops(node, context.sizes);
+  if (const double passes = KernelPasses(node); passes > 0)
+    traffic += passes * static_cast<double>(context.Bytes(node.inputs()[0]));
+  const double flops = KernelFlops(node, context.sizes);
   if (flops == 0)
     return device.launch + arithmetic + traffic / device.bandwidth;
-  return device.launch +
-         flops /
-             (ItemSize(type->dtype) == 2 ? device.half_flops : device.flops) +
+  return device.launch + flops / device.FlopsIn(type->dtype) +
          traffic / device.bandwidth;
+}
+
+NodeMap<double> SecondsButForLoops(const Graph& graph, const Context& context) {
+  const bool is_eager = !context.target.fuses;
+  const NodeMap<bool> stored =
+      is_eager ? NodeMap<bool>() : StoredDespiteFusion(graph, context.target);
+  NodeMap<double> seconds(graph);
+  for (const Node* node : graph.nodes())
+    seconds[node] = NodeSeconds(
+        *node, is_eager || !IsFusible(*node) || stored[node], context);
+  return seconds;
 }
 
 }  // namespace
 
-double SecondsOutsideLoops(const Graph& graph, const Context& context) {
-  const bool is_eager = !context.target.fuses;
-  const NodeMap<bool> stored =
-      is_eager ? NodeMap<bool>() : StoredDespiteFusion(graph, context.target);
+double SecondsOutsideLoops(const Graph& graph, const Context& context,
+                           const std::vector<const Node*>& recomputed) {
+  const NodeMap<double> each = SecondsButForLoops(graph, context);
   double seconds = 0;
-  for (const Node* node : graph.nodes())
-    seconds += NodeSeconds(*node, is_eager || !IsFusible(*node) || stored[node],
-                           context);
+  for (const Node* node : graph.nodes()) seconds += each[node];
+  // The partitioner's own repeats are fused, and next to free.
+  for (const Node* node : recomputed)
+    seconds += node->tags().recomputed ? each[node] : 0;
+  return seconds;
+}
+
+NodeMap<double> SecondsByNode(const Graph& graph, const Context& context) {
+  NodeMap<double> seconds = SecondsButForLoops(graph, context);
+  for (const Node* node : graph.nodes()) {
+    if (!IsLoop(*node)) continue;
+    const Loop loop = Loop::Of(*node).value();
+    const int64_t extent = loop.extent.Evaluate(context.sizes).value_or(1);
+    const int64_t size =
+        std::clamp<int64_t>(loop.chunk_size.Evaluate(context.sizes).value_or(1),
+                            1, std::max<int64_t>(extent, 1));
+    seconds[node] = static_cast<double>(CeilDiv(extent, size)) *
+                    SecondsPerChunk(loop, size, context);
+  }
   return seconds;
 }
 
@@ -120,7 +141,7 @@ double HostSecondsPerChunk(const Loop& loop, const Context& context) {
 double MatmulFlops(const Graph& graph, const Sizes& sizes) {
   double flops = 0;
   for (const Node* node : graph.nodes()) {
-    flops += ProductFlops(*node, sizes);
+    if (HasKind(*node, OpKind::kMatmul)) flops += KernelFlops(*node, sizes);
     if (!IsLoop(*node)) continue;
     const Loop loop = Loop::Of(*node).value();
     flops += MatmulFlops(

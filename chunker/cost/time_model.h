@@ -5,6 +5,7 @@
 #define AUTOCHUNK_CHUNKER_COST_TIME_MODEL_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "chunker/support/context.h"
 #include "graph/graph.h"
@@ -13,7 +14,11 @@
 namespace autochunk {
 
 // The seconds that the graph takes outside its loops.
-double SecondsOutsideLoops(const Graph& graph, const Context& context);
+// Those of the `recomputed` nodes that are tagged so count twice.
+double SecondsOutsideLoops(const Graph& graph, const Context& context,
+                           const std::vector<const Node*>& recomputed = {});
+
+NodeMap<double> SecondsByNode(const Graph& graph, const Context& context);
 
 // The seconds for one chunk of `size`.
 double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context);

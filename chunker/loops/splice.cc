@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "graph/views.h"
 #include "graph/walk.h"
 
 namespace autochunk {
@@ -183,6 +185,52 @@ class Splicer {
         copies_[analysis_.excerpts[block.region].results[i]] =
             inner[results[i].node()];
       }
+    }
+    KeepCheckpoints(block);
+  }
+
+  // A result is saved or recomputed as the original was. What is recomputed
+  // takes the new nodes behind it along, but for a loop's other results, which
+  // are what it holds for backward.
+  void KeepCheckpoints(const Block& block) {
+    const NodeMap<Node*>& inner = inner_[block.region];
+    const Arguments results = replacements_[block.region]->graph.results();
+    const Excerpt& excerpt = analysis_.excerpts[block.region];
+    auto tag = [&](const Node* node, bool Tags::* kind) {
+      if (node->op() != Op::kCallFunction || node->type().size() != nullptr ||
+          inner[node] == nullptr)
+        return false;
+      Tags tags = inner[node]->tags();
+      if (tags.saved || tags.recomputed || tags.snapshot) return false;
+      tags.*kind = true;
+      inner[node]->set_tags(tags);
+      return true;
+    };
+    for (const bool is_saved : {true, false}) {
+      for (size_t i = 0; i < results.size(); ++i) {
+        const Tags& original = excerpt.results[i]->tags();
+        if (analysis_.phases[block.region].of_result[i] != block.phase)
+          continue;
+        if (is_saved && original.saved &&
+            ViewBase(excerpt.results[i]) == excerpt.results[i])
+          tag(ViewBase(results[i].node()), &Tags::saved);
+        if (is_saved || !original.recomputed) continue;
+        absl::flat_hash_set<const Node*> seen;
+        WalkInputs(
+            results[i].node(),
+            [&](const Node* node) {
+              return seen.insert(node).second &&
+                     (tag(node, &Tags::recomputed) ||
+                      (inner[node] != nullptr &&
+                       inner[node]->tags().recomputed));
+            },
+            [](const Node*) {});
+      }
+    }
+    for (const Node* node : block.nodes) {
+      if (IsTupleElement(*node) && inner[node->inputs()[0]] != nullptr &&
+          inner[node->inputs()[0]]->tags().recomputed)
+        tag(node, &Tags::saved);
     }
   }
 

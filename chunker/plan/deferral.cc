@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "base/bytes.h"
 #include "chunker/cost/liveness.h"
+#include "chunker/plan/call_budget.h"
 #include "graph/views.h"
 #include "graph/walk.h"
 
@@ -20,13 +21,9 @@ constexpr int64_t kLeastDeferredBytes = 1 << 20;
 constexpr int64_t kLeastDeferredBytesOfCount = 1 << 16;
 // Op by op, about this many values of one size are live at once.
 constexpr int64_t kLiveAtOnce = 4;
+constexpr double kSlowdownToFitGradients = 1.5;
 // Compiling takes seconds, so fusion alone has to get the peak to this share.
 constexpr double kShareWorthCompiling = 0.75;
-
-// 0 for a budget that is a share of a peak, and for none.
-int64_t FixedBudget(const Options& options) {
-  return options.memory_budget ? options.memory_budget->Resolve(0) : 0;
-}
 
 }  // namespace
 
@@ -34,7 +31,7 @@ DeferralPolicy PolicyFor(const Options& options, const DeviceProfile& device) {
   int64_t least_bytes = std::max(
       kLeastDeferredBytes, SaturatedBytes(device.bandwidth / kWritesPerSecond));
   if (options.num_chunks) least_bytes = kLeastDeferredBytesOfCount;
-  if (const int64_t budget = FixedBudget(options); budget > 0)
+  if (const int64_t budget = BytesOfBudget(options).value_or(0); budget > 0)
     least_bytes = std::max(kLeastDeferredBytesOfCount, budget / kLiveAtOnce);
   // Chunking an MLP repeats two of its products, which only a budget is worth.
   // A head repeats none, and what tells it from an MLP is its width.
@@ -56,8 +53,7 @@ EagerCost CostOfEager(const Graph& graph, const Context& context) {
   absl::flat_hash_set<const Node*> results;
   for (const Node* result : graph.output()->inputs())
     results.insert(ViewBase(result));
-  const NodeMap<bool> is_backward =
-      Downstream(graph, [](const Node& node) { return node.is_tangent(); });
+  const NodeMap<bool> is_backward = DependingOnTangents(graph);
   EagerCost cost{.peak = profile.peak};
   for (const MemoryProfile::Allocation& allocation : profile.allocations) {
     const int64_t bytes = SaturatedBytes(allocation.bytes);
@@ -72,11 +68,12 @@ EagerCost CostOfEager(const Graph& graph, const Context& context) {
 }
 
 Options WithRoomForResults(Options options, const EagerCost& eager) {
-  if (const int64_t budget = FixedBudget(options); budget > 0) {
+  if (const int64_t budget = BytesOfBudget(options).value_or(0); budget > 0) {
     const int64_t with_room = SaturatedBytes(
         static_cast<double>(budget) + static_cast<double>(eager.results));
     options.memory_budget = MemoryBudget::Bytes(with_room);
-    options.preferred_budget = with_room - eager.gradients;
+    options.preferred_budget = {with_room - eager.gradients,
+                                kSlowdownToFitGradients};
   }
   return options;
 }

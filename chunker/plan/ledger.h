@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -25,6 +26,9 @@ struct Plan {
   std::vector<Choice> choices;  // By region.
   double peak = 0;
   double seconds = 0;
+  // If set, saved values are recomputed instead until the peak is this.
+  std::optional<double> recomputes_to;
+  double recomputed_bytes = 0;
 };
 
 // A choice with what it costs.

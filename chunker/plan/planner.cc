@@ -1,273 +1,44 @@
 #include "chunker/plan/planner.h"
 
 #include <algorithm>
-#include <bit>
-#include <functional>
 #include <numeric>
-#include <utility>
-#include <vector>
 
 #include "base/bytes.h"
 #include "base/macros.h"
+#include "chunker/plan/chunk_plans.h"
 
 namespace autochunk {
 namespace {
 
-// Peaks within this ratio are a tie, which goes to speed.
-constexpr double kPeakTie = 1.03;
-// With a given number of chunks only fixed buffers differ, and they matter once
-// they defeat the purpose.
-constexpr double kPeakTieOfCount = 2;
-// Times within this ratio are a tie, which goes to the smaller plan.
-constexpr double kTimeTie = 1.01;
-// The tile that matrix kernels work in.
-constexpr int64_t kAlignedRows = 128;
 // A plan that turns out to be over the budget is made again for that much less.
 constexpr int kMaxAttempts = 4;
-
-// The rest is what memory is worth without a budget. Savings are shares of the
-// unchunked peak, and slowdowns of the unchunked time.
-
-// A loop has this many chunks, and more if they cost only a slight slowdown.
-constexpr int64_t kEnoughChunks = 8;
-constexpr double kSlightSlowdown = 0.05;
-// Less than this is not worth a loop, however cheap.
-constexpr double kLeastBytes = 1 << 20;
-constexpr double kLeastSaving = 0.1;
-constexpr double kLeastSavingOfFewChunks = 0.2;
-// One percent of time has to buy this many of memory.
-constexpr double kSavingPerSlowdown = 2;
-// But to cut the peak to this share, the time may double.
-constexpr double kShareWorthDoubleTime = 0.25;
-// Once something is chunked, more than a slight slowdown has to cut what is
-// left to this share.
-constexpr double kShareWorthMoreLoops = 0.5;
 // For a keen goal, this share is worth any time.
 constexpr double kShareIfKeen = 0.75;
 
-// A preferred budget is worth this many times the time.
-constexpr double kSlowdownIfPreferred = 1.5;
-
-// A size for about `count` chunks that keeps their rows aligned.
-int64_t AlignedSize(const LoopCost& loop, int64_t count) {
-  const int64_t size = CeilDiv(loop.extent, count);
-  // Rounding up may add an eighth at most.
-  const auto most = static_cast<int64_t>(
-      std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(size / 8, 1))));
-  const int64_t step =
-      std::min(kAlignedRows / std::gcd(kAlignedRows, loop.rows_per_step), most);
-  return std::min(CeilDiv(size, step) * step, loop.extent);
-}
-
-// 2, 3, 4, 6, 8, 12, 16, ...
-int64_t NextCount(int64_t count) {
-  return count +
-         static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count))) / 2;
-}
-
-// The fastest size for `count` or more chunks that takes at most `bytes`.
-int64_t SizeWithin(const LoopCost& loop, int64_t count, double bytes) {
-  auto next = [](int64_t from) { return from + 1 + from / 16; };
-  while (count < loop.extent &&
-         LoopBytes(loop, AlignedSize(loop, count)) > bytes)
-    count = next(count);
-  const double limit = kTimeTie * LoopSeconds(loop, AlignedSize(loop, count));
-  while (count < loop.extent &&
-         LoopSeconds(loop, AlignedSize(loop, next(count))) <= limit)
-    count = next(count);
-  return AlignedSize(loop, count);
-}
-
-int64_t LongestExtent(const WayCost& way) {
-  int64_t longest = 1;
-  for (const LoopCost& loop : way.loops)
-    longest = std::max(longest, loop.extent);
-  return longest;
-}
-
-int64_t ShortestExtent(const WayCost& way) {
-  return std::ranges::min(way.loops, {}, &LoopCost::extent).extent;
-}
-
-template <typename SizeOf>
-Priced PriceWith(const RegionCost& region, size_t way, const SizeOf& size_of) {
-  Choice choice{way};
-  for (const LoopCost& loop : region.ways[way].loops)
-    choice.chunk_sizes.push_back(size_of(loop));
-  return Price(region, std::move(choice));
-}
-
-// The ways whose every axis has room for `count` chunks, or else for the most.
-std::vector<size_t> RoomyWays(const RegionCost& region, int64_t count) {
-  int64_t most = 0;
-  for (size_t way = 1; way < region.ways.size(); ++way)
-    most = std::max(most, ShortestExtent(region.ways[way]));
-  std::vector<size_t> ways;
-  for (size_t way = 1; way < region.ways.size(); ++way) {
-    if (ShortestExtent(region.ways[way]) >= std::min(count, most))
-      ways.push_back(way);
+// The preferred budget, or else one that is halfway nearer the true one.
+int64_t BudgetToKeep(Frontier& frontier, int64_t budget,
+                     const PreferredBudget& preferred) {
+  const Plan loose = frontier.Within(static_cast<double>(budget));
+  int64_t bytes = preferred.bytes;
+  for (int attempt = 1; attempt < kMaxAttempts; ++attempt) {
+    const auto limit = static_cast<double>(bytes);
+    const Plan tight = frontier.Within(limit);
+    if (tight.peak <= limit &&
+        tight.seconds <= preferred.slowdown * loose.seconds)
+      return bytes;
+    bytes = std::midpoint(bytes, budget);
   }
-  return ways;
-}
-
-// The fastest of those whose footprint ties with the smallest.
-Priced Smallest(std::vector<Priced> options, double tie) {
-  const double least =
-      std::ranges::min(options, {}, &Priced::Footprint).Footprint();
-  std::erase_if(options, [&](const Priced& option) {
-    return option.Footprint() > least * tie;
-  });
-  return std::ranges::min(options, {}, &Priced::seconds);
-}
-
-// Each of `ways` at each count from `first` on.
-std::vector<Priced> Ladder(const RegionCost& region,
-                           const std::vector<size_t>& ways, int64_t first) {
-  std::vector<Priced> options;
-  for (const size_t way : ways) {
-    const int64_t last = std::max(first, 2 * LongestExtent(region.ways[way]));
-    for (int64_t count = first; count <= last; count = NextCount(count)) {
-      options.push_back(PriceWith(region, way, [&](const LoopCost& loop) {
-        return AlignedSize(loop, count);
-      }));
-    }
-  }
-  return options;
-}
-
-// The smallest option that is only slightly slower than the fastest.
-Priced AtTheKnee(const RegionCost& region, int64_t least_count) {
-  std::vector<Priced> options =
-      Ladder(region, RoomyWays(region, least_count), least_count);
-  const double fastest =
-      std::ranges::min(options, {}, &Priced::seconds).seconds;
-  std::erase_if(options, [&](const Priced& option) {
-    return option.seconds > fastest * (1 + kSlightSlowdown);
-  });
-  return Smallest(std::move(options), kPeakTie);
-}
-
-Priced WithCount(const RegionCost& region, int64_t count) {
-  std::vector<Priced> options;
-  for (const size_t way : RoomyWays(region, count)) {
-    options.push_back(PriceWith(region, way, [&](const LoopCost& loop) {
-      return CeilDiv(loop.extent, count);
-    }));
-  }
-  // The fastest, unless its fixed buffers defeat the purpose.
-  return Smallest(std::move(options), kPeakTieOfCount);
-}
-
-// Leaves alone, smallest first, each region that fits under `limit` as it is.
-void UnchunkWhatFits(Ledger& ledger, double limit) {
-  for (auto index = ledger.order().rbegin(); index != ledger.order().rend();
-       ++index) {
-    Priced whole = Price(ledger.region(*index), {});
-    if (ledger.RoomFor(*index, limit).Admits(whole))
-      ledger.Choose(*index, std::move(whole));
-  }
-}
-
-// Gives each chunked region the fastest way and sizes that fit, with at least
-// `least_count` chunks.
-void SpeedUp(Ledger& ledger, double limit, int64_t least_count) {
-  for (const size_t index : ledger.order()) {
-    if (ledger.chosen(index).choice.way == 0) continue;
-    const RegionCost& region = ledger.region(index);
-    const Ledger::Room room = ledger.RoomFor(index, limit);
-    for (size_t way = 1; way < region.ways.size(); ++way) {
-      Priced option = PriceWith(region, way, [&](const LoopCost& loop) {
-        return SizeWithin(loop, least_count, room.peak[loop.phase]);
-      });
-      if (room.Admits(option) && option.seconds < ledger.chosen(index).seconds)
-        ledger.Choose(index, std::move(option));
-    }
-  }
-}
-
-// Whether a step from the plan `before` to the plan `after` is worth taking.
-using Judge = bool (*)(const Plan& whole, const Plan& before,
-                       const Plan& after);
-
-bool SavesEnough(const Plan& whole, const Plan& before, const Plan& after) {
-  return (before.peak - after.peak) / whole.peak >
-         (before.peak < whole.peak ? kLeastSaving : 0);
-}
-
-bool IsWorthItsTime(const Plan& whole, const Plan& before, const Plan& after) {
-  const double saving = (before.peak - after.peak) / whole.peak;
-  const double slowdown = (after.seconds - before.seconds) / whole.seconds;
-  const bool outweighs =
-      saving >= kSavingPerSlowdown * slowdown ||
-      (after.peak <= kShareWorthDoubleTime * before.peak && slowdown <= 1);
-  const bool is_first = before.peak == whole.peak;
-  return saving >= kLeastSaving && outweighs &&
-         (is_first || slowdown <= kSlightSlowdown ||
-          after.peak <= kShareWorthMoreLoops * before.peak);
-}
-
-// Tries the regions in groups of about one size, largest first: with a hundred
-// equal layers, no single one saves anything.
-Plan PlanByGroups(const Costs& costs, double least_bytes, Judge pays,
-                  absl::FunctionRef<Priced(const RegionCost&)> choose) {
-  Ledger trial(costs);
-  Ledger best = trial;
-  const Plan whole = trial.ToPlan();
-  const std::vector<size_t> order = trial.order();
-  for (size_t next = 0; next < order.size();) {
-    const double largest = trial.region(order[next]).largest_bytes;
-    if (largest < least_bytes) break;
-    for (; next < order.size() &&
-           trial.region(order[next]).largest_bytes * 2 > largest;
-         ++next) {
-      Priced chunked = choose(trial.region(order[next]));
-      if (chunked.Footprint() < trial.chosen(order[next]).Footprint())
-        trial.Choose(order[next], std::move(chunked));
-    }
-    if (pays(whole, best.ToPlan(), trial.ToPlan())) best = trial;
-  }
-  UnchunkWhatFits(best, best.peak());
-  return best.ToPlan();
-}
-
-Plan PlanForCount(const Costs& costs, int64_t count) {
-  return PlanByGroups(costs, 0, SavesEnough, [&](const RegionCost& region) {
-    return WithCount(region, count);
-  });
-}
-
-// With few rows, so many chunks are too thin to pay. Fewer may still save a
-// good part.
-Plan PlanByDefault(const Costs& costs, const Plan& whole) {
-  for (int64_t count = kEnoughChunks; count > 1; count /= 2) {
-    Plan plan = PlanByGroups(
-        costs, kLeastBytes, IsWorthItsTime,
-        [&](const RegionCost& region) { return AtTheKnee(region, count); });
-    if (plan.peak <
-        whole.peak * (count == kEnoughChunks ? 1 : 1 - kLeastSavingOfFewChunks))
-      return plan;
-  }
-  return whole;
-}
-
-int64_t BudgetToKeep(const Costs& costs, int64_t budget, int64_t preferred) {
-  const auto limit = static_cast<double>(preferred);
-  const Plan tight = PlanForBudget(costs, limit);
-  const Plan loose = PlanForBudget(costs, static_cast<double>(budget));
-  return tight.peak <= limit &&
-                 tight.seconds <= kSlowdownIfPreferred * loose.seconds
-             ? preferred
-             : budget;
+  return budget;
 }
 
 // Returns the plan with its exact peak.
-absl::StatusOr<Plan> PlanExactly(const Costs& costs, int64_t budget,
+absl::StatusOr<Plan> PlanExactly(Frontier& frontier, int64_t budget,
                                  const Plan& whole, const Goal& goal,
                                  PeakFn exact_peak) {
   const auto limit = static_cast<double>(budget);
   double aim = std::min(limit, whole.peak - 1);
   for (int attempt = 1;; ++attempt) {
-    Plan plan = PlanForBudget(costs, aim);
+    Plan plan = frontier.Within(aim);
     const double estimate = plan.peak;
     AC_ASSIGN_OR_RETURN(plan.peak, exact_peak(plan));
     if (plan.peak <= limit || estimate > aim || attempt == kMaxAttempts)
@@ -278,48 +49,29 @@ absl::StatusOr<Plan> PlanExactly(const Costs& costs, int64_t budget,
 
 }  // namespace
 
-Plan PlanForBudget(const Costs& costs, double bytes) {
-  Ledger ledger(costs);
-  Plan whole = ledger.ToPlan();
-  if (whole.peak <= bytes) return whole;
-  for (const size_t index : ledger.order()) {
-    std::vector<size_t> ways(ledger.region(index).ways.size());
-    std::iota(ways.begin(), ways.end(), 0);
-    ledger.Choose(index,
-                  Smallest(Ladder(ledger.region(index), ways, 2), /*tie=*/1));
-  }
-  if (ledger.peak() >= whole.peak) return whole;
-  const double limit =
-      ledger.peak() <= bytes ? bytes : ledger.peak() * kPeakTie;
-  // Room goes first to leaving the steep end of each curve, then to saving
-  // recomputation, and only then to chunks that are larger still.
-  SpeedUp(ledger, limit, 2 * kEnoughChunks);
-  UnchunkWhatFits(ledger, limit);
-  SpeedUp(ledger, limit, 2);
-  return ledger.ToPlan();
-}
-
-absl::StatusOr<Plan> ChoosePlan(const Costs& costs, const Goal& goal,
+absl::StatusOr<Plan> ChoosePlan(Frontier& frontier, const Goal& goal,
                                 PeakFn exact_peak) {
+  const Costs& costs = frontier.costs();
   Plan whole = Ledger(costs).ToPlan();
   if (goal.budget) {
     if (goal.unchunked_peak <= static_cast<double>(*goal.budget)) return whole;
     const int64_t budget =
         goal.preferred_budget
-            ? BudgetToKeep(costs, *goal.budget, *goal.preferred_budget)
+            ? BudgetToKeep(frontier, *goal.budget, *goal.preferred_budget)
             : *goal.budget;
     AC_ASSIGN_OR_RETURN(const Plan plan,
-                        PlanExactly(costs, budget, whole, goal, exact_peak));
+                        PlanExactly(frontier, budget, whole, goal, exact_peak));
     return plan.peak < goal.unchunked_peak ? plan : whole;
   }
   Plan plan = goal.num_chunks ? PlanForCount(costs, *goal.num_chunks)
-                              : PlanByDefault(costs, whole);
+                              : PlanByDefault(costs);
   AC_ASSIGN_OR_RETURN(plan.peak, exact_peak(plan));
   if (plan.peak < goal.unchunked_peak) return plan;
   if (!goal.is_keen || goal.num_chunks) return whole;
   const double wanted = kShareIfKeen * goal.unchunked_peak;
-  AC_ASSIGN_OR_RETURN(plan, PlanExactly(costs, SaturatedBytes(wanted), whole,
-                                        goal, exact_peak));
+  Frontier only_chunks(costs);
+  AC_ASSIGN_OR_RETURN(plan, PlanExactly(only_chunks, SaturatedBytes(wanted),
+                                        whole, goal, exact_peak));
   return plan.peak <= wanted && plan.peak < goal.unchunked_peak ? plan : whole;
 }
 

@@ -1,10 +1,4 @@
-// Chooses, for each region, a way to run it and its chunk sizes. It sees
-// numbers only, never a graph.
-//
-// The objective is the least time at a peak that is low enough. A budget says
-// what is low enough. Without one, the peak is lowered for as long as the
-// memory that this saves is worth the time that it adds, by the rates in
-// planner.cc.
+// Chooses the plan for a goal. It sees numbers only, never a graph.
 
 #ifndef AUTOCHUNK_CHUNKER_PLAN_PLANNER_H_
 #define AUTOCHUNK_CHUNKER_PLAN_PLANNER_H_
@@ -14,7 +8,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "chunker/plan/ledger.h"
+#include "chunker/options.h"
+#include "chunker/plan/frontier.h"
 
 namespace autochunk {
 
@@ -22,8 +17,7 @@ struct Goal {
   // At most one of these.
   std::optional<int64_t> budget;
   std::optional<int64_t> num_chunks;
-  // Below the budget.
-  std::optional<int64_t> preferred_budget;
+  std::optional<PreferredBudget> preferred_budget;
   // An output was dropped in order to be chunked, which is worth more time.
   bool is_keen = false;
   // The graph's exact peak as it is.
@@ -33,12 +27,10 @@ struct Goal {
 // The exact peak of a plan, of which its own is an estimate.
 using PeakFn = absl::FunctionRef<absl::StatusOr<double>(const Plan&)>;
 
-// A plan that lowers the exact peak, or else one that leaves all as it is.
-absl::StatusOr<Plan> ChoosePlan(const Costs& costs, const Goal& goal,
+// A plan that lowers the exact peak, or else one that leaves all as it is. Only
+// a plan for a budget recomputes.
+absl::StatusOr<Plan> ChoosePlan(Frontier& frontier, const Goal& goal,
                                 PeakFn exact_peak);
-
-// The fastest plan that stays within `bytes`, or else the smallest.
-Plan PlanForBudget(const Costs& costs, double bytes);
 
 }  // namespace autochunk
 

@@ -2,6 +2,7 @@
 
 #include "chunker/plan/planner.h"
 
+#include "chunker/plan/chunk_plans.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
@@ -39,7 +40,8 @@ Costs CostsOf(const std::vector<MadeUp>& regions, double others = 0) {
 // With estimates that are `error` MiB too low.
 Plan Chosen(const Costs& costs, Goal goal, double error = 0) {
   goal.unchunked_peak = Ledger(costs).peak();
-  return ChoosePlan(costs, goal,
+  Frontier frontier(costs);
+  return ChoosePlan(frontier, goal,
                     [&](const Plan& plan) { return plan.peak + error * kMiB; })
       .value();
 }

@@ -4,6 +4,9 @@
 #include <set>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "base/macros.h"
 #include "graph/builder.h"
@@ -61,7 +64,8 @@ absl::StatusOr<Node*> TangentOf(const std::vector<Node*>& outputs, size_t index,
 
 absl::StatusOr<std::set<size_t>> FindPositions(
     const Arguments& results, const NodeMap<bool>& is_gradient,
-    const std::vector<std::string>& names) {
+    const std::vector<std::string>& names,
+    const std::vector<std::string>& own_names) {
   std::set<size_t> positions;
   for (const std::string& name : names) {
     std::vector<std::string> known;
@@ -69,8 +73,10 @@ absl::StatusOr<std::set<size_t>> FindPositions(
     for (size_t i = 0; i < results.size(); ++i) {
       const Node* node = results[i].node();
       if (node == nullptr || is_gradient[node]) continue;
-      known.push_back(node->name());
-      if (node->name() != name && absl::StrCat(i) != name) continue;
+      known.push_back(own_names[i]);
+      if (node->name() != name && own_names[i] != name &&
+          absl::StrCat(i) != name)
+        continue;
       positions.insert(i);
       found = true;
     }
@@ -104,14 +110,51 @@ void FoldAddedZeros(Graph& graph) {
   }
 }
 
+// "logits" for `logits = head(x)`. Empty for a line of another kind.
+std::string AssignedVariable(const Node& node) {
+  if (node.location() == nullptr || node.location()->backward) return "";
+  const std::string& code = node.location()->code;
+  const std::string variable = code.substr(0, code.find(" = "));
+  const bool is_name =
+      variable.size() < code.size() && !variable.empty() &&
+      absl::ascii_isalpha(variable[0]) &&
+      std::ranges::all_of(
+          variable, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+  return is_name ? variable : "";
+}
+
 }  // namespace
 
-absl::Status DropOutputs(Graph& graph, const std::vector<std::string>& names) {
-  const NodeMap<bool> is_gradient =
-      Downstream(graph, [](const Node& node) { return node.is_tangent(); });
+std::vector<std::string> NamesOfOutputs(const Graph& graph,
+                                        const std::vector<std::string>& given) {
   const Arguments results = graph.results();
-  AC_ASSIGN_OR_RETURN(const std::set<size_t> positions,
-                      FindPositions(results, is_gradient, names));
+  const NodeMap<bool> is_gradient = DependingOnTangents(graph);
+  std::vector<std::string> names(results.size());
+  absl::flat_hash_map<std::string, absl::flat_hash_set<const Node*>> named;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Node* node = results[i].node();
+    if (node == nullptr || is_gradient[node]) continue;
+    names[i] = i < given.size() && !given[i].empty() ? given[i]
+                                                     : AssignedVariable(*node);
+    named[names[i]].insert(node);
+    named[node->name()].insert(node);
+    named[absl::StrCat(i)].insert(node);
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].node() != nullptr &&
+        (names[i].empty() || named[names[i]].size() > 1))
+      names[i] = results[i].node()->name();
+  }
+  return names;
+}
+
+absl::Status DropOutputs(Graph& graph, const std::vector<std::string>& names,
+                         const std::vector<std::string>& given) {
+  const NodeMap<bool> is_gradient = DependingOnTangents(graph);
+  const Arguments results = graph.results();
+  AC_ASSIGN_OR_RETURN(
+      const std::set<size_t> positions,
+      FindPositions(results, is_gradient, names, NamesOfOutputs(graph, given)));
   std::vector<Node*> tangents = graph.inputs();
   std::erase_if(tangents,
                 [](const Node* input) { return !input->is_tangent(); });

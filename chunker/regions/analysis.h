@@ -18,8 +18,7 @@ namespace autochunk {
 struct Analysis {
   Analysis(const Graph& analysed, const Context& context)
       : graph(analysed),
-        is_gradient(Downstream(
-            graph, [](const Node& node) { return node.is_tangent(); })),
+        is_gradient(DependingOnTangents(graph)),
         storages(context.StoragesOf(graph)),
         regions(FindRegions(graph, context)),
         excerpts(ExtractRegions(graph, regions, storages, context)),

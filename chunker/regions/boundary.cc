@@ -81,6 +81,8 @@ NodeMap<bool> PossiblyInInputs(const Graph& graph, const Storages& storages,
   return marked;
 }
 
+}  // namespace
+
 NodeMap<bool> VolatileValues(const Graph& graph,
                              const NodeMap<bool>& is_gradient,
                              const Storages& storages, const Target& target) {
@@ -107,8 +109,6 @@ NodeMap<bool> VolatileValues(const Graph& graph,
   }
   return is_volatile;
 }
-
-}  // namespace
 
 std::vector<Boundary> FindBoundaries(const Graph& graph,
                                      const NodeMap<bool>& is_gradient,

@@ -34,6 +34,10 @@ struct Boundary {
   int backward_phase = 0;
 };
 
+NodeMap<bool> VolatileValues(const Graph& graph,
+                             const NodeMap<bool>& is_gradient,
+                             const Storages& storages, const Target& target);
+
 std::vector<Boundary> FindBoundaries(const Graph& graph,
                                      const NodeMap<bool>& is_gradient,
                                      const Storages& storages,

@@ -129,9 +129,9 @@ Markup CurveChart(const std::vector<CurvePoint>& curve, int64_t chosen) {
     dots += Markup::Element(
         "circle",
         {{"cx", Number(x(point.peak))}, {"cy", Number(y)}, {"r", "4"}},
-        {Tooltip(absl::StrFormat("%s, in %.2fx the time",
-                                 FormatBytes(point.peak),
-                                 point.relative_time))});
+        {Tooltip(absl::StrFormat("%s, in %.2fx the time\n%s",
+                                 FormatBytes(point.peak), point.relative_time,
+                                 ChoicesText(point)))});
   }
   chart += Path("chosen", absl::StrFormat("M%.1f %.1fV%.1f", x(chosen),
                                           kTop - 4, kBottom));

@@ -17,9 +17,9 @@ Timeline DescribeMemory(const Graph& graph, const MemoryProfile& memory);
 // Fills in all of `report` but what it says of the graph before the pass.
 void DescribeOutcome(const Analysis& analysis,
                      const std::vector<Candidates>& candidates,
-                     const Costs& costs, const Goal& goal,
-                     const Outcome& outcome, const Context& context,
-                     Report& report);
+                     Frontier& frontier, const Goal& goal,
+                     const Outcome& outcome, const Options& options,
+                     const Context& context, Report& report);
 
 }  // namespace autochunk
 

@@ -117,12 +117,27 @@ Markup Memory(const Timeline& timeline, int64_t peak, int64_t top,
               Folded(rows, /*open=*/3)});
 }
 
-Markup Card(const RegionReport& region) {
-  Markup card = Tag("p", "", {Prose(ValueText(region.value))});
+Markup Card(const CountedRegion& counted) {
+  const auto& [region, count] = counted;
+  Markup card =
+      Tag("p", "", {Prose(ValueText(region.value) + TimesText(count))});
   card += Source(region.value.location);
   for (const LoopReport& loop : region.loops)
     card += Tag("p", "", {LoopText(region, loop)});
   return Tag("div", "card after", {card});
+}
+
+Markup Card(const Note& note) {
+  return Tag("div", "card after",
+             {Tag("p", "", {Prose(note.message)}), Source(note.location)});
+}
+
+std::vector<Note> AsNotes(const std::vector<CountedValue>& all,
+                          std::string (*text)(const CountedValue&)) {
+  std::vector<Note> notes;
+  for (const CountedValue& each : all)
+    notes.push_back({each.value.location, text(each)});
+  return notes;
 }
 
 Markup Card(const Remark& remark) {
@@ -156,7 +171,7 @@ Markup Headline(const Report& report) {
   }
   if (report.peak_after < report.peak_before)
     headline += ", " + SavingText(report);
-  if (report.regions.empty()) headline += "; nothing was chunked";
+  headline += IdleText(report);
   return Tag("h1", "", {headline});
 }
 
@@ -168,9 +183,14 @@ std::string Report::ToHtmlElement(const std::string& title) const {
   Markup memory = Memory(before, peak_before, top,
                          has_changed ? "Before: " : "Live memory: ", "before");
   if (has_changed) memory += Memory(after, peak_after, top, "After: ", "after");
+  const auto rest = std::ranges::find(remarks, false, &Remark::is_warning);
   Markup decisions =
       Tag("div", "",
-          {Cards("Chunked", regions), Cards("Left whole, and why", remarks)});
+          {Cards<Remark>("Warnings", {remarks.begin(), rest}),
+           Cards("Chunked", KindsOfRegions(*this)),
+           Cards("Masks", AsNotes(masks, MaskText)),
+           Cards("Recomputed", AsNotes(recomputed, RecomputedText)),
+           Cards<Remark>("Left whole, and why", {rest, remarks.end()})});
   if (curve.size() > 1) {
     decisions += Tag("div", "",
                      {Tag("h2", "", {"Memory against estimated time"}),

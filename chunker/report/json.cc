@@ -50,11 +50,19 @@ static void to_json(Json& json, const Remark& remark) {
           {"message", remark.message},
           {"value", remark.value},
           {"notes", remark.notes},
-          {"help", remark.help}};
+          {"help", remark.help},
+          {"count", remark.count}};
 }
 
 static void to_json(Json& json, const CurvePoint& point) {
-  json = {{"peak", point.peak}, {"relative_time", point.relative_time}};
+  json = {{"peak", point.peak},
+          {"relative_time", point.relative_time},
+          {"chunked_regions", point.chunked_regions},
+          {"recomputed_bytes", point.recomputed_bytes}};
+}
+
+static void to_json(Json& json, const CountedValue& values) {
+  json = {{"value", values.value}, {"count", values.count}};
 }
 
 std::string Report::ToJson() const {
@@ -66,7 +74,9 @@ std::string Report::ToJson() const {
                      {"remarks", remarks},
                      {"curve", curve},
                      {"live_before", before.at_peak},
-                     {"live_after", after.at_peak}};
+                     {"live_after", after.at_peak},
+                     {"masks", masks},
+                     {"recomputed", recomputed}};
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

@@ -11,8 +11,7 @@ namespace {
 constexpr int64_t kMaxSamples = 240;
 constexpr size_t kMaxValues = 8;
 
-void ListPeak(const Graph& graph, const MemoryProfile& memory,
-              Timeline& timeline) {
+void ListPeak(const MemoryProfile& memory, Timeline& timeline) {
   std::vector<ValueReport>& values = timeline.at_peak;
   double rest = memory.peak;
   for (const MemoryProfile::Allocation& live : memory.LiveAtPeak()) {
@@ -25,10 +24,12 @@ void ListPeak(const Graph& graph, const MemoryProfile& memory,
                         SaturatedBytes(live.bytes), live.node->location()});
     }
   }
-  const Node* node = graph.nodes()[memory.peak_position];
-  if (!IsLoop(*node) || rest < 1) return;
-  values.push_back({node->name(), "the values of one chunk",
-                    SaturatedBytes(rest), node->location()});
+  const Node* node = memory.peak_node;
+  if (rest < 1) return;
+  values.push_back(
+      {node->name(),
+       IsLoop(*node) ? "the values of one chunk" : "the kernel's own memory",
+       SaturatedBytes(rest), node->location()});
   std::ranges::stable_sort(values, std::greater<>(), &ValueReport::bytes);
 }
 
@@ -57,7 +58,7 @@ Timeline DescribeMemory(const Graph& graph, const MemoryProfile& memory) {
                                 SaturatedBytes(memory.during[fullest]),
                                 fullest->name(), fullest->location()});
   }
-  ListPeak(graph, memory, timeline);
+  ListPeak(memory, timeline);
   return timeline;
 }
 

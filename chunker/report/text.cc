@@ -117,14 +117,24 @@ class Terminal {
   std::string out_;
 };
 
-void Show(Terminal& out, const RegionReport& region) {
+void ShowRegion(Terminal& out, const CountedRegion& counted) {
+  const auto& [region, count] = counted;
   out.At(region.value.location,
-         {{"chunked", kGreen}, {ValueText(region.value)}});
+         {{"chunked", kGreen}, {ValueText(region.value) + TimesText(count)}});
   for (const LoopReport& loop : region.loops)
     out.Paragraph({{LoopText(region, loop)}}, 2);
 }
 
-void Show(Terminal& out, const Remark& remark) {
+void ShowMask(Terminal& out, const CountedValue& mask) {
+  out.At(mask.value.location, {{"mask", kGreen}, {MaskText(mask)}});
+}
+
+void ShowRecomputed(Terminal& out, const CountedValue& values) {
+  out.At(values.value.location,
+         {{"recomputed", kGreen}, {RecomputedText(values)}});
+}
+
+void ShowRemark(Terminal& out, const Remark& remark) {
   out.At(remark.value.location,
          {remark.is_warning ? Span{"warning:", kRed} : Span{"remark:", kYellow},
           {RemarkText(remark)},
@@ -136,10 +146,10 @@ void Show(Terminal& out, const Remark& remark) {
 
 template <typename Item>
 void ShowAll(Terminal& out, const std::vector<Item>& items,
-             absl::string_view what) {
+             void (*show)(Terminal&, const Item&), absl::string_view what) {
   for (size_t i = 0; i < std::min(items.size(), kMaxListed); ++i) {
     out.Row({});
-    Show(out, items[i]);
+    show(out, items[i]);
   }
   if (items.size() <= kMaxListed) return;
   out.Row({{absl::StrCat("\n... and ", items.size() - kMaxListed, " more ",
@@ -229,8 +239,10 @@ void ShowDetails(Terminal& out, const Report& report) {
   out.Row({});
   out.Row({{"memory against estimated time:", kBold}});
   for (const CurvePoint& point : report.curve) {
+    const std::string choices = ChoicesText(point);
     out.Row({{absl::StrFormat("%12s  %.2fx", FormatBytes(point.peak),
-                              point.relative_time)}});
+                              point.relative_time)},
+             {choices.empty() ? "" : "  " + choices, kDim}});
   }
 }
 
@@ -248,10 +260,14 @@ std::string Report::ToText(bool with_details, bool in_colour) const {
     absl::StrAppend(&headline, " -> ", FormatBytes(peak_after));
   if (peak_after < peak_before)
     absl::StrAppend(&headline, " (", SavingText(*this), ")");
-  if (regions.empty()) headline += "; nothing was chunked";
-  out.Paragraph({{headline, kBold}});
-  ShowAll(out, regions, "regions");
-  ShowAll(out, remarks, "remarks");
+  out.Paragraph({{headline + IdleText(*this), kBold}});
+  // What stands in the way of a budget comes first.
+  const auto rest = std::ranges::find(remarks, false, &Remark::is_warning);
+  ShowAll(out, {remarks.begin(), rest}, ShowRemark, "warnings");
+  ShowAll(out, KindsOfRegions(*this), ShowRegion, "regions");
+  ShowAll(out, masks, ShowMask, "masks");
+  ShowAll(out, recomputed, ShowRecomputed, "recomputed values");
+  ShowAll(out, {rest, remarks.end()}, ShowRemark, "remarks");
   if (with_details) ShowDetails(out, *this);
   return std::move(out).Take();
 }

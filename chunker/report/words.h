@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -29,10 +32,90 @@ inline std::string ValueText(const ValueReport& value) {
                       FormatBytes(value.bytes), ")");
 }
 
+// Empty for one.
+inline std::string TimesText(int64_t count) {
+  return count == 1 ? "" : absl::StrCat(" (", count, " times)");
+}
+
 inline std::string RemarkText(const Remark& remark) {
   return remark.value.name.empty()
              ? remark.message
-             : absl::StrCat(ValueText(remark.value), " ", remark.message);
+             : absl::StrCat(ValueText(remark.value), " ", remark.message,
+                            TimesText(remark.count));
+}
+
+inline std::string MaskText(const CountedValue& mask) {
+  return absl::StrCat(ValueText(mask.value),
+                      " is never stored: attention runs in pieces",
+                      TimesText(mask.count));
+}
+
+inline std::string RecomputedText(const CountedValue& values) {
+  return absl::StrCat(ValueText(values.value), " in backward",
+                      TimesText(values.count));
+}
+
+// "; nothing was chunked", or nothing.
+inline std::string IdleText(const Report& report) {
+  return report.regions.empty() && report.masks.empty() &&
+                 report.recomputed.empty()
+             ? "; nothing was chunked"
+             : "";
+}
+
+// "chunks 17 regions, recomputes 2.0 GiB"
+inline std::string ChoicesText(const CurvePoint& point) {
+  std::string text;
+  if (point.chunked_regions > 0)
+    text = absl::StrCat("chunks ", point.chunked_regions,
+                        point.chunked_regions == 1 ? " region" : " regions");
+  if (point.recomputed_bytes > 0)
+    absl::StrAppend(&text, text.empty() ? "" : ", ", "recomputes ",
+                    FormatBytes(point.recomputed_bytes));
+  return text;
+}
+
+inline bool AreAlike(const Location& a, const Location& b) {
+  return a == nullptr || b == nullptr
+             ? a == b
+             : a->file == b->file && a->line == b->line;
+}
+
+inline bool AreAlike(const ValueReport& a, const ValueReport& b) {
+  return a.type == b.type && AreAlike(a.location, b.location);
+}
+
+// The first of each kind, and how many there are of it.
+template <typename Item, typename Alike>
+std::vector<std::pair<Item, int64_t>> Tally(const std::vector<Item>& items,
+                                            const Alike& are_alike) {
+  std::vector<std::pair<Item, int64_t>> kinds;
+  for (const Item& item : items) {
+    const auto kind = std::ranges::find_if(
+        kinds, [&](const auto& known) { return are_alike(known.first, item); });
+    if (kind == kinds.end())
+      kinds.emplace_back(item, 1);
+    else
+      ++kind->second;
+  }
+  return kinds;
+}
+
+// Those that come to the most bytes are first.
+inline std::vector<CountedValue> KindsOfValues(
+    const std::vector<ValueReport>& values) {
+  std::vector<CountedValue> kinds;
+  for (const auto& [value, count] :
+       Tally(values, [](const ValueReport& a, const ValueReport& b) {
+         return AreAlike(a, b);
+       }))
+    kinds.push_back({value, count});
+  std::ranges::stable_sort(kinds, std::greater<>(),
+                           [](const CountedValue& kind) {
+                             return static_cast<double>(kind.value.bytes) *
+                                    static_cast<double>(kind.count);
+                           });
+  return kinds;
 }
 
 inline std::string LoopText(const RegionReport& region,
@@ -41,6 +124,19 @@ inline std::string LoopText(const RegionReport& region,
   return absl::StrFormat("%s: %d chunks of %d out of %d, along dim %d of %s",
                          loop.backward ? "backward" : pass, loop.chunks,
                          loop.chunk_size, loop.extent, loop.dim, loop.type);
+}
+
+using CountedRegion = std::pair<RegionReport, int64_t>;
+
+inline std::vector<CountedRegion> KindsOfRegions(const Report& report) {
+  return Tally(report.regions, [](const RegionReport& a,
+                                  const RegionReport& b) {
+    return AreAlike(a.value, b.value) &&
+           std::ranges::equal(a.loops, b.loops,
+                              [&](const LoopReport& x, const LoopReport& y) {
+                                return LoopText(a, x) == LoopText(b, y);
+                              });
+  });
 }
 
 // "model.py:12". A path that is too wide loses its first directories.

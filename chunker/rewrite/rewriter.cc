@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "base/macros.h"
 #include "chunker/loops/splice.h"
+#include "chunker/recompute/recomputer.h"
 #include "chunker/rewrite/unroll.h"
 #include "chunker/stages/exact_repeats.h"
 #include "graph/verifier.h"
@@ -24,6 +25,9 @@ const Subsystem kRegions(Backend::kChunking, "regions",
 const Subsystem kAlignedChunks(Backend::kChunking, "aligned_chunks",
                                Subsystem::Kind::kConfig,
                                "chunks are even in size rather than aligned");
+const Subsystem kRecompute(Backend::kChunking, "recompute",
+                           Subsystem::Kind::kSwitch,
+                           "recomputes saved values to meet a budget");
 const Subsystem kUnroll(Backend::kTidying, "unroll", Subsystem::Kind::kSwitch,
                         "expands loops into plain ATen");
 
@@ -45,16 +49,26 @@ absl::StatusOr<Graph> ForTarget(Graph graph, const Context& context) {
 
 absl::StatusOr<double> Rewriter::ExactPeak(const Plan& plan) {
   trial_.reset();
-  tried_ = plan.choices;
-  AC_ASSIGN_OR_RETURN(trial_, Build(plan.choices, context_.AllOn()));
-  return trial_->memory.peak;
+  tried_ = plan;
+  AC_ASSIGN_OR_RETURN(trial_, Build(plan, context_.AllOn()));
+  return trial_->memory.PeakWith(context_.reserve);
+}
+
+std::vector<RecomputeStep> Rewriter::RecomputeSteps(const Plan& plan) const {
+  const Context context = context_.AllOn();
+  const absl::StatusOr<Outcome> outcome = Build(plan, context);
+  if (!outcome.ok()) return {};
+  return Recomputer(outcome->graph ? *outcome->graph : analysis_.graph, context)
+      .Lower(0);
 }
 
 absl::StatusOr<Outcome> Rewriter::CarryOut(const Plan& plan) {
   std::optional<Outcome> trial = std::exchange(trial_, std::nullopt);
-  if (trial && tried_ == plan.choices && context_.switchboard == nullptr)
+  if (trial && tried_.choices == plan.choices &&
+      tried_.recomputes_to == plan.recomputes_to &&
+      context_.switchboard == nullptr)
     return *std::move(trial);
-  return Build(plan.choices, context_);
+  return Build(plan, context_);
 }
 
 absl::Status Rewriter::AddPairs(const Outcome& outcome,
@@ -71,9 +85,9 @@ absl::Status Rewriter::AddPairs(const Outcome& outcome,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Outcome> Rewriter::Build(std::vector<Choice> choices,
+absl::StatusOr<Outcome> Rewriter::Build(const Plan& plan,
                                         const Context& context) const {
-  Outcome outcome{std::move(choices),
+  Outcome outcome{plan.choices,
                   std::vector<std::optional<Replacement>>(candidates_.size())};
   // In the order of the program, which is how people count them.
   std::vector<int> order(candidates_.size());
@@ -86,13 +100,24 @@ absl::StatusOr<Outcome> Rewriter::Build(std::vector<Choice> choices,
         Replace(region, outcome.choices[region], context);
 
   const std::vector<const Replacement*> replacements = ReplacementsOf(outcome);
-  if (std::ranges::count(replacements, nullptr) == std::ssize(replacements)) {
+  if (std::ranges::count(replacements, nullptr) < std::ssize(replacements)) {
+    AC_ASSIGN_OR_RETURN(
+        outcome.graph,
+        ForTarget(Splice(analysis_, replacements, context).graph, context));
+  }
+  if (plan.recomputes_to && context.Reaches(Backend::kChunking) &&
+      context.Allows(kRecompute)) {
+    Recomputer recomputer(outcome.graph ? *outcome.graph : analysis_.graph,
+                          context);
+    recomputer.Lower(*plan.recomputes_to);
+    for (const Node* node : recomputer.Dropped())
+      outcome.recomputed.push_back(DescribeValue(node, context));
+    outcome.graph = recomputer.Tagged();
+  }
+  if (!outcome.graph) {
     outcome.memory = unchunked_;
     return outcome;
   }
-  AC_ASSIGN_OR_RETURN(
-      outcome.graph,
-      ForTarget(Splice(analysis_, replacements, context).graph, context));
   if (const absl::Status status = Verify(*outcome.graph); !status.ok()) {
     return absl::InternalError(
         absl::StrCat("the rewriter made an invalid graph, which is a bug: ",

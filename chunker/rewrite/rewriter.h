@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "chunker/cost/liveness.h"
 #include "chunker/plan/ledger.h"
+#include "chunker/report.h"
 #include "chunker/rewrite/region_pair.h"
 #include "chunker/stages/candidates.h"
 
@@ -18,8 +19,9 @@ namespace autochunk {
 struct Outcome {
   std::vector<Choice> choices;  // By region, as are these:
   std::vector<std::optional<Replacement>> replacements;
-  std::optional<Graph> graph;  // None if nothing was replaced.
+  std::optional<Graph> graph;  // None if nothing has changed.
   MemoryProfile memory;
+  std::vector<ValueReport> recomputed;
 };
 
 class Rewriter {
@@ -37,6 +39,9 @@ class Rewriter {
   // Carries the plan out for a trial, with every subsystem on.
   absl::StatusOr<double> ExactPeak(const Plan& plan);
 
+  // For a plan that only chunks. Empty if the plan cannot be carried out.
+  std::vector<RecomputeStep> RecomputeSteps(const Plan& plan) const;
+
   absl::StatusOr<Outcome> CarryOut(const Plan& plan);
 
   // Adds each rewritten region, before and after.
@@ -44,8 +49,7 @@ class Rewriter {
                         std::vector<RegionPair>& pairs) const;
 
  private:
-  absl::StatusOr<Outcome> Build(std::vector<Choice> choices,
-                                const Context& context) const;
+  absl::StatusOr<Outcome> Build(const Plan& plan, const Context& context) const;
   std::optional<Replacement> Replace(int region, Choice& choice,
                                      const Context& context) const;
   SymInt ChunkSize(const Stage& stage, int64_t planned,
@@ -57,7 +61,7 @@ class Rewriter {
   const Options& options_;
   const Context& context_;
   // The last trial, which is mostly that of the chosen plan.
-  std::vector<Choice> tried_;
+  Plan tried_;
   std::optional<Outcome> trial_;
 };
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "chunker/options.h"
+#include "chunker/report.h"
 #include "chunker/support/subsystem.h"
 #include "chunker/support/target.h"
 #include "graph/bounds.h"
@@ -22,15 +23,19 @@ struct Context {
   Accumulate accumulate = Accumulate::kFloat32;
   Switchboard* switchboard = nullptr;  // Without one, everything is on.
   Bounds bounds;
+  // Bytes to leave free between forward and backward, for later graphs.
+  double reserve = 0;
 
   // Keeps references into `options`.
-  static Context For(const Options& options, const Target& target = {}) {
+  static Context For(const Options& options, Target target = {}) {
+    if (options.devices != nullptr) target.devices = options.devices.get();
     return {*options.rules,
             options.sizes,
             target,
             options.accumulate,
             options.switchboard.get(),
-            Bounds(options.least_sizes)};
+            Bounds(options.least_sizes),
+            static_cast<double>(options.reserve)};
   }
 
   // For estimates within a loop, at the sizes of a chunk.
@@ -69,6 +74,11 @@ struct Context {
     return {graph, [this](const Node* node) { return HasEffects(node); }};
   }
 };
+
+inline ValueReport DescribeValue(const Node* node, const Context& context) {
+  return {node->name(), node->type().Brief(), context.Bytes(node),
+          node->location()};
+}
 
 }  // namespace autochunk
 

@@ -173,6 +173,49 @@ Sizes Archive::LeastSizes() const {
   return least;
 }
 
+std::vector<std::string> Archive::OutputNames() const {
+  // Both the tree of the outputs and its keys are JSON within a string.
+  auto parsed = [](const Json& text) {
+    return text.is_string() ? ParseTree(foreign::Text(text)).value_or(Json())
+                            : Json();
+  };
+  auto item = [](const Json& list, size_t index) {
+    return list.is_array() && index < list.size() ? list[index] : Json();
+  };
+  const Json& module = Optional(program_->json, "graph_module");
+  const Json tree = item(
+      parsed(Optional(
+          Optional(item(Optional(module, "module_call_graph"), 0), "signature"),
+          "out_spec")),
+      1);
+  Json keys = parsed(Optional(tree, "context"));
+  // A dataclass also lists its fields that are None.
+  if (item(keys, 0).is_array()) keys = item(keys, 0);
+  std::vector<std::string> leaves;
+  size_t index = 0;
+  for (const Json& child : Optional(tree, "children_spec")) {
+    const Json key = item(keys, index++);
+    for (std::vector<const Json*> pending = {&child}; !pending.empty();) {
+      const Json* spec = pending.back();
+      pending.pop_back();
+      if (Optional(*spec, "type").is_null())
+        leaves.push_back(spec == &child && key.is_string() ? foreign::Text(key)
+                                                           : "");
+      for (const Json& inner : Optional(*spec, "children_spec"))
+        pending.push_back(&inner);
+    }
+  }
+  // Updated buffers and the like are results too.
+  std::vector<std::string> names;
+  size_t next = 0;
+  for (const Json& spec :
+       Optional(Optional(module, "signature"), "output_specs")) {
+    const bool is_users = spec.contains("user_output") && next < leaves.size();
+    names.push_back(is_users ? leaves[next++] : "");
+  }
+  return names;
+}
+
 // By their names in the module.
 absl::Status Archive::AddWeights(const std::string& folder,
                                  StoredTensors& weights) const {

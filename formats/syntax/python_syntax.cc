@@ -22,13 +22,16 @@ constexpr absl::string_view kBackward = "Backward of forward node: ";
 constexpr absl::string_view kNowhere =
     "No stacktrace found for following nodes";
 
-constexpr std::array<std::pair<absl::string_view, bool Tags::*>, 6> kTags = {
+constexpr std::array<std::pair<absl::string_view, bool Tags::*>, 9> kTags = {
     {{"pointwise", &Tags::pointwise},
      {"mutates", &Tags::mutates},
      {"opaque", &Tags::opaque},
      {"functional", &Tags::functional},
      {"barrier", &Tags::barrier},
-     {"snapshot", &Tags::snapshot}}};
+     {"snapshot", &Tags::snapshot},
+     {"repeatable", &Tags::repeatable},
+     {"saved", &Tags::saved},
+     {"recomputed", &Tags::recomputed}}};
 
 }  // namespace
 

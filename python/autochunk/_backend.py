@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,15 +11,17 @@ from torch import fx
 
 from . import _settings, _versions
 from ._debug import _bisect_state
-from ._front import _ddp
-from ._pass import ChunkingPass, give_up, with_graph_break
+from ._front import _accounts, _ddp
+from ._pass import ChunkingPass, give_up
 from ._report import Report
 from ._settings import Settings
-from ._torch import _dynamo, _inductor, _message_tracing, _messages
+from ._torch import _dynamo, _graphs, _inductor, _message_tracing, _messages
 from ._torch._autograd import refusing_second_derivatives
 from ._torch._distributed import amend_ddp_splits
 
 HOOK = "joint_custom_pre_pass"
+# Otherwise Inductor holds on to a buffer that is free, for a later value of the same size.
+_UNDER_A_BUDGET = {"allow_buffer_reuse": False}
 
 
 class BackendPass(ChunkingPass):
@@ -31,6 +34,7 @@ class BackendPass(ChunkingPass):
         self._earlier = [each for each in given if not isinstance(each, ChunkingPass)]
         self._graph_break = _dynamo.graph_break(module)
         self._judges_graph = backend.strict_owner is None
+        self._least_taken = backend.least_taken
         self.has_chunked = False
 
     def __call__(self, graph: fx.Graph) -> None:
@@ -46,9 +50,17 @@ class BackendPass(ChunkingPass):
         theirs = [each.uuid() if hasattr(each, "uuid") else None for each in self._earlier]
         return (super().uuid(), *theirs) if all(theirs) else None
 
+    def _surroundings(self) -> list[str]:
+        flags = super()._surroundings()
+        if self._graph_break is not None:
+            flags.append(f"--graph-break={json.dumps(self._graph_break)}")
+        if (call := _accounts.current()) is not None:
+            flags.append(f"--taken={max(call.taken(), self._least_taken or 0)}")
+        return flags + ([] if self._least_taken is None else ["--frugal"])
+
     def _amended(self, report: Report) -> Report:
-        self.has_chunked |= bool(report.regions)
-        return with_graph_break(report, self._graph_break)
+        self.has_chunked |= report._has_changes()
+        return report
 
     def _is_content(self, report: Report) -> bool:
         return not self._judges_graph or super()._is_content(report)
@@ -62,6 +74,8 @@ class DynamoBackend:
     options: dict[str, Any] = field(hash=False)  # Inductor's.
     # Set by a caller that judges `strict` over all of its graphs together.
     strict_owner: object = None
+    # Set once a call has gone over its budget: the bytes that a graph leaves to the others.
+    least_taken: int | None = None
 
     @staticmethod
     def of(
@@ -88,6 +102,7 @@ class DynamoBackend:
     def _compile(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
         if (name := _bisect_state.backend(has_dynamo=True)) in ("eager", "aot_eager"):
             return _dynamo.dynamo_backend(name)(module, inputs)
+        examples = _dynamo.example_inputs(module)
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(_inductor.dense_tangents(module))
@@ -99,8 +114,13 @@ class DynamoBackend:
             if cause is not None:
                 give_up(cause, self.settings)
                 return _inductor.run_inductor(module, inputs, self.options)
-            run = _inductor.run_inductor(module, inputs, self.options | {HOOK: chunking})
-        return refusing_second_derivatives(run, inputs) if chunking.has_chunked else run
+            ours = {} if self.settings.memory_budget is None else _UNDER_A_BUDGET
+            run = _inductor.run_inductor(module, inputs, ours | self.options | {HOOK: chunking})
+        if chunking.has_chunked:
+            run = refusing_second_derivatives(run, inputs)
+        if chunking._bill is None:
+            return run
+        return _accounts.billed(run, chunking._bill, _graphs.symbols_among(examples))
 
     def reset(self) -> None:
         with contextlib.suppress(*_versions.MOVED):

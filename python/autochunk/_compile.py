@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 import torch
 
 from ._backend import DynamoBackend
-from ._front import _drop
+from ._front import _accounts, _drop
 from ._front._outcome import Outcome
 from ._front._twin import with_forward, with_inner
 from ._report import ChunkingError, collecting
@@ -17,6 +17,7 @@ from ._torch import _dynamo
 from ._torch._message_tracing import putting_off_messages
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
+_MOST_PLANS_FOR_LARGER_INPUTS = 32
 
 
 def make_backend(ours: dict[str, Any], torch_arguments: dict[str, Any]) -> DynamoBackend:
@@ -42,18 +43,37 @@ def _compile_function(
     torch_arguments: dict[str, Any],
 ) -> Any:
     compiled = torch.compile(traced, backend=backend, **torch_arguments)
+    outgrown = 0  # At most this many plans have been made again for larger inputs.
+
+    def judge_budget(accounts: _accounts.Call, result: Any) -> None:
+        nonlocal backend, compiled, outgrown
+        outgrown = min(outgrown + accounts.graphs_with_limits, _MOST_PLANS_FOR_LARGER_INPUTS)
+        if (excess := accounts.excess(result)) is None:
+            return
+        plans_again = backend.least_taken is None and excess.others > 0 and not excess.uncompiled
+        if plans_again:
+            taken = min(excess.others, excess.budget // 2)
+            backend = dataclasses.replace(backend, least_taken=taken)
+            compiled = torch.compile(traced, backend=backend, **torch_arguments)
+        outcome.tell_of_excess(excess, plans_again)
 
     @functools.wraps(function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
             return traced(*args, **kwargs)
         try:
-            with putting_off_messages(), collecting(outcome.reports):
+            with (
+                putting_off_messages(),
+                collecting(outcome.reports),
+                _accounts.keeping_accounts() as accounts,
+                _dynamo.tracing_whole(outgrown),
+            ):
                 result = compiled(*args, **kwargs)
         except Exception as error:
             if isinstance(cause := _dynamo.backend_failure(error), ChunkingError):
                 raise cause from None
             raise
+        judge_budget(accounts, result)
         outcome.judge(result)
         return result
 

@@ -1,5 +1,8 @@
 """autochunk.explain"""
 
+import copy
+import dataclasses
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,9 +13,10 @@ from . import _core
 from ._backend import HOOK, BackendPass, DynamoBackend
 from ._compile import make_backend
 from ._front import _drop
+from ._front._stand_ins import StandIns
 from ._pass import pose, to_report
 from ._report import ChunkingError, Report
-from ._torch import _dynamo, _graphs, _inductor
+from ._torch import _dynamo, _inductor
 from ._torch._message_tracing import putting_off_messages
 
 
@@ -26,18 +30,10 @@ class _ExplainingPass(BackendPass):
     def _run(self, graph: fx.Graph) -> None:
         # Inductor shows the pass a graph's subgraphs first. Theirs are not the whole's memory.
         if any(node.meta.get("desc") for node in graph.find_nodes(op="placeholder")):
-            answer = _core.chunk(*pose(graph, self._settings))
+            encoded, flags = pose(graph, self._settings)
+            answer = _core.chunk(encoded, [*flags, *self._surroundings()])
             self.report = self._amended(to_report(answer, with_curve=True))
             raise _Explained
-
-
-def _stand_in(example: Any) -> Any:
-    """Zeros that take no memory, for the code after a graph break to go on with."""
-    if not isinstance(example, torch.Tensor):
-        return _graphs.hint(example) if isinstance(example, torch.SymInt) else example
-    zero = torch.zeros((), dtype=example.dtype, device=example.device)
-    shape = [_stand_in(size) for size in example.shape]
-    return zero.requires_grad_(example.requires_grad).expand(shape)
 
 
 def _explain_graph(
@@ -50,6 +46,18 @@ def _explain_graph(
         if explaining.report is None:
             raise
     return explaining.report
+
+
+def _with_doubt(report: Report) -> Report:
+    message = (
+        "the graph breaks, and a mask or an index that the code after the break gets depends on "
+        "the model's own values. It was taken as zeros, so sizes that follow from it are wrong"
+    )
+    help_ = "run autochunk.compile on real inputs, and read autochunk.reports()"
+    remark = {"code": "unknown-size", "severity": "remark", "message": message, "value": None}
+    remarks = [remark | {"notes": [], "help": help_, "count": 1}, *report.remarks]
+    text = f"{report}\n\n{textwrap.fill(f'remark: {message} [unknown-size]', 80)}\nhelp: {help_}"
+    return dataclasses.replace(report, remarks=remarks, _text=text, _html="")
 
 
 def explain(
@@ -70,15 +78,16 @@ def explain(
     ours = {"memory_budget": memory_budget, "num_chunks": num_chunks, "accumulate": accumulate}
     backend = make_backend(ours, {})
     found: list[Report] = []
+    stand_ins = StandIns()
 
     def record(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        outputs = _dynamo.example_outputs(module)
+        original = copy.deepcopy(module.graph)  # Inductor edits it.
         if (report := _explain_graph(backend, module, inputs)) is not None:
             found.append(report)
-        return lambda *_: [_stand_in(output) for output in outputs]
+        return lambda *given: stand_ins.results(module, original, given)
 
     traced = _drop.dropping(model, _drop.keys_of(drop), in_eval=True)
-    with putting_off_messages():
+    with putting_off_messages(), _dynamo.tracing_whole():
         try:
             torch.compile(traced, backend=record, dynamic=False)(*args, **kwargs)
         except Exception:
@@ -87,6 +96,7 @@ def explain(
                 raise
     if not found:
         raise ChunkingError("the call has no tensor operations that torch.compile can trace")
-    return max(
+    report = max(
         found, key=lambda r: (any(x["code"] == "graph-break" for x in r.remarks), r.peak_before)
     )
+    return _with_doubt(report) if stand_ins.has_guessed else report

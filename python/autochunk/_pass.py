@@ -17,7 +17,7 @@ from ._debug import _bisect_state, _repro
 from ._front import _apply
 from ._report import ChunkingError, ChunkingWarning, Report, publish
 from ._settings import Settings
-from ._torch import _inductor
+from ._torch import _devices, _graphs, _inductor
 
 
 def to_report(answer: Json, with_curve: bool = False) -> Report:
@@ -26,28 +26,13 @@ def to_report(answer: Json, with_curve: bool = False) -> Report:
     return Report(**{key: answer["report"][key] for key in keys}, _text=text, _html=answer["html"])
 
 
-def with_graph_break(report: Report, graph_break: tuple[str, Any] | None) -> Report:
-    """Names the break, if it is why a large value leaves the graph."""
-    pinned = next((remark for remark in report.remarks if remark["code"] == "returned"), None)
-    if graph_break is None or pinned is None:
-        return report
-    cause, frame = graph_break
-    location = frame and {"file": frame.filename, "line": frame.lineno, "code": frame.line}
-    message = f"is an output only because the graph breaks before it is used: {cause}"
-    help_ = "remove the break, or move it before the large value or after the loss"
-    notes = [{"message": "the graph breaks here", "location": location}]
-    remark = pinned | {"code": "graph-break", "message": message, "notes": notes, "help": help_}
-    place = f"{frame.filename}:{frame.lineno}: " if frame else ""
-    text = f"{report}\n\n{place}remark: `{pinned['value']['name']}` {message} [graph-break]"
-    remarks = [remark, *report.remarks]
-    return dataclasses.replace(report, remarks=remarks, _text=f"{text}\nhelp: {help_}")
-
-
 def pose(graph: fx.Graph, settings: Settings) -> tuple[Json, list[str]]:
     """The graph and the flags for the core."""
     _inductor.fuse_plain_attention(graph)
     hints = [f"--size={name}={size}" for name, size in _encode.size_hints(graph).items()]
-    return _encode.encode(graph), [*settings.flags(), *_rules.flags(), *hints]
+    device = ",".join(f"{name}={value}" for name, value in _devices.properties(graph).items())
+    flags = [f"--device-profile={device}", *settings.flags(), *_rules.flags(), *hints]
+    return _encode.encode(graph), flags
 
 
 def give_up(cause: str, settings: Settings) -> None:
@@ -55,7 +40,7 @@ def give_up(cause: str, settings: Settings) -> None:
     if settings.strict:
         raise ChunkingError(f"autochunk failed: {cause}")
     remark: Json = {"code": "failed", "severity": "warning", "message": cause, "value": None}
-    remark |= {"notes": [], "help": ""}
+    remark |= {"notes": [], "help": "", "count": 1}
     report = Report(0, 0, [], [remark], [], f"the graph is compiled unchunked: {cause}")
     publish(report)
     warnings.warn(f"autochunk: {report}", ChunkingWarning, stacklevel=3)
@@ -73,6 +58,8 @@ class ChunkingPass(_inductor.CustomGraphPass):
 
     The arguments are as for `autochunk.compile`, but `strict` holds for each graph by itself.
     """
+
+    _bill: Json = None  # Under a budget, what the last graph takes.
 
     def __init__(
         self,
@@ -112,10 +99,14 @@ class ChunkingPass(_inductor.CustomGraphPass):
             _inductor.check_pass_interface()
             encoded, flags = pose(graph, self._settings)
             extra = [*_bisect_state.flags(), *(["--verify"] if self._settings.verify else [])]
-            answer = self._ask(encoded, [*flags, *extra])
+            answer = self._ask(encoded, [*flags, *extra, *self._surroundings()])
             _bisect_state.count(answer["used"])
             if answer["graph"] is not None:
                 _apply.apply(graph, answer, {"directory": directory, "flags": flags})
+            if bill := answer.get("bill"):
+                self._bill = bill | {"sizes": _encode.size_hints(graph)}
+                with _versions.tolerating("a plan is not made again for larger inputs"):
+                    _graphs.limit_sizes(graph, bill["limits"])
         except Exception as error:
             cause = str(error) if isinstance(error, ChunkingError) else repr(error)
             if encoded is not None:
@@ -131,6 +122,10 @@ class ChunkingPass(_inductor.CustomGraphPass):
                 f"{_fingerprint()} {self._settings} {_rules.flags()} {_inductor.donated_buffers()}"
             )
         return None
+
+    def _surroundings(self) -> list[str]:
+        """Flags that say how the graph is run."""
+        return ["--cuda-graphs"] if _inductor.uses_cuda_graphs() else []
 
     def _ask(self, graph: Json, flags: list[str]) -> Json:
         return _core.chunk(graph, flags)

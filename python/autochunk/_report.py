@@ -21,8 +21,8 @@ class ChunkingWarning(UserWarning):
 class Report:
     """One graph's predicted peaks in bytes, what was chunked, and what was not and why.
 
-    `regions`, `remarks` and `curve` are as in the JSON report. `str` gives the terminal's text,
-    and a notebook shows the charts of the HTML report.
+    The lists are as in the JSON report. `str` gives the terminal's text, and a notebook
+    shows the charts of the HTML report.
     """
 
     peak_before: int
@@ -32,14 +32,17 @@ class Report:
     curve: list[dict[str, Any]]
     _text: str = field(repr=False)
     _html: str = field(default="", repr=False, compare=False)
+    masks: list[dict[str, Any]] = field(default_factory=list)
+    recomputed: list[dict[str, Any]] = field(default_factory=list)
 
     def __str__(self) -> str:
         return self._text.rstrip()
 
     def _repr_html_(self) -> str:
-        # The core draws what it knows, and only Python knows of a graph break or a failure.
-        has_more = not self._html or any(r["code"] == "graph-break" for r in self.remarks)
-        return self._html + (f"<pre>{html.escape(str(self))}</pre>" if has_more else "")
+        return self._html or f"<pre>{html.escape(str(self))}</pre>"
+
+    def _has_changes(self) -> bool:
+        return bool(self.regions or self.masks or self.recomputed)
 
 
 # Bounded, since a long run may compile without end.

@@ -27,6 +27,7 @@ class Settings:
             "--memory-budget": self.memory_budget,
             "--num-chunks": self.num_chunks,
             "--accumulate": self.accumulate,
+            "--device-profile": os.environ.get("AUTOCHUNK_DEVICE_PROFILE"),
         }
         return tuple(f"{flag}={value}" for flag, value in given.items() if value is not None)
 
@@ -36,7 +37,7 @@ class Settings:
 
     def is_met_by(self, reports: Sequence[Report]) -> bool:
         """Whether `strict` is content. A graph within its budget needs no chunking."""
-        return self.memory_budget is not None or any(report.regions for report in reports)
+        return self.memory_budget is not None or any(report._has_changes() for report in reports)
 
 
 NAMES = tuple(field.name for field in dataclasses.fields(Settings))

@@ -10,7 +10,7 @@ from torch import fx
 
 from .. import _core
 from .._core import Json
-from .._torch import _graphs
+from .._torch import _graphs, _partitioner
 
 DTYPES = {
     "b8": torch.bool,
@@ -150,6 +150,8 @@ def _call(node: fx.Node) -> tuple[str, list[str]]:
         return str(target), ["mutates"]
     if _graphs.is_pure_pointwise(target):
         return str(target), ["pointwise"]
+    if _graphs.is_repeatable(node):
+        return str(target), ["repeatable"]
     # The core has the schemas of PyTorch's own ops.
     is_told = target.namespace not in ("aten", "prims") and not target.is_view
     return str(target), ["functional"] if is_told else []
@@ -169,6 +171,7 @@ def _node(node: fx.Node, annotations: Annotations) -> Json:
     target, tags = _call(node)
     if not arguments.is_faithful:
         tags.append("opaque")
+    tags += _partitioner.tags_of(node)
     call = {"op": "call_function", "target": target, "kwargs": kwargs, "tags": tags}
     return encoded | call | {"location": _location(node, annotations.number_of(node))}
 

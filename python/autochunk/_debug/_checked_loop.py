@@ -14,7 +14,7 @@ from torch import Tensor, fx
 
 from .._bridge import _decode
 from .._core import Json
-from .._loops import _loop
+from .._loops import _description, _loop
 from .._report import ChunkingError, ChunkingWarning
 from . import _repro, _verify
 
@@ -26,14 +26,14 @@ def arguments(
     inputs = [node for node in _decode.inputs(check["before"]) if node["name"] in at_hand]
     tensors = [node["name"] for node in inputs if "size" not in node["type"]]
     sizes = [node["name"] for node in inputs if "size" in node["type"]]
-    text = _loop.pack({"check": check, "names": tensors + sizes, "repro": repro})
+    text = _description.pack({"check": check, "names": tensors + sizes, "repro": repro})
     return *loop, text, [at_hand[name] for name in tensors], [at_hand[name] for name in sizes]
 
 
 @functools.cache
 def _pending(text: str) -> list[Json]:
     """Emptied once the check has passed."""
-    return [_loop.unpack(text)]
+    return [_description.unpack(text)]
 
 
 def _check(task: Json, values: Sequence[Any]) -> None:
@@ -67,7 +67,7 @@ def _run(
         with (
             torch.no_grad(),
             torch.autocast(tensors[0].device.type, enabled=False),
-            _loop.settings_of(description),
+            _description.settings_of(description),
         ):
             _check(each, [*region_tensors, *region_sizes])
     pending.clear()

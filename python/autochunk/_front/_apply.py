@@ -2,16 +2,17 @@
 
 import copy
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor, fx
-from torch.utils.checkpoint import CheckpointPolicy
 
+from .._attention import _ops  # noqa: F401  Defines the ops that the core names.
 from .._bridge import _decode, _encode
 from .._core import Json
 from .._debug import _checked_loop, _verify
-from .._loops import _loop, _snapshot
-from .._torch import _graphs, _inductor
+from .._loops import _formula, _loop, _snapshot
+from .._torch import _graphs, _inductor, _partitioner
 
 
 class _Editor:
@@ -25,6 +26,11 @@ class _Editor:
         self._old_targets = {node.target for node in graph.nodes}
         self._nodes = dict(self._old)
         self._types = _decode.types(answer["graph"])
+        self._attributes = {
+            node["name"]: node["target"]
+            for node in answer["graph"]["nodes"]
+            if node["op"] == "get_attr"
+        }
         self._forward: dict[str, fx.Node] = {}  # What comes before the node being added.
         self._output = graph.output_node()
         self._backward: set[str] = set()  # All that depends on a tangent.
@@ -59,6 +65,8 @@ class _Editor:
             if node["op"] not in ("placeholder", "output"):
                 self._output.prepend(self._nodes[node["name"]])
         self._keep_only({self._nodes[node["name"]] for node in wanted})
+        for node in wanted:
+            _partitioner.set_tags(self._nodes[node["name"]], node.get("tags", ()))
         self._forbid_recomputing([node["name"] for node in wanted if node["name"] not in self._old])
 
     def _forbid_recomputing(self, new: list[str]) -> None:
@@ -78,7 +86,7 @@ class _Editor:
                 stored.update(bases)
         for node in touched - stored:
             if node.op == "call_function" and isinstance(node.meta.get("val"), Tensor):
-                node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
+                _partitioner.save_unless_tagged(node)
 
     def _add(self, encoded: Json) -> None:
         name = encoded["name"]
@@ -97,7 +105,7 @@ class _Editor:
             target = _decode.target(encoded["target"])
             if target not in self._old_targets and _inductor.needs_decomposing(target):
                 raise ValueError(f"the core has made {target}, which Inductor cannot lower")
-            args, kwargs = _decode.arguments(encoded, self._nodes)
+            args, kwargs = _decode.arguments(encoded, self._with_formulas(encoded))
         node = self._graph.create_node("call_function", target, args, kwargs, name=name)
         self._nodes[name] = node
         fake_args, fake_kwargs = fx.map_arg((args, kwargs), lambda arg: arg.meta["val"])
@@ -109,7 +117,16 @@ class _Editor:
         node.meta.update({key: copy.copy(value) for key, value in self._annotation.items()})
         if (program or target is _snapshot.OP) and name not in self._backward:
             # Else a low activation_memory_budget would run it again in backward.
-            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+            _partitioner.save_unless_tagged(node)
+
+    def _with_formulas(self, encoded: Json) -> Mapping[str, Any]:
+        """What stands for each node that it reads. A subgraph is passed as a string."""
+        graph = self._answer["graph"]
+        return {
+            name: self._nodes.get(name)
+            or _formula.describe(graph["subgraphs"][self._attributes[name]])
+            for name in _decode.inputs_of(encoded)
+        }
 
     def _rewired(self, encoded: Json) -> tuple[fx.Node, Any, Any]:
         node = self._old[encoded["name"]]

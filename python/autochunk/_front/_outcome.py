@@ -11,6 +11,7 @@ from .._report import Report
 from .._settings import Settings
 from .._telling import Teller
 from . import _drop
+from ._accounts import Excess
 
 _WORTH_MENTIONING_BYTES = 1 << 20
 _USE_DEFER = "autochunk.defer(model) saves the memory wherever the loss is computed."
@@ -20,6 +21,25 @@ def _matters(remark: dict[str, Any]) -> bool:
     if remark["code"] == "not-worth-it":
         return bool(remark["value"]["bytes"] >= _WORTH_MENTIONING_BYTES)
     return bool(remark["code"] != "nothing-large")
+
+
+def _about_excess(excess: Excess) -> str:
+    def mib(count: int) -> str:
+        return f"{count / 2**20:.1f} MiB"
+
+    if excess.uncompiled:
+        return (
+            f"this call may be over the budget of {mib(excess.budget)}. Its graphs take about "
+            f"{mib(excess.peak)}, but the graph breaks, and ops that run uncompiled make "
+            f"{mib(excess.uncompiled)} of values. TORCH_LOGS=graph_breaks shows where it breaks."
+        )
+    over = f"this call takes about {mib(excess.peak)}, over the budget of {mib(excess.budget)}."
+    if excess.others == 0:
+        return f"{over} Its inputs have outgrown its plan. A size with a given range gets only one."
+    return (
+        f"{over} The graph breaks, and while one of its {excess.graphs} parts runs, the others "
+        f"hold {mib(excess.others)}."
+    )
 
 
 class Outcome:
@@ -71,6 +91,12 @@ class Outcome:
             f"drop={self._keys!r} applies only to calls that also return a loss, and this one "
             f"returns none, so a large output is computed whole. {_USE_DEFER}"
         )
+
+    def tell_of_excess(self, excess: Excess, plans_again: bool) -> None:
+        message = _about_excess(excess)
+        if plans_again:
+            message += " From the next call on, each graph holds as little as it can."
+        self._tell(("budget", plans_again), message)
 
     def judge_replaced_forward(self) -> None:
         """After a call of a compiled module whose `forward` has been assigned to."""

@@ -1,16 +1,9 @@
 """The op that runs a loop.
 
-It is opaque, so Inductor can neither fuse the chunks back together nor merge two loops, and it
-carries its whole program as a string, so a graph from Inductor's cache needs nothing else.
-The string also has the settings that the graph was compiled under, since it runs outside them.
+It is opaque, so Inductor can neither fuse the chunks back together nor merge two loops.
 """
 
-import base64
-import contextlib
-import contextvars
 import functools
-import json
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,60 +14,14 @@ from .._bridge import _decode, _sizes
 from .._bridge._encode import DTYPES
 from .._bridge._sizes import Size
 from .._core import Json
-from .._torch import _options
-from .._torch._segments import global_state
+from ._description import PerGlobalState, pack, present_settings, running_under, unpack
 from ._program import Program, Scratch
-
-
-def pack(value: Json) -> str:
-    """As an op's argument. Inductor's C++ wrapper writes strings out without escaping them."""
-    return base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
-
-
-def unpack(text: str) -> Json:
-    return json.loads(zlib.decompress(base64.b64decode(text)))
 
 
 def _without_locations(graph: Json) -> Json:
     nodes = [{key: node[key] for key in node if key != "location"} for node in graph["nodes"]]
     subgraphs = {name: _without_locations(sub) for name, sub in graph.get("subgraphs", {}).items()}
     return {"nodes": nodes, "subgraphs": subgraphs}
-
-
-_SETTINGS: contextvars.ContextVar[Json] = contextvars.ContextVar("autochunk_loop", default=None)
-
-
-def _present_settings() -> Json:
-    global_state()  # If that has moved, the time to fail is while the graph can stay unchunked.
-    return {
-        "options": _options.captured(),
-        "default_dtype": str(torch.get_default_dtype()),
-        "cpp_wrapper": _options.uses_cpp_wrapper(),
-    }
-
-
-@contextlib.contextmanager
-def settings_of(description: str) -> Iterator[None]:
-    """Loops that are described within this context get the settings of that one."""
-    token = _SETTINGS.set(unpack(description)["settings"])
-    try:
-        yield
-    finally:
-        _SETTINGS.reset(token)
-
-
-@contextlib.contextmanager
-def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    """It decides the type of a quotient of integers, and may have changed by the backward pass."""
-    before = torch.get_default_dtype()
-    if before == dtype:
-        yield
-        return
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
 
 
 def arguments(
@@ -91,7 +38,7 @@ def arguments(
         # The results' types say in what a sum is kept.
         "merges": ["sum" if each == "native_sum" else each for each in node["kwargs"]["merges"]],
         "results": node["type"]["tuple"],
-        "settings": _SETTINGS.get() or _present_settings(),
+        "settings": present_settings(),
     }
     return pack(description), tensors, bounds + sizes
 
@@ -122,17 +69,7 @@ class _Loop:
         ]
         returned = description["program"]["nodes"][-1]["args"][0]["tuple"]
         self._direct = [index for index, value in enumerate(returned) if value is None]
-        self._dtype = getattr(torch, description["settings"]["default_dtype"].split(".")[1])
-        self._programs: list[tuple[Callable[[], bool], Program]] = []
-
-    def _program(self) -> Program:
-        """Kernels have the number of threads, deterministic mode and the like compiled in."""
-        for is_current, program in self._programs:
-            if is_current():
-                return program
-        program = Program(self._description["program"])
-        self._programs.append((global_state(), program))
-        return program
+        self._program = PerGlobalState(lambda: Program(description["program"]))
 
     def allocate(self, sizes: list[Size]) -> list[Tensor]:
         names = [size for size, _ in self._inputs if size is not None]
@@ -164,12 +101,8 @@ class _Loop:
         # compiling is quick and kernels gain from knowing their sizes.
         varies = len(sizes) > 2 or (outputs[0].is_cpu and extent % chunk_size > 0)
         scratch = Scratch(varies, self._description["settings"]["options"])
-        with (
-            torch.no_grad(),
-            torch.autocast(outputs[0].device.type, enabled=False),
-            _default_dtype(self._dtype),
-        ):
-            program = self._program()
+        with running_under(self._description["settings"], outputs[0].device.type):
+            program = self._program.get()
             for step, offset in enumerate(offsets):
                 size = min(chunk_size, extent - offset)
                 parts = program(scratch, offset, size, *(each[step] for each in inputs))

@@ -6,6 +6,7 @@ inputs. So we tie the tangents to all inputs, which leads every such way through
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -40,6 +41,32 @@ def _functions_since(start: Any, results: Sequence[Any]) -> Iterator[Any]:
             yield node
         else:
             pending.update(each for each, _ in node.next_functions)
+
+
+def next_sequence_number() -> int:
+    return torch._C._autograd._get_sequence_nr()
+
+
+@functools.cache
+def _saves_tensors(kind: type) -> bool:
+    return any(name.startswith("_raw_saved") for name in dir(kind))
+
+
+def bytes_of_eager_values(result: Any, since: int) -> int:
+    """Of the uncompiled ops behind `result` that keep tensors for backward, from that number on."""
+    leaves = torch.utils._pytree.tree_leaves(result)
+    pending = [each.grad_fn for each in leaves if isinstance(each, Tensor)]
+    seen: set[Any] = {None}
+    total = 0
+    while pending:
+        node: Any = pending.pop()
+        if node in seen or node._sequence_nr() < since:
+            continue
+        seen.add(node)
+        pending += [each for each, _ in node.next_functions]
+        if _saves_tensors(node.__class__) and not node.name().startswith("CompiledFunction"):
+            total += sum(math.prod(x.shape) * x.dtype.itemsize for x in node._input_metadata)
+    return total
 
 
 def _tie_tangents(anchor: Tensor, tangents: Sequence[Tensor | None]) -> Any:

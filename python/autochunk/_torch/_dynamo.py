@@ -21,17 +21,32 @@ def on_reset(callback: Callable[[], None]) -> None:
     torch._dynamo.eval_frame.cached_backends[id(callback)] = backend
 
 
-def graph_break(module: fx.GraphModule) -> tuple[str, Any] | None:
-    """Why Dynamo ended this graph early, if it did, and the user's frame where."""
+def graph_break(module: fx.GraphModule) -> dict[str, Any] | None:
+    """Why Dynamo ended this graph early, if it did, and at which of the user's lines."""
     reason = getattr(module, "compile_subgraph_reason", None)
     if reason is None or not reason.graph_break:
         return None
-    return reason.reason.strip().splitlines()[0], (reason.user_stack or [None])[-1]
+    found = {"cause": reason.reason.strip().splitlines()[0]}
+    for frame in reason.user_stack[-1:]:
+        found |= {"file": frame.filename, "line": frame.lineno or 0, "code": frame.line or ""}
+    return found
 
 
-def example_outputs(module: fx.GraphModule) -> list[Any]:
-    outputs: Any = module.graph.output_node().args[0]
-    return [node.meta["example_value"] for node in outputs]
+def example_inputs(module: fx.GraphModule) -> list[Any]:
+    return [node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder")]
+
+
+def tracing_whole(more_compilations: int = 0) -> Any:
+    """Keeps Dynamo from leaving code uncompiled where it need not.
+
+    It would for a checkpoint with a Python side effect, which eager mode repeats in backward, and
+    for a function that it has compiled too often.
+    """
+    config: Any = torch._dynamo.config
+    return config.patch(
+        skip_fwd_side_effects_in_bwd_under_checkpoint=True,
+        recompile_limit=config.recompile_limit + more_compilations,
+    )
 
 
 def example_numel(node: fx.Node) -> int:

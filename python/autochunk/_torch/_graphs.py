@@ -1,7 +1,9 @@
 """Symbolic sizes, operators and fake tensors in an FX graph."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
 
 import torch
@@ -18,17 +20,59 @@ def hint(size: torch.SymInt) -> int | None:
     return None if value is None else int(value)
 
 
+def symbols_among(values: Iterable[object]) -> dict[str, int]:
+    """The place of each value that is a bare symbol, by its name."""
+    named = {expression(x): i for i, x in enumerate(values) if isinstance(x, torch.SymInt)}
+    return {name: place for name, place in named.items() if name.isidentifier()}
+
+
+def limit_sizes(graph: fx.Graph, limits: Sequence[Mapping[str, int]]) -> None:
+    """Has Dynamo compile anew unless all sizes are within one of the limits.
+
+    A size that the user has given a range must take any value in it, so then there is no limit.
+    """
+    from torch.fx.experimental.symbolic_shapes import StrictMinMaxConstraint
+
+    values = [node.meta.get("val") for node in graph.find_nodes(op="placeholder")]
+    values += [size for value in values if isinstance(value, torch.Tensor) for size in value.shape]
+    sizes: dict[str, Any] = {name: values[place] for name, place in symbols_among(values).items()}
+    if not limits or not sizes:
+        return
+    for fake in next(iter(sizes.values())).node.shape_env.tracked_fakes or ():
+        given = getattr(fake.symbolic_context, "constraint_sizes", None) or ()
+        if any(isinstance(each, StrictMinMaxConstraint) for each in given):
+            return
+    within = (
+        functools.reduce(operator.and_, (sizes[name] <= most for name, most in limit.items()))
+        for limit in limits
+    )
+    bool(functools.reduce(operator.or_, within))  # Asking adds the guard.
+
+
 def is_operator(target: object) -> TypeGuard[torch._ops.OpOverload]:
     return isinstance(target, torch._ops.OpOverload)
 
 
-def mutates(operator: Any) -> bool:
-    return bool(operator._schema.is_mutable)
+def mutates(target: Any) -> bool:
+    return bool(target._schema.is_mutable)
 
 
-def is_pure_pointwise(operator: Any) -> bool:
-    tags = operator.tags
+def is_pure_pointwise(target: Any) -> bool:
+    tags = target.tags
     return torch.Tag.pointwise in tags and torch.Tag.nondeterministic_seeded not in tags
+
+
+def is_repeatable(node: fx.Node) -> bool:
+    """Whether it calls one of PyTorch's own operators, and draws no random numbers."""
+    target: Any = node.target
+    if target.namespace not in ("aten", "prims"):
+        return False
+    if torch.Tag.nondeterministic_seeded not in target.tags:
+        return True
+    parameters = target._schema.arguments
+    given = {each.name: each.default_value for each in parameters} | dict(node.kwargs)
+    given |= {each.name: value for each, value in zip(parameters, node.args, strict=False)}
+    return bool(given.get("dropout_p") == 0)
 
 
 def view_base(node: fx.Node) -> fx.Node:

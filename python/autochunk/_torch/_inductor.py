@@ -67,6 +67,12 @@ def configured_joint_pass() -> Any:
     return config.joint_custom_pre_pass
 
 
+def uses_cuda_graphs() -> bool:
+    from torch._inductor import config
+
+    return bool(config.triton.cudagraphs) and torch.cuda.is_available()
+
+
 def configured(names: Iterable[str]) -> dict[str, Any]:
     from torch._inductor import config
 
@@ -76,7 +82,7 @@ def configured(names: Iterable[str]) -> dict[str, Any]:
 def configuring(options: dict[str, Any]) -> Any:
     from torch._inductor import config
 
-    return config.patch(options)  # type: ignore[attr-defined]
+    return config.patch(options)
 
 
 def check_pass_interface() -> None:

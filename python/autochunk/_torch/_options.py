@@ -17,6 +17,7 @@ _NOT_FOR_SEGMENTS = (
     "cpp_wrapper",
     "fx_wrapper",
     "triton.cudagraphs",
+    "allow_buffer_reuse",
     # These two come with cpp_wrapper.
     "triton.autotune_at_compile_time",
     "triton.store_cubin",

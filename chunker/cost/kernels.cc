@@ -1,0 +1,118 @@
+// The figures were measured with PyTorch 2.14 on a CPU, and 2.11 on an H200.
+
+#include "chunker/cost/kernels.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/attention.h"
+#include "graph/schema.h"
+#include "graph/traits.h"
+
+namespace autochunk {
+namespace {
+
+constexpr double kPassesToRank = 14;
+constexpr double kPassesToSort = 75;
+// Attention's backward has five products where its forward has two.
+constexpr double kAttentionBackward = 2.5;
+
+double CountOf(const SymInt& size, const Sizes& sizes) {
+  return static_cast<double>(size.Evaluate(sizes).value_or(0));
+}
+
+double AttentionFlops(const AttentionCall& call, const Sizes& sizes) {
+  const Shape& keys = call.key->shape();
+  const double forward = 4 * CountOf(call.query->tensor().numel(), sizes) *
+                         CountOf(keys[keys.size() - 2], sizes);
+  // A mask that has been surveyed is mostly causal.
+  const bool skips_half =
+      call.is_causal || (call.kernel.empty() && call.mask == nullptr);
+  return forward * (skips_half ? 0.5 : 1) *
+         (call.gradient == nullptr ? 1 : kAttentionBackward);
+}
+
+bool IsConvolutionBackward(const Node& node) {
+  return node.schema()->Position("grad_output").has_value();
+}
+
+const Node* ConvolutionOutput(const Node& node) {
+  return IsConvolutionBackward(node) ? node.arg("grad_output").node() : &node;
+}
+
+double ConvolutionFlops(const Node& node, const Sizes& sizes) {
+  const TensorType& weight = *node.arg("weight").tensor();
+  const Node* side = node.arg("transposed").boolean() ? node.arg("input").node()
+                                                      : ConvolutionOutput(node);
+  return 2 * CountOf(side->tensor().numel(), sizes) *
+         CountOf(Product({weight.shape.data() + 1, weight.shape.size() - 1}),
+                 sizes) *
+         (IsConvolutionBackward(node) ? 2 : 1);
+}
+
+// The libraries work with the channels last, and so copy what is otherwise.
+// Inductor lays out pictures that way itself.
+double ConvolutionWorkspace(const Node& node, const Context& context) {
+  const Node* input = node.arg("input").node();
+  const TensorType& type = input->tensor();
+  if ((context.target.fuses && type.rank() == 4) ||
+      (type.strides && (*type.strides)[1] == 1))
+    return 0;
+  const auto in = static_cast<double>(context.Bytes(input));
+  const auto out = static_cast<double>(context.Bytes(ConvolutionOutput(node)));
+  return IsConvolutionBackward(node) ? in + out : std::max(in, out);
+}
+
+double DistanceWorkspace(const Node& node, const Context& context,
+                         absl::FunctionRef<bool(const Node*)> is_dense) {
+  double bytes = 0;
+  for (const Node* input : node.inputs()) {
+    if (input->type().tensor() != nullptr && !is_dense(input))
+      bytes += static_cast<double>(context.Bytes(input));
+  }
+  // On a GPU, the backward stores each pair's gradient before it sums them.
+  if (node.schema()->Position("cdist") && !IsCpu(node.tensor().device)) {
+    bytes += static_cast<double>(context.Bytes(node.arg("cdist").node())) *
+             CountOf(node.shape().back(), context.sizes);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+double KernelFlops(const Node& node, const Sizes& sizes) {
+  if (const std::optional<AttentionCall> call = AsAttention(node))
+    return AttentionFlops(*call, sizes);
+  if (!IsUnderstood(node)) return 0;
+  if (Has(node, Trait::kConvolves)) return ConvolutionFlops(node, sizes);
+  if (!HasKind(node, OpKind::kMatmul)) return 0;
+  return 2 * static_cast<double>(node.type().Numel(sizes).value_or(0)) *
+         CountOf(OperandsOfProduct(node).left->shape().back(), sizes);
+}
+
+double KernelPasses(const Node& node) {
+  if (Has(node, Trait::kSorts)) return kPassesToSort;
+  return Has(node, Trait::kRanks) ? kPassesToRank : 0;
+}
+
+double KernelWorkspace(const Node& node, const Context& context,
+                       absl::FunctionRef<bool(const Node*)> is_dense) {
+  if (!context.target.has_workspaces ||
+      (node.schema() != nullptr && node.schema()->kind != OpKind::kKernel))
+    return 0;
+  if (const std::optional<AttentionCall> call = AsAttention(node)) {
+    if (node.spec().facts != nullptr)
+      return CountOf(node.spec().facts->workspace, context.sizes);
+    // A mask of booleans becomes one of floats.
+    if (call->mask == nullptr || IsFloat(call->mask->tensor().dtype)) return 0;
+    return static_cast<double>(context.Numel(call->mask) *
+                               ItemSize(call->query->tensor().dtype));
+  }
+  if (!IsUnderstood(node)) return 0;
+  if (Has(node, Trait::kConvolves)) return ConvolutionWorkspace(node, context);
+  return Has(node, Trait::kMeasuresDistances)
+             ? DistanceWorkspace(node, context, is_dense)
+             : 0;
+}
+
+}  // namespace autochunk

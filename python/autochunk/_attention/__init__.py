@@ -1,0 +1,1 @@
+"""The ops that run attention without storing its mask. See chunker/masks/."""
