@@ -129,12 +129,17 @@ TEST(CorpusTest, DroppingReturnedLogitsFreesThePass) {
   Graph pinned = Read("traps/logits_returned");
   Graph dropped = pinned.Clone();
   const Report before = ChunkGraph(pinned, {.num_chunks = 16}).value();
-  EXPECT_THAT(before.ToText(), HasSubstr("pass --drop-output mm"));
+  EXPECT_THAT(before.ToText(), HasSubstr("pass --drop-output logits"));
   const Report after =
       ChunkGraph(dropped, {.num_chunks = 16, .drop_outputs = {"mm"}}).value();
   EXPECT_LT(after.peak_after * 4, before.peak_after);
   EXPECT_TRUE(after.regions.at(0).merged);
   EXPECT_TRUE(dropped.results()[1].is_none());
+  Graph by_variable = Read("traps/logits_returned");
+  EXPECT_EQ(
+      ChunkGraph(by_variable, {.num_chunks = 16, .drop_outputs = {"logits"}})
+          ->peak_after,
+      after.peak_after);
 }
 
 }  // namespace

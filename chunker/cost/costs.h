@@ -49,6 +49,7 @@ struct Costs {
   std::vector<double> baseline;
   double other_seconds = 0;
   std::vector<RegionCost> regions;
+  double doubt = 1;  // A plan may take this many times its estimate.
 };
 
 }  // namespace autochunk

@@ -86,6 +86,45 @@ bool IsSlowAndBroadcast(const Node& node, const Sizes& sizes) {
          });
 }
 
+// What a product copies of its operands and its result, because their rows are
+// unaligned and they are in no buffer.
+double BytesCopiedToAlign(const Node& node, const Loop& loop,
+                          const FusionPlan& plan, const Context& context) {
+  constexpr int64_t kNeededElements = 8;
+  constexpr int64_t kLeastSizeToCopy = 128;
+  if (!HasKind(node, OpKind::kMatmul) || !IsUnderstood(node) ||
+      ItemSize(node.tensor().dtype) != 2 ||
+      context.target.ProfileOf(node.tensor()).row_alignment == 1)
+    return 0;
+  const auto [bias, left, right] = OperandsOfProduct(node);
+  for (const Node* operand : {left, right}) {
+    for (const SymInt& size : absl::MakeSpan(operand->shape()).last(2)) {
+      if (size.is_constant() && size.value() < kLeastSizeToCopy) return 0;
+    }
+  }
+  double bytes = 0;
+  for (const Node* matrix :
+       std::initializer_list<const Node*>{left, right, &node}) {
+    const Node* base = ViewBase(matrix);
+    if (plan.buffer[base]) continue;
+    if (base->op() == Op::kPlaceholder) {
+      const std::vector<Node*> parameters = loop.body->inputs();
+      base = ViewBase(loop.inputs[std::ranges::find(parameters, base) -
+                                  parameters.begin() - Loop::kLeadingInputs]);
+    }
+    const TensorType& type = base->tensor();
+    if (type.rank() < 2) continue;
+    const SymInt& width =
+        type.shape[type.rank() -
+                   (type.strides && type.strides->back() != 1 ? 2 : 1)];
+    // An accumulator is twice as wide.
+    if (width.is_constant() && width.value() % kNeededElements != 0)
+      bytes += static_cast<double>(context.Bytes(matrix)) *
+               (matrix == &node ? 2 : 1);
+  }
+  return bytes;
+}
+
 class FusionPlanner {
  public:
   FusionPlanner(const Loop& loop, const Context& context)
@@ -417,6 +456,7 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
   const NodeMap<bool> spills = Spills(*loop.body, context.target);
   double copied = 0;  // The most that one library call copies of its operands.
   for (const Node* node : loop.body->nodes()) {
+    copied = std::max(copied, BytesCopiedToAlign(*node, loop, plan, context));
     if (const std::optional<size_t> result = plan.direct[node]) {
       const TensorType& type = node->tensor();
       if (loop.results[*result].merge == Merge::kSum &&

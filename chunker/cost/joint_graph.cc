@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/str_cat.h"
+#include "chunker/support/call_text.h"
 #include "graph/effects.h"
 #include "graph/walk.h"
 
@@ -22,12 +22,8 @@ NodeMap<const Node*> CommonSubexpressions(const Graph& graph,
         node->tags().snapshot ||
         (MayHaveEffects(*node) && !node->tags().repeatable))
       continue;
-    const NodeSpec spec = node->MapSlots([&](const Argument& slot) {
-      return Argument::Expr(same[slot.node()]->name());
-    });
-    std::string call = spec.target + Argument::List(spec.args).ToString();
-    for (const auto& [key, argument] : spec.kwargs)
-      absl::StrAppend(&call, key, "=", argument.ToString());
+    std::string call =
+        CallText(*node, [&](const Node* input) { return same[input]->name(); });
     same[node] = first.try_emplace(std::move(call), node).first->second;
   }
   return same;

@@ -1,14 +1,18 @@
 #include "chunker/cost/pricing.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "chunker/cost/liveness.h"
 #include "chunker/cost/time_model.h"
 #include "chunker/loops/build_loops.h"
 #include "chunker/loops/splice.h"
+#include "chunker/support/call_text.h"
 #include "graph/loop.h"
 #include "graph/views.h"
 
@@ -87,6 +91,40 @@ WayCost CostOf(const Way& way, const Analysis& analysis, size_t region,
     own.least_seconds_per_chunk = HostSecondsPerChunk(loop, context);
   }
   return cost;
+}
+
+// The same for regions that cost the same, as those of equal layers do.
+std::string KindOf(const Analysis& analysis, size_t region,
+                   const Candidates& candidates) {
+  const Phases& phases = analysis.phases[region];
+  const Boundary& boundary = analysis.boundaries[region];
+  std::string kind = absl::StrCat(absl::StrJoin(phases.of_input, ","), ";",
+                                  absl::StrJoin(phases.of_result, ","), ";",
+                                  boundary.backward_phase);
+  for (size_t i = 0; i < boundary.is_volatile_input.size(); ++i) {
+    absl::StrAppend(
+        &kind, boundary.is_volatile_input[i] ? "v" : "",
+        analysis.is_gradient[analysis.excerpts[region].inputs[i]] ? "g" : "f");
+  }
+  for (const Boundary::Result& result : boundary.results)
+    absl::StrAppend(&kind, result.is_volatile ? "v" : "",
+                    result.is_overwritten ? "o" : "", ",");
+  for (const Way& way : candidates.ways) {
+    for (const Stage& stage : way.stages)
+      absl::StrAppend(&kind, stage.phase, ":", stage.cut.dim, ":",
+                      stage.extent.ToString(), ":", stage.exits.size(), ",");
+    kind += ";";
+  }
+  for (const Node* node : analysis.excerpts[region].graph.nodes()) {
+    if (node->op() != Op::kPlaceholder)
+      kind += CallText(*node, [](const Node* input) {
+        return absl::StrCat("%", input->id());
+      });
+    absl::StrAppend(&kind, node->type().ToString(),
+                    node->tags().saved ? "s" : "",
+                    node->tags().recomputed ? "r" : "", ";");
+  }
+  return kind;
 }
 
 // A region as the rest of the graph sees it: in each phase, one call that reads
@@ -177,11 +215,21 @@ Costs EstimateCosts(const Analysis& analysis,
                     const std::vector<Candidates>& candidates,
                     const Context& context) {
   Costs costs;
+  absl::flat_hash_map<std::string, size_t> first_of_kind;
   for (size_t i = 0; i < candidates.size(); ++i) {
     RegionCost& region = costs.regions.emplace_back();
     region.largest_bytes =
         static_cast<double>(context.Bytes(analysis.regions.list[i].seed));
     if (candidates[i].ways.size() < 2) continue;
+    costs.doubt = std::max(
+        costs.doubt,
+        context.target.ProfileOf(analysis.regions.list[i].seed->tensor())
+            .doubt);
+    const size_t first =
+        first_of_kind.try_emplace(KindOf(analysis, i, candidates[i]), i)
+            .first->second;
+    region.ways = costs.regions[first].ways;
+    if (first != i) continue;
     for (const Way& way : candidates[i].ways)
       region.ways.push_back(CostOf(way, analysis, i, context));
   }

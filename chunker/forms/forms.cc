@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "chunker/support/call_text.h"
 #include "graph/schema.h"
 #include "graph/views.h"
 
@@ -71,11 +72,8 @@ bool MergeCommonSubexpressions(Graph& graph) {
   bool changed = false;
   for (Node* node : graph.nodes()) {
     if (node->op() != Op::kCallFunction) continue;
-    std::string key = node->target();
-    for (const Argument& arg : node->args())
-      absl::StrAppend(&key, " ", arg.ToString());
-    for (const auto& [name, arg] : node->kwargs())
-      absl::StrAppend(&key, " ", name, "=", arg.ToString());
+    std::string key =
+        CallText(*node, [](const Node* input) { return input->name(); });
     const auto [found, is_new] = first.emplace(std::move(key), node);
     if (is_new) continue;
     node->ReplaceAllUsesWith(found->second);

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "chunker/support/call_text.h"
 #include "graph/builder.h"
 #include "graph/schema.h"
 #include "graph/traits.h"
@@ -47,14 +48,10 @@ std::string IdentityOf(const MaskRecipe& recipe) {
   for (const Node* operand : recipe.operands) names[operand] = operand->name();
   std::string identity = ToString(recipe.shape);
   for (const Node* step : recipe.steps) {
-    const NodeSpec spec = step->MapSlots([&](const Argument& slot) {
-      const std::optional<SymInt> size = slot.size();
-      return Argument::Expr(size ? size->ToString() : names.at(slot.node()));
-    });
-    absl::StrAppend(&identity, ";", spec.target,
-                    Argument::List(spec.args).ToString());
-    for (const auto& [key, argument] : spec.kwargs)
-      absl::StrAppend(&identity, key, "=", argument.ToString());
+    absl::StrAppend(&identity, ";", CallText(*step, [&](const Node* input) {
+      const SymInt* size = input->type().size();
+      return size == nullptr ? names.at(input) : size->ToString();
+    }));
     names[step] = absl::StrCat("#", names.size());
   }
   return identity;
@@ -176,11 +173,15 @@ Graph SpansGraph(const MaskRecipe& recipe) {
   Graph graph;
   Builder builder(graph);
   Node* mask = Follow(recipe, {}, std::nullopt, builder);
-  const TensorType scalar{DType::kI32, {}, {}, mask->tensor().device};
+  // Narrow integers are faster on a CPU. In Triton, Inductor mixes them up with
+  // its own wide indices once a mask has 2^31 elements.
+  const std::string& device = mask->tensor().device;
+  const DType dtype = IsCpu(device) ? DType::kI32 : DType::kI64;
+  const TensorType scalar{dtype, {}, {}, device};
   auto integer = [&](int32_t value) { return builder.Full(scalar, value); };
-  auto counted = [&](Node* x) { return builder.Convert(x, DType::kI32); };
+  auto counted = [&](Node* x) { return builder.Convert(x, dtype); };
   auto positions = [&](int first) {
-    return counted(builder.Iota(recipe.shape[3], first, scalar.device));
+    return counted(builder.Iota(recipe.shape[3], first, device));
   };
   auto reduced = [&](const char* target, Node* x, int dim) {
     return builder.Call(target, {x, Argument::List({dim})});
@@ -196,7 +197,7 @@ Graph SpansGraph(const MaskRecipe& recipe) {
   Node* zeros = builder.Call(
       "aten.sum.dim_IntList",
       {counted(builder.Call("aten.eq.Scalar", {mask, 0})), Argument::List({3})},
-      {{"dtype", DType::kI32}});
+      {{"dtype", dtype}});
   Node* top = reduced(kMost, mask, 3);
   Node* sees_any = builder.Call("aten.gt.Scalar", {top, kHidden / 2});
   Node* is_swamped =

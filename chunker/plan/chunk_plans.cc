@@ -33,7 +33,7 @@ constexpr double kLeastSavingOfFewChunks = 0.2;
 constexpr double kSavingPerSlowdown = 2;
 // But to cut the peak to this share, any slowdown will do.
 constexpr double kShareWorthMostTime = 0.25;
-// No plan takes more than this many times the unchunked time.
+// No plan may take more than this many times the unchunked time.
 constexpr double kMostTime = 1.5;
 // Once something is chunked, more than a slight slowdown has to cut what is
 // left to this share.
@@ -182,8 +182,8 @@ void SpeedUp(Ledger& ledger, double limit, int64_t least_count) {
 }
 
 // Whether a step from the plan `before` to the plan `after` is worth taking.
-using Judge = bool (*)(const Plan& whole, const Plan& before,
-                       const Plan& after);
+using Judge = absl::FunctionRef<bool(const Plan& whole, const Plan& before,
+                                     const Plan& after)>;
 
 bool SavesEnough(const Plan& whole, const Plan& before, const Plan& after) {
   return (before.peak - after.peak) / whole.peak >
@@ -197,7 +197,6 @@ bool IsWorthItsTime(const Plan& whole, const Plan& before, const Plan& after) {
                          after.peak <= kShareWorthMostTime * before.peak;
   const bool is_first = before.peak == whole.peak;
   return saving >= kLeastSaving && outweighs &&
-         after.seconds <= kMostTime * whole.seconds &&
          (is_first || slowdown <= kSlightSlowdown ||
           after.peak <= kShareWorthMoreLoops * before.peak);
 }
@@ -268,9 +267,13 @@ Plan PlanForCount(const Costs& costs, int64_t count) {
 // good part.
 Plan PlanByDefault(const Costs& costs) {
   Plan whole = Ledger(costs).ToPlan();
+  auto pays = [&](const Plan&, const Plan& before, const Plan& after) {
+    return after.seconds * costs.doubt <= kMostTime * whole.seconds &&
+           IsWorthItsTime(whole, before, after);
+  };
   for (int64_t count = kEnoughChunks; count > 1; count /= 2) {
     Plan plan = PlanByGroups(
-        costs, kLeastBytes, IsWorthItsTime,
+        costs, kLeastBytes, pays,
         [&](const RegionCost& region) { return AtTheKnee(region, count); });
     if (plan.peak <
         whole.peak * (count == kEnoughChunks ? 1 : 1 - kLeastSavingOfFewChunks))

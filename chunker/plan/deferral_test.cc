@@ -35,7 +35,8 @@ TEST(DeferralTest, ABudgetInBytesLeavesOutTheResults) {
 
 TEST(DeferralTest, GradientsShouldFitInToo) {
   const EagerCost eager{.peak = 1000, .results = 30, .gradients = 20};
-  EXPECT_EQ(WithRoomForResults(Within("100"), eager).preferred_budget, 110);
+  EXPECT_EQ(WithRoomForResults(Within("100"), eager).preferred_budget->bytes,
+            110);
 }
 
 TEST(DeferralTest, ARecordWithoutLoopsIsCompiledOnlyForAGain) {

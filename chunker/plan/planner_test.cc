@@ -65,6 +65,24 @@ TEST(LedgerTest, WhatIsHeldBetweenPhasesWeighsOnTheRegionsThere) {
   EXPECT_EQ(ledger.RoomFor(0, 100).held[0], 100 - 2 - 20);
 }
 
+TEST(FrontierTest, ChunkingAndRecomputingEachDoWhatTheOtherCannot) {
+  const Costs costs = CostsOf({{.mib = 1024, .slowdown = 0.2}}, 500);
+  // Recomputing frees up to 400 of the other 500 MiB, in a tenth of a second.
+  Frontier frontier(costs, [](const Plan& plan) {
+    return std::vector<RecomputeStep>{
+        {plan.peak}, {plan.peak - 400 * kMiB, 0.1, 400 * kMiB}};
+  });
+  const Plan loose = frontier.Within(1400 * kMiB);
+  EXPECT_TRUE(loose.recomputes_to);
+  EXPECT_THAT(ChunkCounts(loose), ElementsAre(0));
+  const Plan middle = frontier.Within(900 * kMiB);
+  EXPECT_FALSE(middle.recomputes_to);
+  EXPECT_GT(ChunkCounts(middle)[0], 1);
+  const Plan tight = frontier.Within(200 * kMiB);
+  EXPECT_LE(tight.recomputes_to.value(), 200 * kMiB);
+  EXPECT_GT(ChunkCounts(tight)[0], 8);
+}
+
 TEST(PlannerTest, UnderABudgetNoPlanThatFitsIsClearlyFaster) {
   const Costs costs = CostsOf({{.mib = 1024, .per_chunk = 0.05}}, 10);
   for (const int64_t mib : {20, 50, 139, 300, 600}) {
@@ -119,11 +137,11 @@ TEST(PlannerTest, ByDefaultChunksShrinkWhileThatIsNearlyFree) {
 TEST(PlannerTest, APreferredBudgetIsKeptUnlessThatIsTooSlow) {
   auto peak = [](double per_chunk) {
     return Chosen(CostsOf({{1024, 0, per_chunk}}),
-                  {.budget = 512 << 20, .preferred_budget = 32 << 20})
+                  {.budget = 512 << 20, .preferred_budget = {{32 << 20, 1.5}}})
         .peak;
   };
   EXPECT_LE(peak(1e-3), 32 * kMiB);
-  EXPECT_GT(peak(1e-1), 256 * kMiB);
+  EXPECT_GE(peak(1e-1), 256 * kMiB);
 }
 
 TEST(PlannerTest, ByDefaultMemoryHasToBeWorthItsTime) {
@@ -135,7 +153,8 @@ TEST(PlannerTest, ByDefaultMemoryHasToBeWorthItsTime) {
   EXPECT_FALSE(
       is_chunked({100, 0.4}, 100));  // Half the peak for 40% more time.
   EXPECT_TRUE(is_chunked({100, 0.4}, 100, /*is_keen=*/true));
-  EXPECT_TRUE(is_chunked({100, 0.8}, 0));
+  EXPECT_TRUE(is_chunked({100, 0.45}, 0));
+  EXPECT_FALSE(is_chunked({100, 0.55}, 0));
   EXPECT_FALSE(is_chunked({100, 1.2}, 0));
   EXPECT_FALSE(is_chunked({100}, 1000));
   EXPECT_FALSE(is_chunked({0.5}, 0));

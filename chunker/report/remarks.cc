@@ -213,6 +213,8 @@ std::vector<Remark> RemarksOnWholeValues(
     if (FeedsAttention(analysis, index)) continue;
     if (std::optional<Remark> pinned =
             Pinned(analysis, index, options, context)) {
+      if (choices[index].way != 0)
+        pinned->message = "is computed in chunks, but then " + pinned->message;
       remarks.push_back(*std::move(pinned));
     } else if (choices[index].way == 0) {
       remarks.push_back(

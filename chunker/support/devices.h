@@ -23,6 +23,9 @@ struct DeviceProfile {
   // Seconds that the host takes for each call in a loop, while the device works
   // on earlier ones.
   double host_call;
+  // Loops take up to this many times their estimate. On a CPU they gain from
+  // the cache instead.
+  double doubt;
   // The bytes that rows of a matrix must be apart, as a multiple, for the
   // fastest kernels; 1 if it does not matter.
   int64_t row_alignment;

@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import random_stack
 import torch
 import torch.nn.functional as F
 from random_program import PARAMETERS, Call, Program, draw
@@ -249,7 +250,7 @@ def _through_compile(fn: Function, program: Program) -> tuple[Finding, str]:
     failures = [m["message"] for r in reports for m in r.remarks if m["code"] == "failed"]
     if failures:
         return Finding.FAULT, failures[0][:300]
-    if finding is Finding.RIGHT and not any(report.regions for report in reports):
+    if finding is Finding.RIGHT and not any(report._has_changes() for report in reports):
         return Finding.UNTOUCHED, ""
     return finding, detail
 
@@ -265,7 +266,7 @@ def program_of(seed: int, route: str | None = None, device: str = "cpu") -> Prog
     rng = random.Random(seed)
     route = route or ("compile" if seed % 4 == 3 else "export")
     for _ in itertools.count():
-        program = draw(rng, route)
+        program = random_stack.draw(rng) if route == "recompute" else draw(rng, route)
         with contextlib.suppress(RuntimeError, IndexError, ValueError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             _step(_define(program), program, _inputs(program, program.calls[0]))

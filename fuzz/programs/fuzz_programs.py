@@ -70,7 +70,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="the first")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start none after this")
     parser.add_argument(
-        "--route", choices=["export", "compile", "defer"], help="by default, the first two"
+        "--route",
+        choices=["export", "compile", "recompute", "defer"],
+        help="by default, the first two",
     )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())

@@ -4,7 +4,9 @@ from support import FAULTY
 
 
 @pytest.fixture(autouse=True)
-def fresh_compiler():
+def fresh_compiler(monkeypatch):
+    # The same plans on any machine.
+    monkeypatch.setenv("AUTOCHUNK_DEVICE_PROFILE", "threads=2")
     torch.compiler.reset()
     torch.manual_seed(0)
 

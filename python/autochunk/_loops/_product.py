@@ -12,6 +12,8 @@ from torch import Tensor
 # cuBLAS needs the dims that are dense in memory to be a multiple of this many bytes for its
 # fast kernels, and is four times slower without.
 _NEEDED_BYTES = 16
+# A product whose every dim is this long repays copying an operand. chunker/cost/ counts on this.
+_LEAST_SIZE_TO_COPY = 128
 
 _SETTING_LOCK = threading.Lock()
 
@@ -97,6 +99,16 @@ def _call_library(
         add(bias, a.to(out.dtype), b.to(out.dtype), beta=beta, alpha=alpha, out=out)
 
 
+def _with_aligned_rows(matrix: Tensor, alignment: int) -> Tensor:
+    """Itself, or else a copy whose rows, or columns, are a multiple of `alignment` apart."""
+    rows = matrix.mT if matrix.stride(-1) != 1 else matrix
+    if rows.stride(-2) * rows.element_size() % _NEEDED_BYTES == 0 or rows.stride(-1) != 1:
+        return matrix
+    *leading, width = rows.shape
+    copy = rows.new_empty(*leading, width + -width % alignment)[..., :width].copy_(rows)
+    return copy if rows is matrix else copy.mT
+
+
 def product(
     out: Tensor,
     a: Tensor,
@@ -109,11 +121,15 @@ def product(
     """out = beta * bias + alpha * a @ b, where `bias` may be `out`, and `out` may be wider.
 
     A dim such as a vocabulary of 50257 is split into an aligned part and a short tail, which is
-    as fast as padding it and needs no padded copy of the weight.
+    as fast as padding it and needs no padded copy of the weight. Only a matrix that has such a dim
+    as its rows' length, and is no buffer of the loop's, is copied.
     """
     splits: tuple[_Split, ...] = ()
+    target = out
     if alignment > 1:
         sizes = (*a.shape, b.size(-1))
+        if a.element_size() == 2 and min(sizes[-3:]) >= _LEAST_SIZE_TO_COPY:
+            target, a, b = (_with_aligned_rows(each, alignment) for each in (out, a, b))
         splits = _splits(sizes, a.stride(), b.stride(), a.element_size(), alignment)
-    _multiply(splits, out, a, b, bias, beta, alpha)
-    return out
+    _multiply(splits, target, a, b, target if bias is out else bias, beta, alpha)
+    return out if target is out else out.copy_(target)

@@ -31,6 +31,7 @@ def limit_sizes(graph: fx.Graph, limits: Sequence[Mapping[str, int]]) -> None:
 
     A size that the user has given a range must take any value in it, so then there is no limit.
     """
+    from torch._guards import TracingContext
     from torch.fx.experimental.symbolic_shapes import StrictMinMaxConstraint
 
     values = [node.meta.get("val") for node in graph.find_nodes(op="placeholder")]
@@ -38,8 +39,9 @@ def limit_sizes(graph: fx.Graph, limits: Sequence[Mapping[str, int]]) -> None:
     sizes: dict[str, Any] = {name: values[place] for name, place in symbols_among(values).items()}
     if not limits or not sizes:
         return
-    for fake in next(iter(sizes.values())).node.shape_env.tracked_fakes or ():
-        given = getattr(fake.symbolic_context, "constraint_sizes", None) or ()
+    tracing = TracingContext.try_get()
+    for context in tracing.tensor_to_context.values() if tracing else ():
+        given = getattr(context, "constraint_sizes", None) or ()
         if any(isinstance(each, StrictMinMaxConstraint) for each in given):
             return
     within = (

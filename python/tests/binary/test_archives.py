@@ -183,6 +183,33 @@ def test_a_transformer_keeps_its_layers_its_weights_and_its_extra_files(tmp_path
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_a_tiny_example_an_output_by_its_key_and_the_memory_of_a_masks_conversion(tmp_path):
+    def fn(x, w):
+        at = torch.arange(x.shape[2])
+        seen = F.scaled_dot_product_attention(x, x, x, at[:, None] >= at)
+        return {"rows": (x, seen), "logits": (z := seen @ w.T), "loss": z.logsumexp(-1).mean()}
+
+    path, w = tmp_path / "m.pt2", torch.randn(300, 8)
+    shapes = (({2: Dim("length")}, None),)
+    program = torch.export.export(Function(fn), (torch.randn(1, 1, 4, 8), w), dynamic_shapes=shapes)
+    torch.export.save(program, path)
+
+    def explained(*flags):
+        return json.loads(cli("explain", path, "--json", *flags).stdout)
+
+    first = explained()["remarks"][0]
+    assert first["code"] == "example-size"
+    size = first["help"].split()[-1].replace("N", "2000")
+    helps = [remark["help"] for remark in explained("--size", size)["remarks"]]
+    assert "if nothing needs it, pass --drop-output logits" in helps
+    flags = ("--size", size, "--drop-output=logits")
+    peak, results = peak_and_results(
+        chunked(path, *flags).module(), (torch.randn(1, 1, 2000, 8), w)
+    )
+    assert results[2] is None
+    assert explained(*flags)["peak_after"] == pytest.approx(peak, rel=0.15)
+
+
 def test_the_layers_of_a_convolutional_network_are_chunked_and_run(tmp_path):
     nn = torch.nn
     model = nn.Sequential(

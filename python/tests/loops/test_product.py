@@ -1,10 +1,12 @@
 import itertools
+from unittest import mock
 
 import pytest
 import torch
 from support import error_of, last_report
 
 import autochunk
+from autochunk._loops import _product
 from autochunk._loops._product import product
 
 
@@ -21,6 +23,17 @@ def test_unaligned_dims_are_split_without_changing_the_result(batch, bias_shape)
         bias = out if bias_shape == "out" else torch.randn(bias_shape)
         want = 0.5 * bias + 2 * a @ b
         torch.testing.assert_close(product(out, a, b, 8, bias, 0.5, 2), want, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("flips", [False, True])
+def test_large_half_precision_matrices_get_aligned_rows(flips):
+    a, b, out = (torch.randint(-2, 3, each).half() for each in ((131, 133), (133, 135), (131, 135)))
+    a, b = (each.mT.contiguous().mT if flips else each for each in (a, b))
+    want = out + a @ b
+    with mock.patch.object(_product, "_call_library", wraps=_product._call_library) as call:
+        assert product(out, a, b, 8, bias=out) is out
+    assert torch.equal(out, want)
+    assert all(max(x.stride()) % 8 == 0 for each in call.call_args_list for x in each.args[:3])
 
 
 @pytest.mark.parametrize(

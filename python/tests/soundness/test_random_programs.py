@@ -5,7 +5,13 @@ from check_program import Finding, check, program_of
 
 
 @pytest.mark.parametrize(
-    "route, seeds", [("export", range(15)), ("export", range(15, 30)), ("compile", range(4))]
+    "route, seeds",
+    [
+        ("export", range(15)),
+        ("export", range(15, 30)),
+        ("compile", range(4)),
+        ("recompute", range(2)),
+    ],
 )
 def test_random_programs_agree_with_eager(route, seeds):
     verdicts = {seed: check(program_of(seed, route)) for seed in seeds}
