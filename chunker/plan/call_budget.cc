@@ -18,7 +18,7 @@ constexpr double kSlackOfHeld = 1.1;
 // Inputs may grow, and each new plan takes a compilation. So a plan leaves a
 // third of the budget free, if that costs little time.
 constexpr double kShareWithRoomToGrow = 2.0 / 3;
-constexpr double kSlowdownForRoomToGrow = 1.1;
+constexpr double kSlowdownForRoomToGrow = 1.25;
 
 // `total` at the context's sizes. A loop's chunks do not grow with the input.
 SymInt BytesAt(const MemoryProfile& memory, int position, double total,

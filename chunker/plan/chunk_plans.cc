@@ -201,6 +201,17 @@ bool IsWorthItsTime(const Plan& whole, const Plan& before, const Plan& after) {
           after.peak <= kShareWorthMoreLoops * before.peak);
 }
 
+// A result that is large fills the first phase either way, and is then still
+// there in the later ones.
+bool IsSmaller(const Priced& a, const Priced& b) {
+  auto total = [](const Priced& priced) {
+    return std::reduce(priced.peak.begin(), priced.peak.end());
+  };
+  return a.Footprint() < b.Footprint() ||
+         (total(a) < total(b) &&
+          std::ranges::max(*a.held) <= std::ranges::max(*b.held) + kLeastBytes);
+}
+
 using ChooseFn = absl::FunctionRef<Priced(const RegionCost&)>;
 
 // Chunks the regions in groups of about one size, largest first: with a hundred
@@ -216,7 +227,7 @@ void ChunkByGroups(const Costs& costs, double least_bytes, ChooseFn choose,
            trial.region(order[next]).largest_bytes * 2 > largest;
          ++next) {
       Priced chunked = choose(trial.region(order[next]));
-      if (chunked.Footprint() < trial.chosen(order[next]).Footprint())
+      if (IsSmaller(chunked, trial.chosen(order[next])))
         trial.Choose(order[next], std::move(chunked));
     }
     visit(trial);

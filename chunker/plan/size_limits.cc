@@ -13,9 +13,9 @@ namespace {
 
 constexpr double kMostGrowth = 1 << 12;
 constexpr int kBisections = 4;
-// Batches of one size in tokens trade rows for length. So with few symbols,
-// each is also tried this many times smaller, for the others' sake.
-constexpr size_t kMostSymbolsToTrade = 3;
+constexpr size_t kMostSymbolsToTry = 8;
+// Batches with one number of tokens trade rows for length. So of two symbols,
+// each is also tried this many times smaller, for the other's sake.
 constexpr double kTrade = 3;
 
 bool HasValidShapes(const Graph& graph, const Sizes& sizes) {
@@ -58,13 +58,15 @@ std::vector<Sizes> SizeLimits(const Graph& graph, const Context& context,
            ProfileMemory(graph, context.At(sizes)).peak <= bytes;
   };
   std::vector<Sizes> limits;
-  // All symbols grow together, but for one that shrinks by `shrinking`.
-  auto add = [&](const std::string& fixed, double shrinking) {
+  // One symbol grows, or with no name all do, and another may shrink.
+  auto add = [&](const std::string& growing, const std::string& shrinking = "",
+                 double shrinks_by = 1) {
     auto sizes = [&](double factor) {
       Sizes grown;
       for (const std::string& symbol : symbols) {
-        const double size = static_cast<double>(context.sizes.at(symbol)) *
-                            (symbol == fixed ? 1 / shrinking : factor);
+        auto size = static_cast<double>(context.sizes.at(symbol));
+        if (growing.empty() || symbol == growing) size *= factor;
+        if (symbol == shrinking) size /= shrinks_by;
         grown[symbol] = static_cast<int64_t>(std::clamp(size, 1.0, 0x1p62));
       }
       return grown;
@@ -73,13 +75,17 @@ std::vector<Sizes> SizeLimits(const Graph& graph, const Context& context,
     limits.push_back(sizes(
         LargestFactor([&](double factor) { return fits(sizes(factor)); })));
   };
-  if (!symbols.empty()) add("", 1);
+  if (!symbols.empty()) add("");
   if (limits.empty() || symbols.size() == 1 ||
-      symbols.size() > kMostSymbolsToTrade)
+      symbols.size() > kMostSymbolsToTry)
     return limits;
-  for (const std::string& symbol : symbols) {
-    for (const double shrinking : {1.0, kTrade, kTrade * kTrade})
-      add(symbol, shrinking);
+  for (const std::string& growing : symbols) {
+    add(growing);
+    if (symbols.size() > 2) continue;
+    const std::string& other =
+        growing == *symbols.begin() ? *symbols.rbegin() : *symbols.begin();
+    for (const double shrinks_by : {kTrade, kTrade * kTrade})
+      add(growing, other, shrinks_by);
   }
   return limits;
 }

@@ -17,7 +17,7 @@ namespace {
 // A group that frees less than this share of the peak is not tried.
 constexpr double kLeastShareToFree = 0.005;
 // Each try profiles the whole graph.
-constexpr int kMostGroups = 48;
+constexpr int kMostGroups = 32;
 // Times within about a percent are alike.
 constexpr double kStepsPerDoubling = 64;
 
@@ -131,7 +131,8 @@ std::vector<const Node*> Recomputer::BestGroup() const {
   return best == nullptr ? std::vector<const Node*>() : best->values;
 }
 
-bool Recomputer::TryDropping(std::vector<const Node*> values, double bytes) {
+bool Recomputer::TryDropping(std::vector<const Node*> values, double bytes,
+                             bool may_chain) {
   State best = Without(values);
   // If each is made from the one before, backward would compute all of them at
   // once. Every other one can still go.
@@ -142,6 +143,7 @@ bool Recomputer::TryDropping(std::vector<const Node*> values, double bytes) {
     freed_by_half += static_cast<double>(context_.Bytes(values[i]));
   }
   if (values.size() > 1 && best.peak > state_.peak - freed_by_half) {
+    if (!may_chain) return false;
     if (State state = Without(half); state.peak < best.peak) {
       best = std::move(state);
       values = std::move(half);
@@ -162,13 +164,18 @@ bool Recomputer::TryDropping(std::vector<const Node*> values, double bytes) {
 
 std::vector<RecomputeStep> Recomputer::Lower(double bytes) {
   std::vector<RecomputeStep> steps = {CurrentStep()};
-  for (int tries = 0; tries < kMostGroups && state_.peak > bytes; ++tries) {
-    const std::vector<const Node*> group = BestGroup();
-    if (group.empty()) break;
-    if (TryDropping(group, bytes)) {
-      steps.push_back(CurrentStep());
-    } else {
-      for (const Node* value : group) has_failed_[value] = true;
+  // Each chain makes later groups costlier to hold at once, so chains come
+  // last.
+  for (const bool may_chain : {false, true}) {
+    has_failed_ = NodeMap<bool>(joint_.graph());
+    for (int tries = 0; tries < kMostGroups && state_.peak > bytes; ++tries) {
+      const std::vector<const Node*> group = BestGroup();
+      if (group.empty()) break;
+      if (TryDropping(group, bytes, may_chain)) {
+        steps.push_back(CurrentStep());
+      } else {
+        for (const Node* value : group) has_failed_[value] = true;
+      }
     }
   }
   return steps;

@@ -49,7 +49,8 @@ class Recomputer {
   // The saved values that are best to give up next.
   std::vector<const Node*> BestGroup() const;
   // Gives up as few of them as get to `bytes`, earliest first, or else all.
-  bool TryDropping(std::vector<const Node*> values, double bytes);
+  bool TryDropping(std::vector<const Node*> values, double bytes,
+                   bool may_chain);
 
   const Context& context_;
   JointGraph joint_;

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
 
@@ -44,11 +43,12 @@ def limit_sizes(graph: fx.Graph, limits: Sequence[Mapping[str, int]]) -> None:
         given = getattr(context, "constraint_sizes", None) or ()
         if any(isinstance(each, StrictMinMaxConstraint) for each in given):
             return
-    within = (
-        functools.reduce(operator.and_, (sizes[name] <= most for name, most in limit.items()))
+    # SymPy takes minutes over the same as a disjunction.
+    excesses = (
+        functools.reduce(torch.sym_max, (sizes[name] - most for name, most in limit.items()))
         for limit in limits
     )
-    bool(functools.reduce(operator.or_, within))  # Asking adds the guard.
+    bool(functools.reduce(torch.sym_min, excesses) <= 0)  # Asking adds the guard.
 
 
 def is_operator(target: object) -> TypeGuard[torch._ops.OpOverload]:

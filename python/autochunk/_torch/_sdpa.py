@@ -131,7 +131,7 @@ def kernel_for(call: Call, original: str, trains: bool, recurs: bool) -> Kernel:
         if recurs:
             choice = aten._fused_sdp_choice(*given, enable_gqa=is_grouped)
             return KERNELS[_NAMES.get(choice, original)]
-        parameters = cuda.SDPAParams(*given, is_grouped)
+        parameters = cuda.SDPAParams(*[*given, is_grouped])
         if cuda.can_use_flash_attention(parameters):
             return KERNELS["flash_attention"]
         is_efficient = cuda.can_use_efficient_attention(parameters)

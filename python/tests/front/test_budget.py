@@ -102,7 +102,7 @@ def test_a_size_with_a_given_range_that_outgrows_its_plan():
     fast = autochunk.compile(linear_ce, memory_budget="16MiB")
     h, w, y = head(100, 4000, 32)
     for each in (h, y):
-        torch._dynamo.mark_dynamic(each, 0, min=2, max=5000)
+        torch._dynamo.mark_dynamic(each, 0, min=2, max=4000)
     fast(h, w, y)
     with pytest.warns(autochunk.ChunkingWarning, match="outgrown its plan"):
         fast(*head(3000, 4000, 32))

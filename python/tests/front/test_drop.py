@@ -172,7 +172,9 @@ def test_drop_changes_nothing_else(name, is_held, monkeypatch):
     (pack, key), held, shapes = PACKS[name], [], []
 
     def record(_, module, __):
-        shapes.extend(each.shape for each in _dynamo.example_outputs(module))
+        shapes.extend(
+            each.meta["example_value"].shape for each in module.graph.output_node().args[0]
+        )
         return module
 
     def keeping(loss, logits):

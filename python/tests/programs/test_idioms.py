@@ -90,7 +90,7 @@ def test_is_chunked(loss, dynamic):
         return loss(a @ b.T)
 
     inputs = SMALL.leaf(160, 4), SMALL.leaf(200, 4)
-    assert error_of(autochunk.compile(fn, num_chunks=16, dynamic=dynamic), fn, inputs) < 1e-5
+    assert error_of(autochunk.compile(fn, num_chunks=20, dynamic=dynamic), fn, inputs) < 1e-5
     assert last_report().peak_after < last_report().peak_before / 4
 
 
