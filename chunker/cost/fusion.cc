@@ -86,6 +86,16 @@ bool IsSlowAndBroadcast(const Node& node, const Sizes& sizes) {
          });
 }
 
+// A library call other than a product takes the padding out of a buffer that it reads.
+double BytesCopiedToUnpad(const Node& node, const FusionPlan& plan, const Context& context) {
+  double most = 0;
+  for (const Node* input : node.inputs()) {
+    if (plan.buffer[ViewBase(input)] && MayHavePaddedRows(ViewBase(input)->tensor(), context.target))
+      most = std::max(most, static_cast<double>(context.Bytes(input)));
+  }
+  return most;
+}
+
 // What a product copies of its operands and its result, because their rows are
 // unaligned and they are in no buffer.
 double BytesCopiedToAlign(const Node& node, const Loop& loop,
@@ -446,6 +456,12 @@ FusionPlan PlanFusion(const Loop& loop, const Context& context) {
   return FusionPlanner(loop, context).Plan();
 }
 
+double BytesCopiedForRows(const Node& node, const Loop& loop, const FusionPlan& plan, const Context& context) {
+  if (HasKind(node, OpKind::kMatmul)) return BytesCopiedToAlign(node, loop, plan, context);
+  // An update's copy is its result.
+  return IsLibraryCall(node) && !Has(node, Trait::kUpdates) ? BytesCopiedToUnpad(node, plan, context) : 0;
+}
+
 double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
                       const Context& context) {
   auto bytes = [&](const Node* node) {
@@ -456,7 +472,7 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
   const NodeMap<bool> spills = Spills(*loop.body, context.target);
   double copied = 0;  // The most that one library call copies of its operands.
   for (const Node* node : loop.body->nodes()) {
-    copied = std::max(copied, BytesCopiedToAlign(*node, loop, plan, context));
+    copied = std::max(copied, BytesCopiedForRows(*node, loop, plan, context));
     if (const std::optional<size_t> result = plan.direct[node]) {
       const TensorType& type = node->tensor();
       if (loop.results[*result].merge == Merge::kSum &&
@@ -469,11 +485,6 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
     }
     if (IsLibraryCall(*node) && !HasKind(*node, OpKind::kMatmul)) {
       copied = std::max(copied, KernelWorkspace(*node, context, IsAsStored));
-      for (const Node* input : node->inputs()) {
-        if (plan.buffer[ViewBase(input)] &&
-            MayHavePaddedRows(ViewBase(input)->tensor(), context.target))
-          copied = std::max(copied, bytes(input));
-      }
     }
     // A chunk of an inner factor is copied when its dims are merged again.
     const bool gathers_input =

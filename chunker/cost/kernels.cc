@@ -32,6 +32,18 @@ double AttentionFlops(const AttentionCall& call, const Sizes& sizes) {
          (call.gradient == nullptr ? 1 : kAttentionBackward);
 }
 
+double AttentionWorkspace(const Node& node, const AttentionCall& call, const Context& context) {
+  const TensorType& query = call.query->tensor();
+  SymInt bytes = node.spec().facts == nullptr ? 0 : node.spec().facts->workspace;
+  // A mask of booleans becomes one of floats.
+  if (call.mask != nullptr && !IsFloat(call.mask->tensor().dtype))
+    bytes = bytes + call.mask->tensor().numel() * ItemSize(query.dtype);
+  // On a GPU, backward adds up the queries' gradient in float32.
+  if (call.gradient != nullptr && !IsCpu(query.device))
+    bytes = bytes + query.numel() * ItemSize(DType::kF32);
+  return CountOf(bytes, context.sizes);
+}
+
 bool IsConvolutionBackward(const Node& node) {
   return node.schema()->Position("grad_output").has_value();
 }
@@ -100,14 +112,8 @@ double KernelWorkspace(const Node& node, const Context& context,
   if (!context.target.has_workspaces ||
       (node.schema() != nullptr && node.schema()->kind != OpKind::kKernel))
     return 0;
-  if (const std::optional<AttentionCall> call = AsAttention(node)) {
-    if (node.spec().facts != nullptr)
-      return CountOf(node.spec().facts->workspace, context.sizes);
-    // A mask of booleans becomes one of floats.
-    if (call->mask == nullptr || IsFloat(call->mask->tensor().dtype)) return 0;
-    return static_cast<double>(context.Numel(call->mask) *
-                               ItemSize(call->query->tensor().dtype));
-  }
+  if (const std::optional<AttentionCall> call = AsAttention(node))
+    return AttentionWorkspace(node, *call, context);
   if (!IsUnderstood(node)) return 0;
   if (Has(node, Trait::kConvolves)) return ConvolutionWorkspace(node, context);
   return Has(node, Trait::kMeasuresDistances)

@@ -105,7 +105,7 @@ DeviceProfile GpuProfile(const Properties& given) {
           .element_ops = kShareInPointwise * each.in_float * clocks,
           .launch = 10e-6,
           .host_call = 105e-6,
-          .doubt = 1.1,
+          .doubt = 1.04,
           .row_alignment = 128,
           .widens_products = true,
           .has_slow_functions = false,
