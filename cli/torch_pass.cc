@@ -82,7 +82,7 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(Options options, flags.PlanningOptions());
   const std::optional<std::string> device = flags.Value("--as-device");
   Target target = Target::Inductor(device ? &ProfileFor(*device) : nullptr);
-  target.surveys_masks = !flags.Has("--cuda-graphs");
+  target.surveys_masks = !flags.Has("--no-surveys");
   target.recomputes = !flags.Has("--deferred");
   Switchboard* switchboard = options.switchboard.get();
   if (switchboard != nullptr) {
@@ -210,7 +210,7 @@ std::vector<Command> TorchCommands() {
   return {{"_torch_pass",
            TorchPass,
            {.flags = "--verify --deferred --keen --used= --as-device= "
-                     "--cuda-graphs --taken= --frugal --graph-break=",
+                     "--no-surveys --taken= --frugal --graph-break=",
             .plans = true}},
           {"_torch_large", PrintLargeValues, {}},
           {"_torch_deferral", PrintDeferralPolicy, {.files = 0, .plans = true}},

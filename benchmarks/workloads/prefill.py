@@ -21,7 +21,11 @@ def main():
     model = build(options.model, options.tokens, lora=False).eval()
     ids = torch.randint(model.config.vocab_size, (1, options.tokens), device=model.device)
     given = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "logits_to_keep": 1}
-    engines = {"eager": model, "compile": torch.compile(model), "autochunk": autochunk.compile(model)}
+    engines = {
+        "eager": model,
+        "compile": torch.compile(model),
+        "autochunk": autochunk.compile(model),
+    }
     want = model(**given).logits
     for name, engine in engines.items():
         run = functools.partial(engine, **given)

@@ -86,11 +86,14 @@ bool IsSlowAndBroadcast(const Node& node, const Sizes& sizes) {
          });
 }
 
-// A library call other than a product takes the padding out of a buffer that it reads.
-double BytesCopiedToUnpad(const Node& node, const FusionPlan& plan, const Context& context) {
+// A library call other than a product takes the padding out of a buffer that it
+// reads.
+double BytesCopiedToUnpad(const Node& node, const FusionPlan& plan,
+                          const Context& context) {
   double most = 0;
   for (const Node* input : node.inputs()) {
-    if (plan.buffer[ViewBase(input)] && MayHavePaddedRows(ViewBase(input)->tensor(), context.target))
+    if (plan.buffer[ViewBase(input)] &&
+        MayHavePaddedRows(ViewBase(input)->tensor(), context.target))
       most = std::max(most, static_cast<double>(context.Bytes(input)));
   }
   return most;
@@ -456,10 +459,14 @@ FusionPlan PlanFusion(const Loop& loop, const Context& context) {
   return FusionPlanner(loop, context).Plan();
 }
 
-double BytesCopiedForRows(const Node& node, const Loop& loop, const FusionPlan& plan, const Context& context) {
-  if (HasKind(node, OpKind::kMatmul)) return BytesCopiedToAlign(node, loop, plan, context);
+double BytesCopiedForRows(const Node& node, const Loop& loop,
+                          const FusionPlan& plan, const Context& context) {
+  if (HasKind(node, OpKind::kMatmul))
+    return BytesCopiedToAlign(node, loop, plan, context);
   // An update's copy is its result.
-  return IsLibraryCall(node) && !Has(node, Trait::kUpdates) ? BytesCopiedToUnpad(node, plan, context) : 0;
+  return IsLibraryCall(node) && !Has(node, Trait::kUpdates)
+             ? BytesCopiedToUnpad(node, plan, context)
+             : 0;
 }
 
 double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,

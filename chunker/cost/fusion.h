@@ -42,7 +42,8 @@ struct FusionPlan {
 FusionPlan PlanFusion(const Loop& loop, const Context& context);
 
 // What a call copies because it wants rows aligned, or not padded.
-double BytesCopiedForRows(const Node& node, const Loop& loop, const FusionPlan& plan, const Context& context);
+double BytesCopiedForRows(const Node& node, const Loop& loop,
+                          const FusionPlan& plan, const Context& context);
 
 // What one pass through the body holds in memory, at most.
 double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,

@@ -32,9 +32,11 @@ double AttentionFlops(const AttentionCall& call, const Sizes& sizes) {
          (call.gradient == nullptr ? 1 : kAttentionBackward);
 }
 
-double AttentionWorkspace(const Node& node, const AttentionCall& call, const Context& context) {
+double AttentionWorkspace(const Node& node, const AttentionCall& call,
+                          const Context& context) {
   const TensorType& query = call.query->tensor();
-  SymInt bytes = node.spec().facts == nullptr ? 0 : node.spec().facts->workspace;
+  SymInt bytes =
+      node.spec().facts == nullptr ? 0 : node.spec().facts->workspace;
   // A mask of booleans becomes one of floats.
   if (call.mask != nullptr && !IsFloat(call.mask->tensor().dtype))
     bytes = bytes + call.mask->tensor().numel() * ItemSize(query.dtype);

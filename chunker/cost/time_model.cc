@@ -75,7 +75,8 @@ double SecondsOfCopies(const Loop& loop, const Context& context) {
   const FusionPlan plan = PlanFusion(loop, context);
   double seconds = 0;
   for (const Node* node : loop.body->nodes()) {
-    if (!IsLibraryCall(*node) || node->type().leading_tensor() == nullptr) continue;
+    if (!IsLibraryCall(*node) || node->type().leading_tensor() == nullptr)
+      continue;
     double traffic = 4 * BytesCopiedForRows(*node, loop, plan, context);
     if (Has(*node, Trait::kUpdates) && IsFusible(*node->inputs()[0]))
       traffic += 2 * static_cast<double>(context.Bytes(node));
@@ -115,7 +116,8 @@ NodeMap<double> SecondsByNode(const Graph& graph, const Context& context) {
 double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context) {
   const Sizes sizes = loop.SizesOfChunk(context.sizes, 0, size);
   const Context inner = context.At(sizes);
-  double seconds = SecondsOutsideLoops(*loop.body, inner) + SecondsOfCopies(loop, inner);
+  double seconds =
+      SecondsOutsideLoops(*loop.body, inner) + SecondsOfCopies(loop, inner);
   const Arguments results = loop.body->results();
   const Type merged = loop.ResultType();
   for (size_t i = 0; i < results.size(); ++i) {

@@ -88,7 +88,9 @@ std::string WhyMaskIsWhole(const AttentionCall& call, const Context& context) {
       "needs a gradient";
   if (call.has_dropout) why = "it has dropout";
   if (!context.target.surveys_masks)
-    why = "only torch.compile without CUDA graphs can run it in pieces";
+    why =
+        "only torch.compile can run it in pieces, and not with CUDA graphs or "
+        "cpp_wrapper";
   return absl::StrCat("attention reads its mask whole, since ", why);
 }
 

@@ -125,7 +125,7 @@ class ChunkingPass(_inductor.CustomGraphPass):
 
     def _surroundings(self) -> list[str]:
         """Flags that say how the graph is run."""
-        return ["--cuda-graphs"] if _inductor.uses_cuda_graphs() else []
+        return ["--no-surveys"] if _inductor.runs_without_python() else []
 
     def _ask(self, graph: Json, flags: list[str]) -> Json:
         return _core.chunk(graph, flags)

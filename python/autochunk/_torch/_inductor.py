@@ -67,10 +67,11 @@ def configured_joint_pass() -> Any:
     return config.joint_custom_pre_pass
 
 
-def uses_cuda_graphs() -> bool:
+def runs_without_python() -> bool:
+    """Whether the graph is to be replayed as a CUDA graph, or called from C++."""
     from torch._inductor import config
 
-    return bool(config.triton.cudagraphs) and torch.cuda.is_available()
+    return bool(config.cpp_wrapper or (config.triton.cudagraphs and torch.cuda.is_available()))
 
 
 def configured(names: Iterable[str]) -> dict[str, Any]:

@@ -121,6 +121,21 @@ def test_a_prefill_takes_a_small_part_of_the_masks_memory():
     assert abs(last_report().peak_after - measured) < max(0.15 * measured, 1.5 * MIB)
 
 
+@pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+@torch.no_grad()
+def test_a_cuda_graph_that_is_captured_by_hand_follows_later_masks():
+    fast, graph = autochunk.compile(by_documents), torch.cuda.CUDAGraph()
+    inputs = [*operands(), documents_of("causal")]
+    for fn in (fast, by_documents):
+        fn(*inputs)
+    with torch.cuda.graph(graph):
+        out = fast(*inputs)
+    inputs[3].copy_(documents_of("packed"))
+    graph.replay()
+    assert last_report().masks
+    assert worst_error([out], [by_documents(*inputs)]) < TOLERANCE
+
+
 def test_a_mask_that_is_given_whole_stays():
     def fn(q, k, v, mask):
         return F.scaled_dot_product_attention(q, k, v, ~mask)
