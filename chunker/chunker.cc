@@ -13,6 +13,7 @@
 #include "chunker/pass.h"
 #include "chunker/prepare/drop_outputs.h"
 #include "chunker/report/describe.h"
+#include "chunker/report/memory_summary.h"
 #include "chunker/rewrite/unroll.h"
 #include "graph/loop.h"
 #include "graph/verifier.h"

@@ -132,10 +132,8 @@ absl::StatusOr<Exit> TorchPass(const Flags& flags) {
   }
   if (budget) {
     const Bill bill = BillFor(graph, options, target);
-    answer["bill"] = {{"budget", *budget},
-                      {"is_met", !report.has_warning()},
+    answer["bill"] = {{"is_met", !report.has_warning()},
                       {"trains", surroundings.call.trains},
-                      {"is_followed", surroundings.call.is_followed},
                       {"peak", bill.peak.ToString()},
                       {"held", bill.held.ToString()},
                       {"limits", bill.limits}};
@@ -199,8 +197,11 @@ absl::StatusOr<Exit> TorchStep(const Flags& flags) {
   return Exit::kDone;
 }
 
+// Also prints the budget, if it is a number of bytes.
 absl::StatusOr<Exit> CheckFlags(const Flags& flags) {
-  AC_RETURN_IF_ERROR(flags.GivenOptions().status());
+  AC_ASSIGN_OR_RETURN(const Options options, flags.GivenOptions());
+  if (const std::optional<int64_t> bytes = BytesOfBudget(options))
+    std::cout << *bytes << "\n";
   return Exit::kDone;
 }
 

@@ -219,7 +219,7 @@ class MaskRemover {
     for (const Node* operand : recipe.operands)
       types.emplace_back(operand->tensor().With(operand->shape()));
     Node* node = builder_.Add(
-        {.target = "autochunk.survey_mask.default",
+        {.target = std::string(kSurveyTarget),
          .args = {Attribute("mask_spans", SpansGraph(recipe)), survey.sizes,
                   Argument::ListOf(recipe.operands), builder_.SizeList(shape),
                   DeviceArgument(call.query->tensor().device), survey.rows,

@@ -19,6 +19,9 @@
 
 namespace autochunk {
 
+inline constexpr absl::string_view kSurveyTarget =
+    "autochunk.survey_mask.default";
+
 // Whether RemoveMasks has anything to look at.
 bool HasMasks(const Graph& graph, const Context& context);
 

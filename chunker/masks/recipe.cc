@@ -20,6 +20,9 @@ namespace {
 
 // A mask has at least this many times the elements of each operand.
 constexpr int64_t kLeastMaskAmplification = 4;
+// A GPU's kernels want the rows of a mask this many elements apart, as a
+// multiple.
+constexpr int64_t kMaskRowAlignment = 16;
 // A key is hidden if its mask is at most this, the least float16. PyTorch gives
 // cuDNN that for `False`. It is hidden only from a query that has a key above
 // half of this: one that sees no key attends to them all.
@@ -157,13 +160,25 @@ Graph TileGraph(const MaskRecipe& recipe) {
     sizes.emplace_back(name);
     if (shape[dim] != 1) shape[dim] = SymInt::Symbol(name);
   }
+  // Inductor would write to a part of a buffer by way of a second one.
+  const TensorType& mask = recipe.steps.back()->tensor();
+  Shape padded = shape;
+  if (!IsCpu(mask.device))
+    padded[3] = SymInt::Call("FloorDiv", {shape[3] + (kMaskRowAlignment - 1),
+                                          kMaskRowAlignment}) *
+                kMaskRowAlignment;
   Graph graph;
   Builder builder(graph);
-  Node* tile =
-      Follow(recipe, sizes, recipe.steps.back()->tensor().With(shape), builder);
+  Node* tile = Follow(recipe, sizes, mask.With(padded), builder);
   for (const auto& [dim, name] : kCut) {
     tile = builder.Narrow(
         tile, dim, SymInt::Symbol(absl::StrCat(name, "_from")) - 2, shape[dim]);
+  }
+  if (padded != shape) {
+    tile = builder.Add(
+        {.target = "aten.constant_pad_nd.default",
+         .args = {tile, builder.SizeList({0, padded[3] - shape[3]}), 0},
+         .type = mask.With(padded)});
   }
   graph.AddOutput({tile});
   return graph;

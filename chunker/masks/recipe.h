@@ -43,8 +43,8 @@ class MaskRecipes {
 // then their own sizes, the recipe's symbols and its operands.
 
 // Its sizes are 2 more than the start, and the length, for the batch, the
-// queries and the keys. It returns that part of the mask, which is to be
-// written to a last input.
+// queries and the keys. It returns that part of the mask, with padded rows
+// where kernels want that, to be written to a last input.
 Graph TileGraph(const MaskRecipe& recipe);
 
 // For each batch and query, it returns the first key that is not hidden, the

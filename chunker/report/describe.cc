@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "chunker/report/memory_summary.h"
 #include "chunker/report/remarks.h"
 #include "chunker/report/words.h"
 

@@ -11,9 +11,6 @@
 
 namespace autochunk {
 
-// Boils a memory profile down to what a report shows of it.
-Timeline DescribeMemory(const Graph& graph, const MemoryProfile& memory);
-
 // Fills in all of `report` but what it says of the graph before the pass.
 void DescribeOutcome(const Analysis& analysis,
                      const std::vector<Candidates>& candidates,

@@ -1,8 +1,9 @@
+#include "chunker/report/memory_summary.h"
+
 #include <algorithm>
 #include <vector>
 
 #include "base/bytes.h"
-#include "chunker/report/describe.h"
 #include "graph/loop.h"
 
 namespace autochunk {
@@ -11,29 +12,27 @@ namespace {
 constexpr int64_t kMaxSamples = 240;
 constexpr size_t kMaxValues = 8;
 
-void ListPeak(const MemoryProfile& memory, Timeline& timeline) {
-  std::vector<ValueReport>& values = timeline.at_peak;
+}  // namespace
+
+std::vector<ValueReport> ValuesAtPeak(const MemoryProfile& memory) {
+  std::vector<ValueReport> values;
   double rest = memory.peak;
   for (const MemoryProfile::Allocation& live : memory.LiveAtPeak()) {
     rest -= live.bytes;
-    if (values.size() == kMaxValues) {
-      timeline.others_at_peak += SaturatedBytes(std::min(
-          live.bytes, 0x1p62 - static_cast<double>(timeline.others_at_peak)));
-    } else if (live.bytes > 0) {
+    if (live.bytes > 0) {
       values.push_back({live.node->name(), live.node->type().Brief(),
                         SaturatedBytes(live.bytes), live.node->location()});
     }
   }
+  if (rest < 1) return values;
   const Node* node = memory.peak_node;
-  if (rest < 1) return;
   values.push_back(
       {node->name(),
        IsLoop(*node) ? "the values of one chunk" : "the kernel's own memory",
        SaturatedBytes(rest), node->location()});
   std::ranges::stable_sort(values, std::greater<>(), &ValueReport::bytes);
+  return values;
 }
-
-}  // namespace
 
 Timeline DescribeMemory(const Graph& graph, const MemoryProfile& memory) {
   std::vector<Node*> nodes = graph.nodes();
@@ -58,7 +57,11 @@ Timeline DescribeMemory(const Graph& graph, const MemoryProfile& memory) {
                                 SaturatedBytes(memory.during[fullest]),
                                 fullest->name(), fullest->location()});
   }
-  ListPeak(memory, timeline);
+  timeline.at_peak = ValuesAtPeak(memory);
+  double others = 0;
+  for (; timeline.at_peak.size() > kMaxValues; timeline.at_peak.pop_back())
+    others += static_cast<double>(timeline.at_peak.back().bytes);
+  timeline.others_at_peak = SaturatedBytes(std::min(others, 0x1p62));
   return timeline;
 }
 

@@ -11,7 +11,9 @@
 #include "absl/strings/str_join.h"
 #include "base/bytes.h"
 #include "chunker/cost/fusion.h"
+#include "chunker/masks/masks.h"
 #include "chunker/prepare/drop_outputs.h"
+#include "chunker/report/memory_summary.h"
 #include "chunker/report/words.h"
 #include "graph/attention.h"
 #include "graph/schema.h"
@@ -192,6 +194,20 @@ bool FeedsAttention(const Analysis& analysis, int index) {
       });
 }
 
+bool IsSurvey(const Node& node) {
+  return (IsTupleElement(node) ? *node.inputs()[0] : node).target() ==
+         kSurveyTarget;
+}
+
+// What a mask is made from is small, whatever it is made from in turn.
+bool FeedsSurvey(const Analysis& analysis, int index) {
+  return std::ranges::any_of(
+      analysis.excerpts[index].results, [](const Node* result) {
+        return std::ranges::any_of(
+            result->users(), [](const Node* user) { return IsSurvey(*user); });
+      });
+}
+
 // Their words differ in the names of nodes. Without a line to go by, they must
 // not.
 bool SayTheSame(const Remark& a, const Remark& b) {
@@ -212,7 +228,8 @@ std::vector<Remark> RemarksOnWholeValues(
   for (int index = 0; index < std::ssize(candidates); ++index) {
     largest =
         std::max(largest, context.Bytes(analysis.regions.list[index].seed));
-    if (FeedsAttention(analysis, index)) continue;
+    if (FeedsAttention(analysis, index) || FeedsSurvey(analysis, index))
+      continue;
     if (std::optional<Remark> pinned =
             Pinned(analysis, index, options, context)) {
       if (choices[index].way != 0)
@@ -224,7 +241,7 @@ std::vector<Remark> RemarksOnWholeValues(
     }
   }
   for (const Node* node : analysis.regions.opaque) {
-    if (IsNeverStored(*node, context)) continue;
+    if (IsNeverStored(*node, context) || IsSurvey(*node)) continue;
     const bool is_collective = IsCollective(*node);
     remarks.push_back(NotChunked(
         node, context, is_collective ? "collective" : "no-rule",
@@ -328,12 +345,7 @@ Remark RemarkOnUnmetBudget(int64_t budget, const MemoryProfile& smallest) {
                              " cannot be met; the least possible is about ",
                              FormatBytes(SaturatedBytes(smallest.peak)))};
   remark.is_warning = true;
-  std::vector<ValueReport> live;
-  for (const MemoryProfile::Allocation& each : smallest.LiveAtPeak()) {
-    live.push_back({each.node->name(), each.node->type().Brief(),
-                    SaturatedBytes(each.bytes), each.node->location()});
-  }
-  const std::vector<CountedValue> kinds = KindsOfValues(live);
+  const std::vector<CountedValue> kinds = KindsOfValues(ValuesAtPeak(smallest));
   for (size_t i = 0; i < std::min(kinds.size(), kMaxNotes); ++i) {
     const auto& [value, count] = kinds[i];
     remark.notes.push_back(

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, overload
 import torch
 
 from ._backend import DynamoBackend
+from ._debug import _bisect_state
 from ._front import _accounts, _drop
 from ._front._outcome import Outcome
 from ._front._twin import with_forward, with_inner
@@ -43,12 +44,17 @@ def _compile_function(
     torch_arguments: dict[str, Any],
 ) -> Any:
     compiled = torch.compile(traced, backend=backend, **torch_arguments)
+    budget = backend.settings.budget_in_bytes()
     outgrown = 0  # At most this many plans have been made again for larger inputs.
 
     def judge_budget(accounts: _accounts.Call, result: Any) -> None:
         nonlocal backend, compiled, outgrown
         outgrown = min(outgrown + accounts.graphs_with_limits, _MOST_PLANS_FOR_LARGER_INPUTS)
-        if (excess := accounts.excess(result)) is None:
+        if budget is None:
+            return
+        if not accounts.has_run_a_graph() and _bisect_state.backend() is None:
+            outcome.judge_uncompiled()
+        if (excess := accounts.excess(result, budget)) is None:
             return
         plans_again = backend.least_taken is None and excess.others > 0 and not excess.uncompiled
         if plans_again:

@@ -65,13 +65,14 @@ def chunk(graph: Json, flags: Sequence[str]) -> Json:
 
 
 @functools.lru_cache(maxsize=64)
-def check_flags(flags: tuple[str, ...]) -> None:
-    """Raises ValueError for flags that the core would refuse, whatever the graph."""
+def check_flags(flags: tuple[str, ...]) -> int | None:
+    """Raises ValueError for flags that the core would refuse. Returns a budget that is in bytes."""
     try:
-        call(["_check_flags", *flags])
+        return int(call(["_check_flags", *flags]) or 0) or None
     except ChunkingError as error:
         if not str(error).startswith("the core "):
             raise ValueError(str(error)) from None
+        return None
 
 
 def document(nodes: list[Json]) -> Json:

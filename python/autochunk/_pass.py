@@ -90,7 +90,9 @@ class ChunkingPass(_inductor.CustomGraphPass):
         if self._settings.strict and (has_warning or not self._is_content(report)):
             raise ChunkingError(f"autochunk, with strict=True: {report}")
         if has_warning:
-            warnings.warn(f"autochunk: {report}", ChunkingWarning, stacklevel=2)
+            warning = "\n\n".join(str(report).split("\n\n")[:2])
+            rest = "autochunk.reports()[-1] says what was done, and why not more."
+            warnings.warn(f"autochunk: {warning}\n{rest}", ChunkingWarning, stacklevel=2)
 
     def _chunk(self, graph: fx.Graph) -> Report:
         """Raises nothing but ChunkingError."""

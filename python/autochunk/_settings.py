@@ -31,6 +31,10 @@ class Settings:
         }
         return tuple(f"{flag}={value}" for flag, value in given.items() if value is not None)
 
+    def budget_in_bytes(self) -> int | None:
+        """None also for a budget that is a share."""
+        return None if self.memory_budget is None else _core.check_flags(self.flags())
+
     def repro_directory(self) -> str | None:
         given = self.repro_dir or os.environ.get("AUTOCHUNK_REPRO_DIR")
         return os.path.abspath(os.path.expanduser(given)) if given else None

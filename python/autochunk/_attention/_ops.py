@@ -15,9 +15,6 @@ from .._loops._formula import formula
 from .._torch import _sdpa
 from ._pieces import Cover, Kind, Piece, Spans
 
-# The kernels want a mask's rows this many elements apart, as a multiple.
-_ROW_ALIGNMENT = 16
-
 
 def _is_capturing(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
@@ -80,11 +77,9 @@ class _Attention:
         # PyTorch compiles anew for a size of 0 or 1, so the starts are passed plus 2.
         sizes = [piece.batch + 2, batch, piece.query + 2, queries, piece.key + 2, keys]
         sizes += self._sizes
-        *leading, _ = self._tile.shape_of_buffer(sizes)
-        padded = query.new_empty(*leading, keys + -keys % _ROW_ALIGNMENT)
-        mask = padded[..., :keys]
-        self._tile(sizes, [*self._copies, mask], is_compiled=not _is_capturing(query.device))
-        return mask
+        padded = query.new_empty(self._tile.shape_of_buffer(sizes))
+        self._tile(sizes, [*self._copies, padded], is_compiled=not _is_capturing(query.device))
+        return padded[..., :keys]
 
     def calls(self, trains: bool) -> Iterator[tuple[Piece, _sdpa.Kernel, _sdpa.Call]]:
         query, key, value = self._operands

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 import re
 from typing import Any
 
@@ -49,6 +50,7 @@ FUNCTIONS: dict[str, Any] = {
 
 # What a node's meta says about how it is to be run: its stream, its memory budget, its rounding.
 _ANNOTATIONS = ("custom", "memory_budget", "low_precision_pointwise_barrier")
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _FRAME = re.compile(r'File "(.*)", line (\d+), in (.*)\n(?!\s*File ")(.*)')
 
 
@@ -125,6 +127,7 @@ class Annotations:
 
 def _location(node: fx.Node, annotations: int) -> Json:
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    frames = [frame for frame in frames if not frame[0].startswith(_PACKAGE)]
     own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0] + "/")]
     if not frames and not annotations:
         return None

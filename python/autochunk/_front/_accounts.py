@@ -62,6 +62,9 @@ class Call:
         self._inferring = [run for run in self._inferring if run.held()]
         return self._saved + sum(run.held() for run in self._inferring)
 
+    def has_run_a_graph(self) -> bool:
+        return bool(self._runs)
+
     def add(self, run: _Run) -> None:
         self._runs.append(run)
         if run.bill["trains"]:
@@ -69,9 +72,9 @@ class Call:
         else:
             self._inferring.append(run)
 
-    def excess(self, result: Any) -> Excess | None:
+    def excess(self, result: Any, budget: int) -> Excess | None:
         """If forward or backward is over the budget, and no graph's report has said so."""
-        if not self._runs or not all(run.bill["is_met"] for run in self._runs):
+        if not all(run.bill["is_met"] for run in self._runs):
             return None
         gradients: dict[int, int] = {}
         found = (0, 0)
@@ -81,14 +84,12 @@ class Call:
                 others += sum(size for key, size in gradients.items() if key not in run.weights)
                 gradients |= run.weights
             found = max(found, (others + run.amount("peak"), others))
-        excess = Excess(self._runs[0].bill["budget"], *found, len(self._runs))
+        excess = Excess(budget, *found, len(self._runs))
         if excess.peak > excess.budget:
             return excess
-        if excess.graphs > 1 or self._runs[0].bill["is_followed"]:
-            with tolerating("a budget does not count the code between graphs"):
-                excess = excess._replace(
-                    uncompiled=_autograd.bytes_of_eager_values(result, self._start)
-                )
+        with tolerating("a budget does not count the code between graphs"):
+            uncompiled = _autograd.bytes_of_eager_values(result, self._start)
+            excess = excess._replace(uncompiled=uncompiled)
         is_news = excess.uncompiled > _NEGLIGIBLE_SHARE * excess.budget
         return excess if is_news and excess.peak + excess.uncompiled > excess.budget else None
 

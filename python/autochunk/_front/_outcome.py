@@ -14,6 +14,7 @@ from . import _drop
 from ._accounts import Excess
 
 _WORTH_MENTIONING_BYTES = 1 << 20
+_SHOW_BREAKS = "TORCH_LOGS=graph_breaks shows where the graph breaks."
 _USE_DEFER = "autochunk.defer(model) saves the memory wherever the loss is computed."
 
 
@@ -31,7 +32,7 @@ def _about_excess(excess: Excess) -> str:
         return (
             f"this call may be over the budget of {mib(excess.budget)}. Its graphs take about "
             f"{mib(excess.peak)}, but the graph breaks, and ops that run uncompiled make "
-            f"{mib(excess.uncompiled)} of values. TORCH_LOGS=graph_breaks shows where it breaks."
+            f"{mib(excess.uncompiled)} of values. {_SHOW_BREAKS}"
         )
     over = f"this call takes about {mib(excess.peak)}, over the budget of {mib(excess.budget)}."
     if excess.others == 0:
@@ -97,6 +98,15 @@ class Outcome:
         if plans_again:
             message += " From the next call on, each graph holds as little as it can."
         self._tell(("budget", plans_again), message)
+
+    def judge_uncompiled(self) -> None:
+        """After a call with a budget that ran no planned graph. A failure has had its warning."""
+        if not self.reports:
+            self._tell(
+                ("budget", False),
+                "no part of this call is compiled, so it does not keep to the budget. That happens "
+                f"if the graph breaks within a loop. {_SHOW_BREAKS}",
+            )
 
     def judge_replaced_forward(self) -> None:
         """After a call of a compiled module whose `forward` has been assigned to."""

@@ -142,13 +142,26 @@ def test_graphs_that_each_fit_and_together_would_not():
 
 def test_large_values_in_code_that_is_not_compiled():
     def fn(h, w, y):
-        return torch.compiler.disable(linear_ce)(h.sin(), w, y).cos()
+        return torch.compiler.disable(linear_ce)(h, w, y).cos()
 
     with pytest.warns(autochunk.ChunkingWarning, match="run uncompiled"):
         autochunk.compile(fn, memory_budget="4MiB")(*head(300, 4000, 32))
     with warnings.catch_warnings():
         warnings.simplefilter("error", autochunk.ChunkingWarning)
         autochunk.compile(fn, memory_budget="64MiB")(*head(300, 4000, 32))
+
+
+def test_a_call_of_which_nothing_is_compiled():
+    layers = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.ReLU())
+
+    def fn(x):
+        for layer in layers:
+            torch._dynamo.graph_break()
+            x = layer(x)
+        return x
+
+    with torch.no_grad(), pytest.raises(autochunk.ChunkingError, match="no part of this call"):
+        autochunk.compile(fn, memory_budget="1MiB", strict=True)(torch.randn(4, 8))
 
 
 def test_a_library_kernels_own_memory_counts():

@@ -12,7 +12,6 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from transformers.modeling_outputs import CausalLMOutput
 
 import autochunk
-from autochunk._torch import _dynamo
 
 Named = collections.namedtuple("Named", ["loss", "logits"])
 
