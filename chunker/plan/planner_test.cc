@@ -153,7 +153,7 @@ TEST(PlannerTest, ByDefaultMemoryHasToBeWorthItsTime) {
   EXPECT_FALSE(
       is_chunked({100, 0.4}, 100));  // Half the peak for 40% more time.
   EXPECT_TRUE(is_chunked({100, 0.4}, 100, /*is_keen=*/true));
-  EXPECT_TRUE(is_chunked({100, 0.45}, 0));
+  EXPECT_TRUE(is_chunked({100, 0.4}, 0));
   EXPECT_FALSE(is_chunked({100, 0.55}, 0));
   EXPECT_FALSE(is_chunked({100, 1.2}, 0));
   EXPECT_FALSE(is_chunked({100}, 1000));

@@ -6,7 +6,7 @@ all of them, so one kernel's backward may follow another's forward.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -126,12 +126,12 @@ def kernel_for(call: Call, original: str, trains: bool, recurs: bool) -> Kernel:
         return KERNELS[original]
     is_grouped = call.query.size(1) != call.key.size(1)
     with torch.set_grad_enabled(trains):
-        operands = [each.detach().requires_grad_(trains) for each in call[:3]]
-        given: Any = (*operands, call.mask, 0.0, call.is_causal)
+        query, key, value = (each.detach().requires_grad_(trains) for each in call[:3])
+        given = (query, key, value, call.mask, 0.0, call.is_causal)
         if recurs:
             choice = aten._fused_sdp_choice(*given, enable_gqa=is_grouped)
             return KERNELS[_NAMES.get(choice, original)]
-        parameters = cuda.SDPAParams(*[*given, is_grouped])
+        parameters = cuda.SDPAParams(query, key, value, call.mask, 0.0, call.is_causal, is_grouped)
         if cuda.can_use_flash_attention(parameters):
             return KERNELS["flash_attention"]
         is_efficient = cuda.can_use_efficient_attention(parameters)
