@@ -1,6 +1,6 @@
 """Results for a graph that is only explained, for the code after a graph break to go on with."""
 
-import operator
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,16 +11,16 @@ from .._torch import _dynamo, _graphs
 
 # A mask is computed for real if nothing on the way to it has more elements than this.
 _MOST_ELEMENTS = 1 << 24
-_WRITERS = {operator.setitem, *(getattr(operator, f"i{name}") for name in (
-    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"
-))}  # fmt: skip
+# Such as add_, iadd and __iadd__, but not __add__, or the operator and_.
+_WRITER = re.compile(
+    r"(?!(and|or|not)_$)\w*[^_]_|(__)?(setitem|i(add|sub|mul|\w+div|mod|pow|and|x?or))(__)?"
+)
 
 
 def _may_write(node: fx.Node) -> bool:
     name = node.target if isinstance(node.target, str) else getattr(node.target, "__name__", "")
-    is_in_place = name.endswith("_") and name not in ("and_", "or_", "not_")
-    return node.op.startswith("call") and (
-        is_in_place or node.target in _WRITERS or not {"out", "inplace"}.isdisjoint(node.kwargs)
+    return node.op.startswith("call") and bool(
+        _WRITER.fullmatch(name) or not {"out", "inplace"}.isdisjoint(node.kwargs)
     )
 
 

@@ -194,11 +194,17 @@ def test_explain_follows_a_mask_or_says_that_it_cannot():
         keep = h[:, 0] > 0
         return linear_ce(h[keep], w, y[keep])
 
+    def overwritten(h, w, y):
+        keep = y % 4 == 0
+        keep[:100] = False
+        return linear_ce(h[keep], w, y[keep])
+
     h, w, _ = head(4000)
     y = torch.arange(4000) % 400
     (region,) = autochunk.explain(by_labels, h, w, y, num_chunks=4).regions
     assert region["value"]["type"] == "f32[1000, 403]"
-    assert autochunk.explain(by_values, h, w, y).remarks[0]["code"] == "unknown-size"
+    for fn in (by_values, overwritten):
+        assert autochunk.explain(fn, h, w, y).remarks[0]["code"] == "unknown-size"
 
 
 def test_the_device_profile_can_be_overridden(monkeypatch):
