@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "chunker/regions/sensitivity.h"
 #include "graph/effects.h"
+#include "graph/loop.h"
 #include "graph/schema.h"
 #include "graph/traits.h"
 #include "graph/views.h"
@@ -24,8 +25,11 @@ NodeMap<bool> HeldForBackward(const Graph& graph,
   const std::vector<Node*> nodes = Reversed(graph);
   for (const Node* node : nodes) {
     const bool is_output = node->op() == Op::kOutput;
+    // The pass's own nodes run in forward even if only backward reads them.
+    const bool is_ours = node->tags().snapshot || IsLoop(*node);
     is_forward[node] |=
-        !is_gradient[node] && MayHaveEffects(*node) && node->users().empty();
+        !is_gradient[node] &&
+        (is_ours || (MayHaveEffects(*node) && node->users().empty()));
     feeds_gradient[node] |= is_gradient[node] && !is_output;
     const bool reads_in_backward =
         feeds_gradient[node] && !is_forward[node] && ViewBase(node) == node &&

@@ -57,6 +57,25 @@ def test_a_budget_alone_chooses_what_to_recompute():
     torch.testing.assert_close(got / got.norm(), -want[1] / want[1].norm())
 
 
+def test_a_recomputed_loop_does_not_read_an_input_that_was_overwritten_since():
+    def gated(x, w, teacher):
+        for _ in range(4):
+            x = ((x @ w) * (x.detach() @ teacher).sigmoid() @ w).tanh()
+        return x.square().mean()
+
+    def gradients(fn):
+        torch.manual_seed(0)
+        x, w, teacher = torch.randn(600, 16), torch.randn(16, 16) / 4, torch.randn(16, 16) / 4
+        loss = fn(x.requires_grad_(), w.requires_grad_(), teacher)
+        teacher.data.zero_()
+        return torch.autograd.grad(loss, (x, w))
+
+    with pytest.warns(UserWarning, match="budget"):
+        got = gradients(autochunk.compile(gated, memory_budget="5%"))
+    assert last_report().regions and last_report().recomputed
+    torch.testing.assert_close(got, gradients(gated), rtol=1e-4, atol=1e-8)
+
+
 def test_checkpoints_are_predicted_and_kept():
     def fn(*inputs):
         return stack(*inputs, run=lambda *each: checkpoint(block, *each, use_reentrant=False))
