@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import triton.language as tl
-from triton.runtime.interpreter import TensorHandle
+from triton.runtime.interpreter import InterpretedFunction, TensorHandle
+
+from . import _branchless
 
 
 def _by_numpy(function: Callable[..., Any]) -> Callable[..., tl.tensor]:
@@ -18,10 +20,12 @@ def _by_numpy(function: Callable[..., Any]) -> Callable[..., tl.tensor]:
     return apply
 
 
-cos, expm1, log1p, pow, sin, tanh = map(
-    _by_numpy, (np.cos, np.expm1, np.log1p, np.power, np.sin, np.tanh)
-)
-row_maxima = _by_numpy(lambda tile: tile.max(1))
+cos, expm1, log1p, pow, sin = map(_by_numpy, (np.cos, np.expm1, np.log1p, np.power, np.sin))
+sqrt, tanh = map(InterpretedFunction, (_branchless.sqrt, _branchless.tanh))
+
+
+def maxima(tile: tl.tensor, dim: int) -> tl.tensor:
+    return _by_numpy(lambda data: data.max(dim))(tile)
 
 
 def dot(a: tl.tensor, b: tl.tensor, total: tl.tensor, _precision: str) -> tl.tensor:

@@ -124,6 +124,7 @@ class Launch:
         repeated = [t for each, t in zip(op.operands, tensors, strict=False) if each.repeats]
         self._repeats = [n for t, r in zip(repeated, repeats, strict=True) for n in (t.size(0), r)]
         self._span = self._group = 1
+        self.spills = 0  # How many of a thread's values have found no register.
         self._build(tensors, depths)
 
     def _described(self, tensors: Sequence[Tensor], depths: Sequence[int]) -> dict[int, list[int]]:
@@ -135,7 +136,7 @@ class Launch:
             if depths[index] > MOST_HELD_DEPTH
         }
         if op.stores:
-            blocks[len(tensors) - 1] = [tile.rows, tile.columns]
+            blocks[len(tensors) - 1] = [tile.rows, tile.columns // tile.pieces]
         # A second product takes whole rows of its matrix. A descriptor costs the host time.
         if op.updates or any(shape[2] > 1 for shape, _ in self._summaries):
             return {}
@@ -155,6 +156,7 @@ class Launch:
                 enable_fp_fusion=False,
             )
             kernel[1, 1, 1]  # Loads it, which fails if it does not fit.
+            self.spills = kernel.n_spills
             gpu = torch.cuda.get_device_properties(self._device)
             resident = min(
                 gpu.shared_memory_per_multiprocessor // (kernel.metadata.shared + 1024),

@@ -2,9 +2,13 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra.cuda.libdevice import cos, expm1, log1p, pow, sin, tanh
+from triton.language.extra.cuda.libdevice import cos, expm1, log1p, pow, sin
 
-__all__ = ["cos", "dot", "expm1", "log1p", "pow", "row_maxima", "sin", "tanh", "to_bfloat16"]
+from . import _branchless
+
+__all__ = ["cos", "dot", "expm1", "log1p", "maxima", "pow", "sin", "sqrt", "tanh", "to_bfloat16"]
+
+sqrt, tanh = triton.jit(_branchless.sqrt), triton.jit(_branchless.tanh)
 
 
 @triton.jit
@@ -18,9 +22,9 @@ def _maximum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def row_maxima(tile: tl.tensor) -> tl.tensor:
+def maxima(tile: tl.tensor, dim: tl.constexpr) -> tl.tensor:
     """`tl.max` passes over a NaN."""
-    return tl.reduce(tile, 1, _maximum)
+    return tl.reduce(tile, dim, _maximum)
 
 
 @triton.jit

@@ -49,6 +49,13 @@ class TilesOp:
         self.results = _decode.names_read(body["nodes"][-1]["args"])
         self.stores = len(self.results) > len(self.identities)
         self.types = _decode.types(body)
+        # Then a thread can take whole rows, and reduce them without the other threads.
+        self.has_only_vectors = not self.stores and all("one" in x.dims for x in self.operands)
+        self.operations = sum(
+            self.dims(node["type"]) == (ROWS, COLUMNS)
+            for node in body["nodes"]
+            if node["op"] == "call_function"
+        )
 
     @staticmethod
     def describe(node: Json) -> Json:

@@ -1,5 +1,6 @@
 """The tile shapes that a kernel may take, and how it is spread over a GPU."""
 
+import dataclasses
 import math
 
 import torch
@@ -14,29 +15,48 @@ _MOST_PARTIAL_BYTES = 4 << 20
 _MOST_PARTS = 128
 # What starting on a row of tiles costs, in tiles.
 _START = 0.5
+# A deeper product takes so long that a wider tile gains more than overlapping the ops does.
+_MOST_PAIRED_DEPTH = 1024
+# So few ops leave registers to spare, even on a whole tile.
+_FEW_OPERATIONS = 6
 
 
-def candidates(op: TilesOp, depths: tuple[int, ...], widths: tuple[int, ...]) -> list[TileShape]:
-    """The likeliest first. Those that do not fit the GPU are passed over."""
+def candidates(
+    op: TilesOp, depths: tuple[int, ...], widths: tuple[int, ...], shared_bytes: int
+) -> list[TileShape]:
+    """The likeliest first, and then those that need fewer registers. Not all may fit the GPU."""
     matrices = [operand for operand, depth in zip(op.operands, depths, strict=True) if depth]
-    in_half = all(operand.dtype != torch.float32 for operand in matrices)
     products = sum(operand.dims[0] == "rows" for operand in matrices)
-    # Each takes as many registers as half a tile.
-    vectors = sum(each.dims == ("one", "columns") and not each.is_positions for each in op.operands)
     held = sum(padded(width) for width in widths if width > 1)
+    shapes: list[tuple[int, ...]]
     if op.updates:
         shapes = [(64, 128, 64, 4, 2)]
-    elif not in_half or not matrices:
+    elif op.has_only_vectors:
+        shapes = [(256, 32, 32, 4, 1), (256, 8, 32, 2, 1)]
+    elif not matrices or any(operand.dtype == torch.float32 for operand in matrices):
         shapes = [(64, 64, 32, 4, 2), (64, 32, 32, 4, 2)]
     elif max(depths) <= MOST_HELD_DEPTH:
-        shapes = [(128, 64, 64, 8, 3), (64, 64, 64, 4, 3), (64, 32, 64, 4, 2)]
-        shapes = shapes if products > 1 or held > 64 else [(64, 128, 64, 4, 3), *shapes]
-    elif products > 1 or held or vectors > 1:
-        shapes = [(128, 128, 64, 8, 3), (128, 64, 64, 8, 3), (64, 64, 64, 4, 2)]
-        shapes = shapes[1:] if held else shapes
+        other = (128, 64, 64, 4, 3) if products == 1 and held < 64 else (128, 64, 64, 8, 3)
+        shapes = [(64, 64, 64, 4, 3), other, (64, 32, 64, 4, 3)]
+    elif held:
+        shapes = [(128, 64, 64, 8, 3), (64, 64, 64, 4, 2)]
+    elif products > 1:
+        shapes = [(128, 128, 64, 8, 6, 4), (64, 128, 64, 4, 4, 4), (64, 64, 64, 4, 2, 2)]
     else:
-        shapes = [(128, 256, 64, 8, 3), (128, 128, 64, 4, 3), (64, 128, 32, 4, 3)]
-    return [*(TileShape(*shape) for shape in shapes), _SMALLEST]
+        # Two of these share a multiprocessor, where one's ops overlap the other's product.
+        paired = (128, 128, 64, 4, 3, 2)
+        # A stored tile passes through shared memory, where a whole one takes the room of a stage.
+        is_plain = op.operations <= _FEW_OPERATIONS
+        wide = (128, 256, 64, 8, 4 - op.stores) if is_plain else (128, 256, 64, 8, 4, 2)
+        shapes = [paired, wide] if max(depths) <= _MOST_PAIRED_DEPTH else [wide, paired]
+        shapes += [(128, 256, 64, 8, 4, 8), (128, 128, 64, 8, 5, 4)]
+    return [*(_within(TileShape(*shape), shared_bytes) for shape in shapes), _SMALLEST]
+
+
+def _within(tile: TileShape, shared_bytes: int) -> TileShape:
+    """With no more stages than there is room for, at two bytes an element."""
+    room = shared_bytes // (2 * (tile.rows + tile.columns) * tile.depth)
+    return dataclasses.replace(tile, stages=max(min(tile.stages, room), 1))
 
 
 def span(units: int, tiles: int, slots: int, summary_bytes: int, least_parts: int) -> int:

@@ -4,7 +4,7 @@
 and writes one summary for each row. If there are several parts, `merge` combines theirs.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -27,6 +27,8 @@ class TileShape:
     depth: int  # Of a step of a deeper product.
     warps: int
     stages: int
+    # The ops after a deeper product take its tile in this many pieces, which needs fewer registers.
+    pieces: int = 1
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,41 @@ class Variant:
     precision: str  # Of float32 products.
 
 
+@dataclass(frozen=True)
+class _Run:
+    """The variables that say which elements along a dim are at hand."""
+
+    start: str
+    offsets: str
+    mask: str
+
+
+_OF_PIECE = {
+    ROWS: _Run("row", "along_rows", "is_row"),
+    COLUMNS: _Run("column", "along_columns", "is_column"),
+}
+_OF_TILE = _OF_PIECE | {COLUMNS: _Run("left", "along_width", "is_in_width")}
+
+
 def padded(size: int) -> int:
     return max(16, 1 << (size - 1).bit_length())
 
 
 def _indented(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
+
+
+def _split(tile: str, width: int, count: int) -> list[str]:
+    """Defines the tuple `{tile}_pieces`. Triton can only halve, and only a last dim of two."""
+    lines, names = [], [tile]
+    while len(names) < count:
+        width //= 2
+        lines += [
+            f"{name}a, {name}b = tl.split({name}.reshape(ROWS, 2, {width}).permute(0, 2, 1))"
+            for name in names
+        ]
+        names = [name + half for name in names for half in "ab"]
+    return [*lines, f"{tile}_pieces = ({', '.join(names)},)"]
 
 
 def _function(name: str, parameters: list[str], variable: list[str], body: list[str]) -> list[str]:
@@ -79,25 +110,27 @@ class _Writer:
         parameters += [*(f"out{i}" for i in range(len(self._state))), "columns"]
 
         inner, edge = (self._tile(is_edge) for is_edge in (False, True))
-        # A kernel that mostly skips is better quick to compile.
         loops = [("start", "stop", inner)]
         if self._variant.has_edge:
-            whole = "tl.minimum(stop, columns // COLUMNS * COLUMNS)"
+            whole = "tl.minimum(stop, columns // WIDTH * WIDTH)"
             loops = [("start", whole, inner), (f"tl.maximum(start, {whole})", "stop", edge)]
-            loops = [("start", "stop", edge)] if op.updates else loops
+            # One loop compiles in half the time, and an edge slows only the summaries.
+            loops = loops if self._state else [("start", "stop", edge)]
         unit = [*self._place(), *self._range(), *self._identities()]
         for start, stop, statements in loops:
             unit += statements.before
             stages = ", num_stages=1" if start != "start" and not self._is_deep() else ""
-            unit.append(f"for column in tl.range({start}, {stop}, COLUMNS{stages}):")
-            unit += _indented(statements.lines)
+            unit.append(f"for left in tl.range({start}, {stop}, WIDTH{stages}):")
+            unit += _indented(self._by_pieces(statements))
         unit.append("at = (part * batch + matrix) * rows + row + along_rows")
         unit += [
             f"tl.store({self._slots(i, 'out')}, state{i}, {self._mask(i)})" for i in self._all()
         ]
         body = [
             *self._constants(self._variant.tile.rows),
-            f"COLUMNS: tl.constexpr = {self._variant.tile.columns}",
+            f"WIDTH: tl.constexpr = {self._variant.tile.columns}",
+            f"COLUMNS: tl.constexpr = {self._variant.tile.columns // self._variant.tile.pieces}",
+            f"along_width = tl.arange(0, WIDTH).to({self._variant.index_type})",
             f"along_columns = tl.arange(0, COLUMNS).to({self._variant.index_type})",
             "part = tl.program_id(0)",
             "row_tiles = tl.cdiv(rows, ROWS)",
@@ -107,7 +140,7 @@ class _Writer:
         return _function("tiles", parameters, variable, body)
 
     def merge(self) -> list[str]:
-        statements = Statements(self._op, "m", False, self._multiply)
+        statements = Statements(self._op, "m", False, False, self._multiply)
         loaded = [
             Value(
                 statements.assign(f"tl.load({self._slots(i, 'parts')}, {self._mask(i)}, 0)"),
@@ -175,8 +208,8 @@ class _Writer:
 
     def _range(self) -> list[str]:
         lines = [
-            "start = part * span * COLUMNS",
-            "stop = tl.minimum(start + span * COLUMNS, columns)",
+            "start = part * span * WIDTH",
+            "stop = tl.minimum(start + span * WIDTH, columns)",
         ]
         if not self._op.has_bounds:
             return lines
@@ -185,11 +218,11 @@ class _Writer:
             where = f"{name} + matrix * {name}_0 + (row + along_rows) * {name}_1"
             return f"tl.load({where}, is_row, {otherwise})"
 
-        first = f"tl.min({loaded('first', 'columns')}) // COLUMNS * COLUMNS"
+        first = f"tl.min({loaded('first', 'columns')}) // WIDTH * WIDTH"
         return [
             *lines,
             f"start = tl.maximum(start, {first})",
-            f"stop = tl.minimum(stop, tl.cdiv(tl.max({loaded('end', '0')}), COLUMNS) * COLUMNS)",
+            f"stop = tl.minimum(stop, tl.cdiv(tl.max({loaded('end', '0')}), WIDTH) * WIDTH)",
         ]
 
     def _identities(self) -> list[str]:
@@ -219,8 +252,10 @@ class _Writer:
         return f"is_row[:, None] & (tl.arange(0, {padded(width)}) < {width})[None, :]"
 
     def _tile(self, is_edge: bool) -> Statements:
-        statements = Statements(self._op, "e" if is_edge else "t", is_edge, self._multiply)
+        prefix = "e" if is_edge else "t"
+        statements = Statements(self._op, prefix, is_edge, self._op.has_only_vectors, self._multiply)
         if is_edge:
+            statements.products.append("is_in_width = along_width < columns - left")
             statements.lines.append("is_column = along_columns < columns - column")
         inputs = {
             operand.name: self._operand(statements, index, operand)
@@ -231,6 +266,13 @@ class _Writer:
             statements.lines.append(self._store(results.pop(0).text, is_edge))
         self._combine(statements, results)
         return statements
+
+    def _by_pieces(self, statements: Statements) -> list[str]:
+        return [
+            *statements.products,
+            f"for piece in tl.static_range({self._variant.tile.pieces}):",
+            *_indented(["column = left + piece * COLUMNS", *statements.lines]),
+        ]
 
     def _combine(self, statements: Statements, parts: list[Value]) -> None:
         names = [node["name"] for node in _decode.inputs(self._op.combine)[2:]]
@@ -243,40 +285,36 @@ class _Writer:
             return f"stored.store([row, column], {tile})"
         # Padding is written too, so that whole vectors can be.
         within = " & (along_columns < writable - column)[None, :]" if is_edge else ""
-        where = self._address("stored", "matrix", (ROWS, COLUMNS))
+        where = self._address("stored", "matrix", (ROWS, COLUMNS), _OF_PIECE)
         return f"tl.store({where}, {tile}, is_row[:, None]{within})"
 
     def _address(
-        self, name: str, matrix: str, dims: tuple[str, str], depth: tuple[str, str] = ("", "")
+        self, name: str, matrix: str, dims: tuple[str, str], along: Mapping[str, _Run]
     ) -> str:
-        """`depth` has the start and the offsets along a dim that is on neither axis."""
-        along = {ROWS: ("row", "along_rows"), COLUMNS: ("column", "along_columns"), "depth": depth}
         start, offsets = f"{name} + {matrix} * {name}_0", ""
         for dim, (axis, index) in enumerate(zip(dims, ("[:, None]", "[None, :]"), strict=True), 1):
             if axis != "one":
-                start += f" + tl.cast({along[axis][0]}, tl.int64) * {name}_{dim}"
-                offsets += f" + {along[axis][1]}{'' if 'one' in dims else index} * {name}_{dim}"
+                start += f" + tl.cast({along[axis].start}, tl.int64) * {name}_{dim}"
+                offsets += f" + {along[axis].offsets}{'' if 'one' in dims else index} * {name}_{dim}"
         return f"({start}){offsets}"
 
     def _load(self, statements: Statements, index: int, step: int = 0, start: str = "0") -> str:
         """Of a matrix, it takes `step` elements of each row from `start`."""
         operand, name = self._op.operands[index], f"x{index}"
-        if index in self._variant.described:
-            return f"{name}.load([{'row' if operand.dims[0] == ROWS else 'column'}, {start}])"
         depth = self._variant.depths[index]
         offsets = f"tl.arange(0, {step}).to({self._variant.index_type})"
-        limits = {
-            ROWS: "is_row",
-            COLUMNS: "is_column" if statements.is_edge else None,
-            "depth": f"({offsets} < {depth} - {start})" if step and depth % step else None,
-        }
+        along = _OF_TILE if start != "0" else _OF_PIECE
+        along = along | {"depth": _Run(start, offsets, f"({offsets} < {depth} - {start})")}
+        if index in self._variant.described:
+            return f"{name}.load([{along[operand.dims[0]].start}, {start}])"
+        may_end = {ROWS: True, COLUMNS: statements.is_edge, "depth": step and depth % step}
         masks = [
-            f"{mask}{'' if 'one' in operand.dims else spread}"
+            f"{along[axis].mask}{'' if 'one' in operand.dims else spread}"
             for axis, spread in zip(operand.dims, ("[:, None]", "[None, :]"), strict=True)
-            if (mask := limits.get(axis))
+            if may_end.get(axis)
         ]
         matrix = f"matrix // {name}_repeats % {name}_count" if operand.repeats else "matrix"
-        where = self._address(name, matrix, operand.dims, (start, offsets))
+        where = self._address(name, matrix, operand.dims, along)
         return f"tl.load({where}, {' & '.join(masks)}, 0)" if masks else f"tl.load({where})"
 
     def _operand(self, statements: Statements, index: int, operand: Operand) -> Value:
@@ -306,12 +344,13 @@ class _Writer:
             return f"lib.dot({left}, {right}.T, None, {precision})"
         step, total = self._variant.tile.depth, f"sum{a.matrix}_{b.matrix}"
         left, right = (self._load(statements, each, step, "k") for each in (a.matrix, b.matrix))
-        statements.lines += [
-            f"{total} = tl.zeros((ROWS, COLUMNS), tl.float32)",
+        statements.products += [
+            f"{total} = tl.zeros((ROWS, WIDTH), tl.float32)",
             f"for k in range(0, {depth}, {step}):",
             f"    {total} = lib.dot({left}, {right}.T, {total}, {precision})",
+            *_split(total, self._variant.tile.columns, self._variant.tile.pieces),
         ]
-        return total
+        return f"{total}_pieces[piece]"
 
 
 def source(op: TilesOp, variant: Variant) -> str:

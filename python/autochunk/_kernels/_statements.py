@@ -20,11 +20,13 @@ _POINTWISE = {
     "eq": "{0} == {1}",
     "erf": "tl.erf({0})",
     "exp": f"tl.exp2({{0}} * {math.log2(math.e)})",
+    "exp2": "tl.exp2({0})",
     "expm1": "lib.expm1({0})",
     "floor": "tl.floor({0})",
     "le": "{0} <= {1}",
     "log": "tl.log({0})",
     "log1p": "lib.log1p({0})",
+    "log2": "tl.log2({0})",
     "logical_and": "{0} & {1}",
     "logical_not": "~{0}",
     "logical_or": "{0} | {1}",
@@ -35,18 +37,19 @@ _POINTWISE = {
     "ne": "{0} != {1}",
     "neg": "-{0}",
     "pow": "lib.pow({0}, {1})",
+    "remainder": "({0} % {1} + {1}) % {1}",
     "rsqrt": "tl.rsqrt({0})",
     "sin": "lib.sin({0})",
-    "sqrt": "tl.sqrt_rn({0})",
+    "sqrt": "lib.sqrt({0})",
     "sub": "{0} - {1}",
     "tanh": "lib.tanh({0})",
     "where": "tl.where({0}, {1}, {2})",
 }
 # With what stands in for the columns beyond the last.
 _REDUCTIONS = {
-    "amax": ("lib.row_maxima({0})", -math.inf),
-    "amin": ("tl.min({0}, 1)", 2**31 - 1),
-    "sum": ("tl.sum({0}, 1)", 0),
+    "amax": ("lib.maxima", -math.inf),
+    "amin": ("tl.min", 2**31 - 1),
+    "sum": ("tl.sum", 0),
 }
 
 
@@ -73,26 +76,26 @@ class Value:
     # The operand whose matrix it is, which is loaded only as a product needs it.
     matrix: int | None = None
 
-    def spread(self, dims: tuple[str, str]) -> str:
-        """For an op whose result has these dims."""
-        if "one" in dims or self.dims.count("one") != 1:
-            return self.text
-        return f"{self.text}[None, :]" if self.dims[0] == "one" else f"{self.text}[:, None]"
-
 
 class Statements:
-    """Those for a tile go to `lines`, and those that its rows need once to `before`."""
+    """Those for a tile go to `lines`, and those that its rows need once to `before`.
+
+    `products` come between the two. They may make several tiles, as the pieces of a wider one.
+    """
 
     def __init__(
         self,
         op: TilesOp,
         prefix: str,
         is_edge: bool,
+        is_transposed: bool,
         multiply: Callable[["Statements", Value, Value], str],
     ) -> None:
         self._op, self._prefix, self._multiply = op, prefix, multiply
         self.is_edge = is_edge  # Whether the tile may reach beyond the last column.
+        self._is_transposed = is_transposed  # Whether Triton has a tile as [columns, rows].
         self.before: list[str] = []
+        self.products: list[str] = []
         self.lines: list[str] = []
         self._known: dict[str, str] = {}
 
@@ -132,30 +135,45 @@ class Statements:
             )
         varies |= name in ("expand", "mm")
         if name == "expand":
-            return result(f"tl.broadcast_to({of[0].spread(dims)}, (ROWS, COLUMNS))")
+            shape = "COLUMNS, ROWS" if self._is_transposed else "ROWS, COLUMNS"
+            return result(f"tl.broadcast_to({self._spread(of[0], dims)}, ({shape}))")
         if name == "mm":
             return result(self._product(of[0], of[1], dims))
         if name in _REDUCTIONS:
-            template, identity = _REDUCTIONS[name]
-            return result(template.format(self._within(of[0].text, identity)))
+            return result(self._reduction(name, of[0].text))
         if name == "div" and of[1].number is not None and 1e-30 < abs(of[1].number) < 1e30:
             # As in PyTorch's own kernels.
             return result(f"{of[0].text} * {1 / of[1].number!r}")
-        return result(_POINTWISE[name].format(*(value.spread(dims) for value in of)))
+        return result(_POINTWISE[name].format(*(self._spread(value, dims) for value in of)))
+
+    def _along(self, axis: str) -> str:
+        """The index that makes a vector along this axis fit a tile."""
+        return "[:, None]" if (axis == ROWS) != self._is_transposed else "[None, :]"
+
+    def _spread(self, value: Value, dims: tuple[str, str]) -> str:
+        """For an op whose result has these dims."""
+        if "one" in dims or value.dims.count("one") != 1:
+            return value.text
+        return value.text + self._along(COLUMNS if value.dims[0] == "one" else ROWS)
+
+    def _reduction(self, name: str, tile: str) -> str:
+        function, identity = _REDUCTIONS[name]
+        return f"{function}({self._within(tile, identity)}, {0 if self._is_transposed else 1})"
 
     def _within(self, tile: str, otherwise: float) -> str:
         if not self.is_edge:
             return tile
-        return self.assign(f"tl.where(is_column[None, :], {tile}, {literal(otherwise)})")
+        return self.assign(
+            f"tl.where(is_column{self._along(COLUMNS)}, {tile}, {literal(otherwise)})"
+        )
 
     def _product(self, a: Value, b: Value, dims: tuple[str, str]) -> str:
         if dims == (ROWS, COLUMNS):
             if b.matrix is None:
-                return f"{a.text}[:, None] * {b.text}[None, :]"
+                return f"{a.text}{self._along(ROWS)} * {b.text}{self._along(COLUMNS)}"
             return self._multiply(self, a, b)
         if b.matrix is None:
-            terms = self.assign(f"{a.text} * {b.text}[None, :]")
-            return f"tl.sum({self._within(terms, 0)}, 1)"
+            return self._reduction("sum", self.assign(f"{a.text} * {b.text}{self._along(COLUMNS)}"))
         tile = a.narrow if a.narrow is not None and a.narrow.dtype == b.dtype else a
         return self._multiply(self, replace(tile, text=self._within(tile.text, 0)), b)
 
