@@ -1,6 +1,7 @@
 #include "graph/bounds.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace autochunk {
 
@@ -30,6 +31,7 @@ SymInt Bounds::FromFront(const SymInt& position, const SymInt& size) const {
 std::optional<int64_t> Bounds::Least(const SymInt& x) const {
   std::optional<int64_t> least = LeastByTerms(x);
   if (x.is_constant()) return least;
+  if (!least) least = LeastByExcess(x);
   for (const SymInt& size : sizes_) {
     if (!size.is_constant()) least = std::max(least, LeastByTerms(x - size));
   }
@@ -49,6 +51,25 @@ std::optional<int64_t> Bounds::LeastByTerms(const SymInt& x) const {
     sum = sum + product;
   }
   return sum.Evaluate({});
+}
+
+// With each symbol as its least value and an excess, b*t - b has no negative
+// term left.
+std::optional<int64_t> Bounds::LeastByExcess(const SymInt& x) const {
+  if (x.overflowed() || x.terms().front().atoms.size() < 2) return std::nullopt;
+  Sizes excesses;
+  SymInt shifted = 0;
+  for (const SymInt::Term& term : x.terms()) {
+    SymInt product = term.coefficient;
+    for (const auto& atom : term.atoms) {
+      const auto least = least_.find(atom->text);
+      if (least == least_.end()) return std::nullopt;
+      excesses[atom->text] = 0;
+      product = product * (SymInt::Symbol(atom->text) + least->second);
+    }
+    shifted = shifted + product;
+  }
+  return Bounds(std::move(excesses)).LeastByTerms(shifted);
 }
 
 // Recurses once for each level of calls.

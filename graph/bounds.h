@@ -34,6 +34,7 @@ class Bounds {
  private:
   std::optional<int64_t> Least(const SymInt& x) const;
   std::optional<int64_t> LeastByTerms(const SymInt& x) const;
+  std::optional<int64_t> LeastByExcess(const SymInt& x) const;
   std::optional<int64_t> LeastOfAtom(const SymInt::Atom& atom) const;
 
   Sizes least_;

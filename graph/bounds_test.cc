@@ -23,6 +23,13 @@ TEST(BoundsTest, ProveOnlyWhatHoldsForEveryValue) {
   EXPECT_FALSE(holds("n - s", 0));
 }
 
+TEST(BoundsTest, RowsOfABatchWithoutTheirLast) {
+  const Bounds bounds({{"b", 2}, {"t", 3}});
+  EXPECT_TRUE(bounds.IsAtLeast(ParseSize("b*t - b").value(), 4));
+  EXPECT_FALSE(bounds.IsAtLeast(ParseSize("b*t - b").value(), 5));
+  EXPECT_FALSE(bounds.IsAtLeast(ParseSize("b*t - 4*b").value(), -100));
+}
+
 TEST(BoundsTest, ASliceIsPythonsAtEverySize) {
   const Graph graph = Parse(R"py(
 def forward(self, x: "f32[n]", a: "Sym(a)", b: "Sym(b)"):

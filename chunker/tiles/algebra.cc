@@ -25,10 +25,10 @@ Node* Algebra::Call(const std::string& target, Arguments args,
 Node* Algebra::Apply(absl::string_view op, const std::vector<Node*>& operands) {
   static const auto* const kOverloads =
       new absl::flat_hash_map<absl::string_view, absl::string_view>{
-          {"add", "Tensor"},       {"sub", "Tensor"}, {"mul", "Tensor"},
-          {"div", "Tensor"},       {"eq", "Tensor"},  {"ne", "Tensor"},
-          {"lt", "Tensor"},        {"le", "Tensor"},  {"where", "self"},
-          {"pow", "Tensor_Tensor"}};
+          {"add", "Tensor"},        {"sub", "Tensor"},      {"mul", "Tensor"},
+          {"div", "Tensor"},        {"eq", "Tensor"},       {"ne", "Tensor"},
+          {"lt", "Tensor"},         {"le", "Tensor"},       {"where", "self"},
+          {"pow", "Tensor_Tensor"}, {"remainder", "Tensor"}};
   const auto overload = kOverloads->find(op);
   return Call(absl::StrCat(
                   "aten.", op, ".",

@@ -28,7 +28,9 @@ class BlockBounds {
               Algebra& outer)
       : columns_(columns),
         count_(count),
-        width_(SymInt::Call("FloorDiv", {columns + (count - 1), count})),
+        // PyTorch would compile anew for a length that makes it 1.
+        width_(SymInt::Call("FloorDiv", {columns + (count - 1), count}) +
+               (columns.is_constant() ? 0 : 1)),
         tile_(tile),
         outer_(outer) {}
 

@@ -200,7 +200,17 @@ Graph Kernel::Combine(const std::vector<Node*>& parts) const {
     if (exponent == nullptr) return value;
     Node* step = merge.Apply(
         "sub", {own_maximum(side, exponent), merge.Shift(maximum(exponent))});
-    return merge.Times(value, merge.Apply("exp", {step}));
+    Node* scale = merge.Apply("exp", {step});
+    if (tile == nullptr && distance == nullptr)
+      return merge.Times(value, scale);
+    // Where a mask has filled a tile with the least float, its own sum may have
+    // overflowed. Under a mask of -inf, a NaN is eager mode's too.
+    Node* zero = merge.Constant(0);
+    Node* vanishes = merge.Apply(
+        "logical_and", {merge.Apply("eq", {scale, zero}),
+                        merge.Apply("ne", {own_maximum(side, exponent),
+                                           merge.Constant(-HUGE_VAL)})});
+    return merge.Apply("where", {vanishes, zero, merge.Times(value, scale)});
   };
   Arguments results;
   for (const Summary& summary : summaries_) {

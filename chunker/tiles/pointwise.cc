@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numbers>
 #include <string>
 
 #include "absl/strings/str_split.h"
@@ -45,7 +46,12 @@ Node* Power(const Site& x) {
   if (exponent == -0.5) return x("rsqrt", {x[0]});
   if (exponent == -1) return x("div", {x.Number(1), x[0]});
   if (exponent == -2) return x("div", {x.Number(1), x("mul", {x[0], x[0]})});
-  return x("pow", {x[0], x[1]});
+  if (std::abs(exponent) != 1.5) return x("pow", {x[0], x[1]});
+  // Unlike a root, a power takes no notice of the sign of 0 or of infinity.
+  Node* base = x("where", {x("eq", {x[0], x("add", {x[0], x[0]})}),
+                           x("abs", {x[0]}), x[0]});
+  Node* root = x(exponent > 0 ? "sqrt" : "rsqrt", {base});
+  return x("mul", {x("mul", {root, root}), root});
 }
 
 Node* Clamp(const Site& x) {
@@ -71,7 +77,8 @@ absl::flat_hash_map<std::string, Spelling> MakeSpellings() {
       add(dtypes, name, [name](X x) { return x(name, x.operands); });
   };
   as_they_are(kFloats,
-              "ceil cos div erf exp expm1 floor log log1p rsqrt sin sqrt tanh");
+              "ceil cos div erf exp exp2 expm1 floor log log1p log2 rsqrt sin "
+              "sqrt tanh");
   as_they_are(kNumbers, "abs le lt maximum minimum mul neg");
   as_they_are(kAll, "eq ne");
   add(kAll, "_to_copy clone convert_element_type positive",
@@ -112,6 +119,19 @@ absl::flat_hash_map<std::string, Spelling> MakeSpellings() {
   add(kFloats, "sigmoid", [](X x) {
     return x("div", {x.Number(1),
                      x("add", {x.Number(1), x("exp", {x("neg", {x[0]})})})});
+  });
+  add(kFloats, "log10", [](X x) {
+    return x("mul", {x("log", {x[0]}), x.Number(std::numbers::log10e)});
+  });
+  add(kFloats, "trunc", [](X x) {
+    return x("where", {x("lt", {x[0], x.Number(0)}), x("ceil", {x[0]}),
+                       x("floor", {x[0]})});
+  });
+  // As in a dilated mask. A kernel could not raise for a divisor of 0.
+  add(kNumbers, "remainder", [](X x) {
+    const bool is_plain =
+        !IsFloat(x.dtype) && FillOf(x[1]).value_or(0).number() > 0;
+    return is_plain ? x("remainder", x.operands) : nullptr;
   });
   add(kFloats, "isnan", [](X x) { return x("ne", {x[0], x[0]}); });
   add(kFloats, "isinf",

@@ -108,11 +108,22 @@ Node* Schedule::Sum(const Request& request, Node* matrix) {
     return KernelFor(request, std::max(after, matrix_after))
         .Summarise({Summary::Kind::kSum, {request.formula}, matrix});
   Node* total = nullptr;
-  for (const auto& [factor, monomial] : *terms) {
+  auto add = [&](Node* factor, const Monomial& monomial) {
     Node* part = outer_.Times(
         kernels_[after].Summarise({Summary::Kind::kSum, monomial, matrix}),
         factor);
     total = total == nullptr ? part : outer_.Apply("add", {total, part});
+  };
+  for (const auto& [factor, monomial] : *terms) {
+    Node* u = monomial.exponent;
+    if (matrix != nullptr || u == nullptr || monomial != Monomial{u, u}) {
+      add(factor, monomial);
+      continue;
+    }
+    // u = (u - m) + m. A sum of u overflows in a row of the least float.
+    add(factor, {.exponent = u, .distance = u});
+    Node* maximum = kernels_[after].Find({Summary::Kind::kMaximum, {u}});
+    add(outer_.Times(factor, outer_.Shift(maximum)), {.exponent = u});
   }
   return total;
 }

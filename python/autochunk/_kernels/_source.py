@@ -253,7 +253,9 @@ class _Writer:
 
     def _tile(self, is_edge: bool) -> Statements:
         prefix = "e" if is_edge else "t"
-        statements = Statements(self._op, prefix, is_edge, self._op.has_only_vectors, self._multiply)
+        statements = Statements(
+            self._op, prefix, is_edge, self._op.has_only_vectors, self._multiply
+        )
         if is_edge:
             statements.products.append("is_in_width = along_width < columns - left")
             statements.lines.append("is_column = along_columns < columns - column")
@@ -295,7 +297,9 @@ class _Writer:
         for dim, (axis, index) in enumerate(zip(dims, ("[:, None]", "[None, :]"), strict=True), 1):
             if axis != "one":
                 start += f" + tl.cast({along[axis].start}, tl.int64) * {name}_{dim}"
-                offsets += f" + {along[axis].offsets}{'' if 'one' in dims else index} * {name}_{dim}"
+                offsets += (
+                    f" + {along[axis].offsets}{'' if 'one' in dims else index} * {name}_{dim}"
+                )
         return f"({start}){offsets}"
 
     def _load(self, statements: Statements, index: int, step: int = 0, start: str = "0") -> str:

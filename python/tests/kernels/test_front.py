@@ -34,11 +34,17 @@ def test_a_loop_around_a_kernel(monkeypatch):
 
 def test_dynamic_lengths_share_one_graph():
     fast = autochunk.compile(zoo.attention, num_chunks=3, dynamic=True, verify=True)
-    for length in (70, 33, 128):
+    for length in (70, 33, 2, 128):
         inputs = [SIZE.data(1, 2, length, 4) for _ in range(3)]
         with torch.compiler.set_stance("default" if length == 70 else "fail_on_recompile"):
             assert error_of(fast, zoo.attention, inputs) < 0.006
     assert len(kernels_of_last_report()) == 1
+
+
+def test_shifted_labels_with_a_dynamic_batch_and_length():
+    fast = autochunk.compile(zoo.shifted_loss, num_chunks=3, dynamic=True)
+    assert error_of(fast, zoo.shifted_loss, zoo.batched_head(SIZE)) < 0.008
+    assert kernels_of_last_report()
 
 
 @pytest.mark.parametrize("way_in", [autochunk.compile, autochunk.defer])

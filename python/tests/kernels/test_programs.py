@@ -11,7 +11,7 @@ import zoo
 from case import WORKLOADS, Size
 from tiling import DEVICE, Tiled
 
-from autochunk._kernels import _kernel
+from autochunk._kernels import _kernel, _shapes
 
 pytestmark = pytest.mark.usefixtures("kernels")
 
@@ -117,6 +117,33 @@ def test_a_row_that_is_not_finite(special):
     assert len(tiled.kernels) == 1 and tiled.is_right()
 
 
+ENTROPIES = {
+    "by the logits": lambda z: z.logsumexp(1) - (z.softmax(1) * z).sum(1),
+    "by the log-probabilities": lambda z: -(z.softmax(1) * z.log_softmax(1)).sum(1),
+    "a divergence": lambda z: (z.softmax(1) * (z.log_softmax(1) - (z / 2).log_softmax(1))).sum(1),
+}
+
+
+@pytest.mark.parametrize("name", ENTROPIES)
+def test_whole_tiles_of_the_least_float(name):
+    def fn(h, w, banned):
+        return ENTROPIES[name]((h @ w.T).masked_fill(banned, torch.finfo(torch.float32).min))
+
+    h, w, _ = (each.detach() for each in zoo.flat_head(FLOAT))
+    tiled = Tiled(fn, (h, w, (torch.arange(FLOAT.vocab, device=DEVICE) - 150).abs() > 20))
+    assert tiled.kernels and tiled.is_right()
+
+
+def test_a_whole_row_of_the_least_float_has_that_as_its_mean():
+    def fn(h, w, banned):
+        z = (h @ w.T).masked_fill(banned, -1e38)
+        return (z.softmax(1) * z).sum(1)
+
+    h, w, _ = (each.detach() for each in zoo.flat_head(FLOAT))
+    tiled = Tiled(fn, (h, w, FLOAT.data(FLOAT.tokens, 1) > 0))
+    assert tiled.kernels and tiled.is_right()
+
+
 def attend(mask):
     def fn(q, k, v, *more):
         position = torch.arange(q.size(-2), device=q.device)
@@ -172,6 +199,8 @@ def test_pairs_of_points_need_no_product():
 FUNCTIONS = {
     "slow": lambda z: z.erf() + z.sin() * z.cos() + z.tanh() + z.expm1() + z.sigmoid(),
     "positive": lambda z: (p := z.abs() + 1).log() + p.log1p() + p.sqrt() + p.rsqrt() + p**1.3,
+    "bases": lambda z: z.exp2() + (z.abs() + 1).log2() + (z.abs() + 1).log10(),
+    "integers": lambda z: z.trunc() + (z * 9).long() % 4,
     "steps": lambda z: z.floor() + z.ceil() + z.sign() + z.clamp(-1, 0.5) + z.relu(),
     "logic": lambda z: torch.where(((z > 0) ^ (z < 1)) | ~(z != 2), z, 1 - z) + (z >= 0.3),
     "activations": lambda z: F.gelu(z) + F.silu(z) + F.softplus(z) + F.logsigmoid(z),
@@ -183,6 +212,34 @@ def test_pointwise_ops(name):
     inputs = [each.detach() for each in zoo.flat_head(FLOAT)[:2]]
     tiled = Tiled(lambda h, w: FUNCTIONS[name](h @ w.T).mean(1), inputs)
     assert len(tiled.kernels) == 1 and tiled.is_right()
+
+
+@pytest.mark.parametrize(
+    "fn", [torch.sqrt, torch.tanh, lambda z: z**1.5, lambda z: z**-1.5], ids=range(4)
+)
+def test_functions_of_our_own_are_as_exact_as_float32(fn):
+    sizes = [torch.logspace(-18, 18, 300), torch.linspace(0, 9, 300), torch.tensor([math.inf])]
+    if fn in (torch.sqrt, torch.tanh):
+        sizes.append(torch.tensor([1e-44, 1e-39, 1e-31, 1e38]))
+    x = torch.cat([*sizes, -torch.cat(sizes), torch.tensor([math.nan])]).to(DEVICE)
+    inputs = F.pad(x[:, None], (0, 1)), x.new_ones(2, 200)
+    tiled = Tiled(lambda x, ones: fn(x @ ones).amax(1), inputs)
+    assert tiled.kernels
+    want = fn(x.double()).float()
+    torch.testing.assert_close(tiled.step()[0], want, rtol=6e-7, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("pieces", [1, 8])
+@pytest.mark.parametrize("name", ["ce_with_metrics", "clip", "distill_kl"])
+def test_a_deep_product_in_pieces(name, pieces, monkeypatch):
+    shape = _shapes.TileShape(64, 128, 64, 4, 2, pieces)
+    candidates = _shapes.candidates
+    monkeypatch.setattr(
+        _shapes, "candidates", lambda op, *rest: candidates(op, *rest) if op.updates else [shape]
+    )
+    size = dataclasses.replace(HALF, seq=300, hidden=130, vocab=601)
+    tiled = Tiled(*WORKLOADS[name](size), widest=0)
+    assert tiled.kernels and tiled.is_right()
 
 
 @pytest.mark.parametrize(("depth", "widest"), [(1, 0), (1, 256), (17, 0), (17, 256), (130, 0)])

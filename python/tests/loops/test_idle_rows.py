@@ -120,7 +120,9 @@ def test_changed_logits_keep_one_loop(changed, rows_computed, kernels):
 def test_verify_allows_a_nan_in_a_skipped_row():
     h, w, y = labelled(40)
     h.detach()[y == -100] = torch.nan
-    autochunk.compile(summed, num_chunks=3, verify=True, strict=True)(h, w, y).backward()
+    # So narrow a head would get kernels alone, and no loop.
+    fast = autochunk.compile(summed, num_chunks=3, verify=True, strict=True, kernels=False)
+    fast(h, w, y).backward()
     assert w.grad.isfinite().all()
 
 
