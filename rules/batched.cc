@@ -112,6 +112,9 @@ void AddBatchedRules(RuleRegistry& rules) {
   rules.Add("aten.grid_sampler_2d", {Axes("nc__,nhw_->nchw"), {{0}}});
   rules.Add("aten.grid_sampler_2d_backward",
             {Axes("nchw,nc__,nhw_->nc__,nhw_"), {{0}}});
+  rules.Add("aten.grid_sampler_3d", {Axes("nc___,ndhw_->ncdhw"), {{0}}});
+  rules.Add("aten.grid_sampler_3d_backward",
+            {Axes("ncdhw,nc___,ndhw_->nc___,ndhw_"), {{0}}});
 
   rules.Add("aten.native_layer_norm", {LayerNorm<kAll>});
   // PyTorch reads the saved statistics as if they were contiguous.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -85,20 +86,34 @@ class GridLine {
   double last_;
 };
 
-// Calls `visit(point, pixel, row, column)` for each pixel that a point blends.
+// Calls `visit(point, pixel, taps)` for each pixel that a point blends. There
+// is a tap for each of the point's coordinates, which begin with the last dim.
 template <typename Visit>
 void ForEachGridTap(const Call& call, int64_t batch, const Visit& visit) {
   const std::vector<int64_t> shape = call.operand("input").shape();
-  const GridLine rows(call.node, shape[2]);
-  const GridLine columns(call.node, shape[3]);
+  const size_t dims = shape.size() - 2;
   const std::vector<double> grid = Lanes(call.operand("grid"), 1).Values(batch);
-  for (size_t point = 0; 2 * point < grid.size(); ++point) {
-    const std::vector<GridTap> across = columns.At(grid[2 * point]);
-    for (const GridTap& row : rows.At(grid[2 * point + 1])) {
-      for (const GridTap& column : across)
-        visit(point, row.source * shape[3] + column.source, row, column);
+  std::vector<GridTap> taps(dims);
+  auto from = [&](auto& self, size_t point, size_t dim, int64_t pixel) -> void {
+    if (dim == shape.size()) return visit(point, pixel, taps);
+    const size_t coordinate = shape.size() - 1 - dim;
+    for (const GridTap& tap :
+         GridLine(call.node, shape[dim]).At(grid[dims * point + coordinate])) {
+      taps[coordinate] = tap;
+      self(self, point, dim + 1, pixel * shape[dim] + tap.source);
     }
-  }
+  };
+  for (size_t point = 0; dims * point < grid.size(); ++point)
+    from(from, point, 2, 0);
+}
+
+// The pixel's weight, or else its slope by one of the coordinates.
+double WeightOf(const std::vector<GridTap>& taps,
+                std::optional<size_t> coordinate = std::nullopt) {
+  double weight = 1;
+  for (size_t i = 0; i < taps.size(); ++i)
+    weight *= i == coordinate ? taps[i].slope : taps[i].weight;
+  return weight;
 }
 
 absl::Status GridSampler(const Call& call) {
@@ -107,12 +122,11 @@ absl::Status GridSampler(const Call& call) {
   results.ForEachInParallel([&](int64_t plane) {
     const std::vector<double> image = images.Values(plane);
     std::vector<double> sampled(results.length());
-    ForEachGridTap(call, plane / call.result().shape()[1],
-                   [&](size_t point, int64_t pixel, const GridTap& row,
-                       const GridTap& column) {
-                     sampled[point] +=
-                         row.weight * column.weight * image[pixel];
-                   });
+    ForEachGridTap(
+        call, plane / call.result().shape()[1],
+        [&](size_t point, int64_t pixel, const std::vector<GridTap>& taps) {
+          sampled[point] += WeightOf(taps) * image[pixel];
+        });
     results.Write(plane, sampled);
   });
   return absl::OkStatus();
@@ -132,12 +146,11 @@ absl::Status GridSamplerBackward(const Call& call) {
       std::vector<double> of_image(image.size());
       ForEachGridTap(
           call, batch,
-          [&](size_t point, int64_t pixel, const GridTap& row,
-              const GridTap& column) {
-            of_image[pixel] += gradient[point] * row.weight * column.weight;
+          [&](size_t point, int64_t pixel, const std::vector<GridTap>& taps) {
+            of_image[pixel] += gradient[point] * WeightOf(taps);
             const double pull = gradient[point] * image[pixel];
-            of_grid[2 * point] += pull * row.weight * column.slope;
-            of_grid[2 * point + 1] += pull * row.slope * column.weight;
+            for (size_t i = 0; i < taps.size(); ++i)
+              of_grid[taps.size() * point + i] += pull * WeightOf(taps, i);
           });
       if (call.results[0].storage != nullptr)
         Lanes(call.results[0], 2).Write(plane, of_image);
@@ -150,8 +163,9 @@ absl::Status GridSamplerBackward(const Call& call) {
 }  // namespace
 
 void AddGridSampleKernels(KernelTable& table) {
-  table.Add("grid_sampler_2d", GridSampler);
-  table.Add("grid_sampler_2d_backward", GridSamplerBackward);
+  table.Add("grid_sampler_2d grid_sampler_3d", GridSampler);
+  table.Add("grid_sampler_2d_backward grid_sampler_3d_backward",
+            GridSamplerBackward);
 }
 
 }  // namespace autochunk

@@ -52,10 +52,12 @@ bool IsSameValue(const Node* a, const Node* b, int depth = 0) {
              });
 }
 
-// Whether a product that widens its rows is near.
+// Whether a product or a convolution that widens its rows is near.
 bool FollowsWidening(const Node* node, const Context& context) {
   while (!HasKind(*node, OpKind::kMatmul)) {
     if (!context.HasRule(node) || node->inputs().empty()) return false;
+    if (Has(*node, Trait::kConvolves))
+      return context.Numel(node) > 2 * context.Numel(node->inputs()[0]);
     const Node* largest = std::ranges::max(
         node->inputs(), {}, [&](const Node* x) { return context.Numel(x); });
     if (HasKind(*node, OpKind::kPointwise) &&
@@ -240,18 +242,69 @@ class RowLifter {
         Masked(builder_.Expand(rows, self->shape()), 0, self), node.shape());
   }
 
+  // A multiple of the number of rows, as a tensor; null for any other size.
+  Node* Counted(const std::optional<SymInt>& size) {
+    const std::optional<SymInt> times =
+        size ? size->ExactDiv(selected_) : std::nullopt;
+    if (!times || *times == 0 || !times->Evaluate(context_.sizes))
+      return nullptr;
+    return builder_.Call(
+        "aten.mul.Tensor",
+        {builder_.Call("aten.sum.default", {mask_}), builder_.Size(*times)});
+  }
+
+  // A loop cannot be told the number of rows, but it can be given a tensor.
+  Node* LiftCount(const Node& node) {
+    if (node.type().tensor() == nullptr) return nullptr;
+    const DType dtype = node.tensor().dtype;
+    auto quotient = [&](Node* x, Node* count) {
+      return builder_.Convert(
+          builder_.Call("aten.div.Tensor",
+                        {builder_.Convert(x, AccumulatorType(dtype)), count}),
+          dtype);
+    };
+    if (node.Is("aten.scalar_tensor") &&
+        node.tensor().device == mask_->tensor().device) {
+      Node* count = Counted(node.arg(size_t{0}).size());
+      return count == nullptr ? nullptr : builder_.Convert(count, dtype);
+    }
+    if (node.inputs().empty() || !IsFloat(dtype)) return nullptr;
+    Node* x = node.inputs()[0];
+    const std::optional<int> dim = DimOfRows(*x);
+    if (node.Is("aten.mean") && dim && ReducedDims(node).value()[*dim]) {
+      const std::vector<bool> reduced = ReducedDims(node).value();
+      std::vector<int> dims;
+      SymInt size = 1;
+      for (int each = 0; each < std::ssize(reduced); ++each) {
+        if (!reduced[each]) continue;
+        dims.push_back(each);
+        size = size * x->shape()[each];
+      }
+      Node* count = Counted(size);
+      if (count == nullptr) return nullptr;
+      Node* terms =
+          builder_.Convert(Masked(Lifted(x), *dim), AccumulatorType(dtype));
+      return quotient(
+          builder_.Call("aten.sum.dim_IntList",
+                        {terms, Argument::ListOf(dims),
+                         node.tensor().rank() == x->tensor().rank()}),
+          count);
+    }
+    if (!node.Is("aten.div") || node.args().size() != 2 ||
+        !node.kwargs().empty() || x != node.arg("self").node() ||
+        (HasRows(*x) && !dim) || node.tensor().device != mask_->tensor().device)
+      return nullptr;
+    Node* count = Counted(node.arg("other").size());
+    return count == nullptr ? nullptr : quotient(dim ? Lifted(x) : x, count);
+  }
+
   // The node on all rows, or its very value if it has none. Null if it stays.
   Node* Lift(const Node& node) {
     if (HasOurMask(node) && !HasRows(*node.inputs()[0])) {
       if (!node.Is("aten.index")) return LiftWrite(node);
       return DimOfRows(node) == 0 ? Flattened(node.inputs()[0]) : nullptr;
     }
-    if (node.Is("aten.div") && node.args().size() == 2 &&
-        node.kwargs().empty() && node.arg("other").node() == count_ &&
-        DimOfRows(node) && DimOfRows(*node.inputs()[0]))
-      return builder_.Call("aten.div.Tensor",
-                           {Lifted(node.inputs()[0]),
-                            builder_.Call("aten.sum.default", {mask_})});
+    if (Node* counted = LiftCount(node)) return counted;
     const std::optional<Signature> signature = context_.rules.SignatureOf(node);
     if (!signature || node.type().tensor() == nullptr ||
         node.schema() == nullptr ||

@@ -243,22 +243,30 @@ absl::StatusOr<Type> InferResizedBackward(const Node& node) {
   return Self(node).With(Operand(node, "self").shape);
 }
 
+template <int Dims>
 absl::StatusOr<Type> InferGridSampler(const Node& node) {
   const Shape& input = Operand(node, "input").shape;
   const Shape& grid = Operand(node, "grid").shape;
-  if (input.size() != 4 || grid.size() != 4)
-    return Invalid("expected two tensors of rank 4");
+  if (input.size() != Dims + 2 || grid.size() != Dims + 2)
+    return Invalid("expected two tensors of rank ", Dims + 2);
+  if (Dims == 3 && node.arg("interpolation_mode").integer() == 2)
+    return Invalid("bicubic interpolation is only for images");
   AC_RETURN_IF_ERROR(ExpectOneDType(node, {"input", "grid"}));
-  AC_RETURN_IF_ERROR(
-      ExpectShapeOf(node, "grid", {input[0], grid[1], grid[2], 2}));
-  AC_RETURN_IF_ERROR(
-      ExpectAtLeast(input[2] * input[3], 1, "the size of an image"));
-  return Self(node).With(Shape{input[0], input[1], grid[1], grid[2]});
+  Shape points = grid;
+  points.front() = input[0];
+  points.back() = Dims;
+  AC_RETURN_IF_ERROR(ExpectShapeOf(node, "grid", points));
+  AC_RETURN_IF_ERROR(ExpectAtLeast(Product({input.data() + 2, Dims}), 1,
+                                   "the size of an image"));
+  points.pop_back();
+  points.insert(points.begin() + 1, input[1]);
+  return Self(node).With(std::move(points));
 }
 
 // The grid's gradient is computed whatever the mask says.
+template <int Dims>
 absl::StatusOr<Type> InferGridSamplerBackward(const Node& node) {
-  AC_ASSIGN_OR_RETURN(const Type sampled, InferGridSampler(node));
+  AC_ASSIGN_OR_RETURN(const Type sampled, InferGridSampler<Dims>(node));
   AC_RETURN_IF_ERROR(
       ExpectShapeOf(node, "grad_output", sampled.tensor()->shape));
   AC_RETURN_IF_ERROR(ExpectOneDType(node, {"grad_output", "input"}));
@@ -476,16 +484,17 @@ void AddBatchedSchemas(SchemaTable& table) {
                "Scalar[]? scale_factors"),
         InferUpsampled);
   }
-  add(kFloats, "grid_sampler_2d",
+  const std::string sampling =
       "Tensor input, Tensor grid, int interpolation_mode, int padding_mode, "
-      "bool align_corners",
-      InferGridSampler);
-  add(kFloats, "grid_sampler_2d_backward",
-      StrCat(kGrad,
-             "Tensor input, Tensor grid, int interpolation_mode, int "
-             "padding_mode, "
-             "bool align_corners, bool[] output_mask"),
-      InferGridSamplerBackward);
+      "bool align_corners";
+  const std::string unsampling =
+      StrCat(kGrad, sampling, ", bool[] output_mask");
+  add(kFloats, "grid_sampler_2d", sampling, InferGridSampler<2>);
+  add(kFloats, "grid_sampler_3d", sampling, InferGridSampler<3>);
+  add(kFloats, "grid_sampler_2d_backward", unsampling,
+      InferGridSamplerBackward<2>);
+  add(kFloats, "grid_sampler_3d_backward", unsampling,
+      InferGridSamplerBackward<3>);
 
   add(kFloats, "native_layer_norm",
       "Tensor input, Size[] normalized_shape, Tensor? weight, Tensor? bias, "

@@ -391,25 +391,38 @@ void AddResampling(SpecTable& specs) {
   specs.Add("upsample_nearest2d.vec", {images, OrNone(size), factors}, scaled);
   specs.Add("upsample_bilinear2d.vec", {images, OrNone(size), corners, factors},
             scaled);
+}
 
-  const ShapeFn grid = [](const Args& a) {
-    return Dims{a.size("self", 0), 3, a.size("self", -1), 2};
+void AddGridSamplers(SpecTable& specs, int dims) {
+  const int rank = dims + 2;
+  const std::string name = absl::StrCat("grid_sampler_", dims, "d");
+  const ShapeFn grid = [dims](const Args& a) {
+    Dims shape(dims + 2, 3);
+    shape.front() = a.size("self", 0);
+    shape[dims] = a.size("self", -1);
+    shape.back() = dims;
+    return shape;
   };
   std::vector<Param> params = {
-      images, Floats("grid", {.shape = grid, .low = -2, .high = 2}),
-      Int("interpolation_mode", 0, 2), Int("padding_mode", 0, 2), corners};
+      Floats("self", {.min_rank = rank, .max_rank = rank}),
+      Floats("grid", {.shape = grid, .low = -2, .high = 2}),
+      Int("interpolation_mode", 0, dims == 2 ? 2 : 1),
+      Int("padding_mode", 0, 2), Bool("align_corners")};
   Constraints constraints = Join(
-      are_images,
-      {RankIn("grid", 4, 4),
+      AreImages(dims),
+      {RankIn("grid", rank, rank),
        SameDType({"self", "grid"}),
        {"grid.batch",
         [](const Args& a) { return a.size("grid", 0) == a.size("self", 0); }},
-       {"grid.last", [](const Args& a) { return a.size("grid", -1) == 2; }}});
-  specs.Add("grid_sampler_2d", params, constraints);
+       {"grid.last",
+        [dims](const Args& a) { return a.size("grid", -1) == dims; }}});
+  constraints[0] = RankIn("self", rank, rank);
+  specs.Add(name, params, constraints);
 
-  const ShapeFn sampled = [](const Args& a) {
-    return Dims{a.size("self", 0), a.size("self", 1), a.size("grid", 1),
-                a.size("grid", 2)};
+  const ShapeFn sampled = [dims](const Args& a) {
+    Dims shape = {a.size("self", 0), a.size("self", 1)};
+    for (int dim = 1; dim <= dims; ++dim) shape.push_back(a.size("grid", dim));
+    return shape;
   };
   params.insert(params.begin(), Late(Shaped("grad_output", sampled), 2));
   params.push_back(Literal("output_mask", [](const Draw& draw) {
@@ -418,7 +431,7 @@ void AddResampling(SpecTable& specs) {
   constraints = Join(constraints, {ShapeIs("grad_output", sampled),
                                    SameDType({"self", "grad_output"})});
   for (Constraint& constraint : constraints) constraint = Assume(constraint);
-  specs.Add("grid_sampler_2d_backward", params, constraints);
+  specs.Add(name + "_backward", params, constraints);
 }
 
 // Normalisation.
@@ -569,6 +582,7 @@ void AddBatchedSpecs(SpecTable& specs) {
     AddPools(specs, rank);
     AddPads(specs, rank);
   }
+  for (const int dims : {2, 3}) AddGridSamplers(specs, dims);
   for (auto* add : {AddConvolutions, AddResampling, AddNorms, AddDistances})
     add(specs);
 }

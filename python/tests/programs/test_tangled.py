@@ -66,10 +66,16 @@ def sampled(x, y):
     return F.grid_sample(picture, grid, align_corners=False).sin().sum(1)
 
 
+def sampled_volume(x, y):
+    grid = (x[:80, None, None, :3] * y[:30, 1:]).tanh()[None]
+    volume = x.view(1, -1, 3, 2, 2)
+    return F.grid_sample(volume, grid, align_corners=True).sin().sum(1)
+
+
 PROGRAMS = [rounds, blocks, shared_table, all_pairs, best_pairs, diagonal, triangular, cholesky]
 
 
-@pytest.mark.parametrize("fn", [*PROGRAMS, sampled])
+@pytest.mark.parametrize("fn", [*PROGRAMS, sampled, sampled_volume])
 def test_is_cut_with_its_gradient(fn):
     chunked = Tiled(fn, (SMALL.leaf(300, 4), SMALL.leaf(280, 4)), flags=[], plan="--num-chunks=16")
     assert chunked.report["peak_after"] < 0.4 * chunked.report["peak_before"]
@@ -94,6 +100,32 @@ def masked_loss(h, w, y):
 def masked_rows(h, w, y):
     keep = y >= 0
     return F.linear(h, w)[keep].log_softmax(-1).gather(1, y[keep][:, None]).mean()
+
+
+def masked_divergence(h, w, y):
+    student, teacher = F.linear(h, w)[y >= 0], F.linear(h.detach().flip(1), w.detach())[y >= 0]
+    return F.kl_div(student.log_softmax(-1), teacher.softmax(-1), reduction="batchmean")
+
+
+def masked_squares(h, w, y):
+    keep = y >= 0
+    return F.mse_loss(F.linear(h, w)[keep], F.linear(h.flip(1), w)[keep])
+
+
+def masked_pixels(h, w, y):
+    logits = F.conv2d(h.T.reshape(1, -1, 32, 16), w[..., None, None]).permute(0, 2, 3, 1)
+    y = y.view(1, 32, 16)
+    return F.cross_entropy(logits[y >= 0], y[y >= 0])
+
+
+@pytest.mark.parametrize("fn", [masked_divergence, masked_squares, masked_pixels])
+@pytest.mark.unfused
+def test_means_over_the_rows_under_a_boolean_mask(fn):
+    h, w, y = head(tokens=512, vocab=1201)
+    chunked = autochunk.compile(fn, num_chunks=16, strict=True)
+    for labels in (y - 300, y, y - y.max()):
+        assert error_of(chunked, fn, (h, w, labels)) < 1e-5
+    assert last_report().peak_after < 512 * 1201 * 4 / 2
 
 
 @pytest.mark.parametrize("fn", [masked_loss, masked_rows])
