@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/bytes.h"
@@ -39,7 +40,11 @@ void RewordReturned(Remark& remark, const Surroundings& surroundings) {
         cut->message);
     remark.notes = {{cut->location, "the graph breaks here"}};
     remark.help =
-        "remove the break, or move it before the large value or after the loss";
+        absl::StrContains(cut->message, "Dynamic shape")
+            ? "select the rows before the layer that widens them, or keep them "
+              "all and weight them by the mask"
+            : "remove the break, or move it before the large value or after "
+              "the loss";
   } else if (surroundings.returns_loss) {
     remark.help =
         "if nothing needs it, name it in autochunk.compile(..., drop=...)";

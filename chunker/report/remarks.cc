@@ -34,6 +34,9 @@ constexpr absl::string_view kIsCollective =
 constexpr absl::string_view kCollectiveHelp =
     "keep the head and the loss on one rank's shard, or replicate the head";
 
+constexpr absl::string_view kNoRuleHelp =
+    "spell that op in simpler ones, or give it a rule if it is your own";
+
 bool IsCollective(const Node& node) {
   const std::string& target =
       (IsTupleElement(node) ? *node.inputs()[0] : node).target();
@@ -65,6 +68,12 @@ Remark Refused(const Node* seed, const std::vector<Refusal>& refusals,
     if (said.size() < kMaxNotes && said.insert(refusal.reason).second)
       remark.notes.push_back({refusal.node->location(), refusal.reason});
   }
+  if (remark.code == "mutation")
+    remark.help = "write to a copy, or before or after all uses of this value";
+  if (remark.code == "needs-whole-axis" || remark.code == "conflicting-cuts")
+    remark.help =
+        "apply that op before the value grows or after it is reduced, or give "
+        "the value a dim that the op treats as a batch";
   return remark;
 }
 
@@ -152,6 +161,7 @@ std::optional<Remark> Pinned(const Analysis& analysis, int index,
     remark.notes.push_back(
         {user->location(),
          absl::StrCat(user->target(), " reads it, and has no rule")});
+    remark.help = std::string(kNoRuleHelp);
   }
   return remark;
 }
@@ -251,7 +261,8 @@ std::vector<Remark> RemarksOnWholeValues(
         node, context, is_collective ? "collective" : "no-rule",
         absl::StrCat(node->target(),
                      is_collective ? kIsCollective : " has no rule")));
-    if (is_collective) remarks.back().help = std::string(kCollectiveHelp);
+    remarks.back().help =
+        std::string(is_collective ? kCollectiveHelp : kNoRuleHelp);
   }
   std::erase_if(remarks, [&](const Remark& remark) {
     return remark.value.bytes < largest / kNegligible;
