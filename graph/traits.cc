@@ -64,9 +64,16 @@ TraitTable MakeTraitTable() {
       "_unsafe_index_put index_put scatter.src scatter.value scatter_add "
       "scatter_reduce");
   add(kEmbeds, "embedding");
-  add(kAddsInKernel, "_unsafe_masked_index_put_accumulate");
+  add(kNeverRepeated,
+      "_unsafe_index cat constant_pad_nd embedding flip repeat select_scatter "
+      "slice_scatter prims::rev");
+  add(kRunsInKernel,
+      "_unsafe_masked_index_put_accumulate "
+      "prims::_low_memory_max_pool_offsets_to_indices "
+      "prims::_low_memory_max_pool_with_offsets");
   add(kConvolves, "convolution convolution_backward");
   add(kMeasuresDistances, "_cdist_backward _cdist_forward");
+  add(kSamplesGrid, "grid_sampler_2d_backward");
   add(kRanks, "topk");
   add(kSorts, "sort");
   add(kReadsStorage, "as_strided as_strided.default");

@@ -38,11 +38,14 @@ enum class Trait : uint8_t {
   kPutsSlice,  // It puts `src` in the place of a slice of `self`.
   kUpdates,    // It copies `self`, and then writes to some places of the copy.
   kEmbeds,     // It looks up rows of a model's table.
-  kAddsInKernel,  // A scatter that Inductor does where it computes an element.
+  kNeverRepeated,  // Inductor fuses it, but the partitioner does not know that.
+  // Inductor compiles it like a reduction, and ATen has no good kernel for it.
+  kRunsInKernel,
 
   // What a library's kernel does.
   kConvolves,
   kMeasuresDistances,
+  kSamplesGrid,
   kRanks,  // It finds the largest few.
   kSorts,
 

@@ -62,7 +62,7 @@ NodeMap<const Node*> FindBases(const Graph& body, const Sizes& sizes) {
 // Whether the node makes a small value from a large one: a reduction or a
 // lookup.
 bool Summarises(const Node& node, const Sizes& sizes) {
-  if (HasKind(node, OpKind::kReduction) || Has(node, Trait::kAddsInKernel))
+  if (HasKind(node, OpKind::kReduction) || Has(node, Trait::kRunsInKernel))
     return true;
   return HasKind(node, OpKind::kIndexing) && !node.inputs().empty() &&
          node.type().Numel(sizes) < node.inputs()[0]->type().Numel(sizes);
@@ -511,7 +511,7 @@ bool IsFusible(const Node& node) {
 
 bool IsLibraryCall(const Node& node) {
   if (node.op() != Op::kCallFunction || IsFusible(node) ||
-      Has(node, Trait::kAddsInKernel))
+      Has(node, Trait::kRunsInKernel))
     return false;
   return node.schema() == nullptr || node.schema()->kind >= OpKind::kMatmul;
 }

@@ -125,7 +125,13 @@ double ConvolutionWorkspace(const Node& node, const Context& context) {
     return weight +
            2 * static_cast<double>(context.Bytes(input) +
                                    context.Bytes(ConvolutionOutput(node)));
-  if (is_laid_out && !(IsCpu(type.device) && type.shape[1] == 1)) return weight;
+  // Inductor lays a graph's input out by copying it.
+  const bool is_copied = base->op() == Op::kPlaceholder &&
+                         base->tensor().rank() == 4 && base->tensor().strides &&
+                         (*base->tensor().strides)[1] != 1 &&
+                         type.shape[1] != 1;
+  if (is_laid_out && !(IsCpu(type.device) && type.shape[1] == 1))
+    return weight + (is_copied ? static_cast<double>(context.Bytes(input)) : 0);
   // oneDNN takes channels in blocks.
   auto in_blocks = [&](const Node* value) {
     const double channels =
@@ -203,6 +209,14 @@ double KernelWorkspace(const Node& node, const Context& context,
   if (IsTiles(node)) return WorkspaceOfTiles(node, context);
   if (!IsUnderstood(node)) return 0;
   if (Has(node, Trait::kConvolves)) return ConvolutionWorkspace(node, context);
+  if (Has(node, Trait::kSamplesGrid) && IsCpu(node.tensor().device)) {
+    // It copies a gradient that has its channels last.
+    const Node* gradient = node.arg("grad_output").node();
+    const bool is_copied =
+        !is_dense(gradient) ||
+        (context.target.fuses && Has(*ViewBase(gradient), Trait::kConvolves));
+    return is_copied ? static_cast<double>(context.Bytes(gradient)) : 0;
+  }
   return Has(node, Trait::kMeasuresDistances)
              ? DistanceWorkspace(node, context, is_dense)
              : 0;

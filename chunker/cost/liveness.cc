@@ -241,7 +241,10 @@ class Walk {
       const Node& node,
       const std::vector<MemoryProfile::Allocation>& allocations,
       const std::vector<size_t>& freed) const {
-    return (IsFusible(node) || Has(node, Trait::kUpdates)) &&
+    // A lookup reads other elements than it writes.
+    const bool looks_up =
+        HasKind(node, OpKind::kIndexing) && !Has(node, Trait::kPutsSlice);
+    return ((IsFusible(node) && !looks_up) || Has(node, Trait::kUpdates)) &&
            !shares_kernel_[&node] &&
            std::ranges::any_of(freed, [&](size_t index) {
              const MemoryProfile::Allocation& old = allocations[index];

@@ -84,8 +84,7 @@ class Partitioner {
   static bool IsCheap(const Node& node) {
     if (node.schema() == nullptr) return node.tags().pointwise;
     return node.schema()->kind <= OpKind::kReduction &&
-           !Has(node, Trait::kEmbeds) && !Has(node, Trait::kScatters) &&
-           !Has(node, Trait::kPutsSlice) && !Has(node, Trait::kConcatenates);
+           !Has(node, Trait::kNeverRepeated) && !Has(node, Trait::kScatters);
   }
 
   bool Fuses(const Node* value, const Node* user) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "graph/schema.h"
@@ -35,7 +36,17 @@ struct Expression {
 
 Expression ExpressionOf(const Node& node, const NodeMap<Expression>& known,
                         const Target& target) {
-  if (!IsPointwise(node)) return {{&node}};
+  if (!IsPointwise(node)) {
+    // As in upsampling, a lookup may spread a small value out.
+    const bool spreads =
+        HasKind(node, OpKind::kIndexing) && !Has(node, Trait::kEmbeds) &&
+        node.type().tensor() != nullptr && !node.inputs().empty() &&
+        std::ranges::none_of(node.inputs(), [&](const Node* input) {
+          return input->type().tensor() != nullptr &&
+                 input->tensor().numel() == node.tensor().numel();
+        });
+    return {.reads = {&node}, .reads_own_size = !spreads};
+  }
   Expression own{.is_slow = IsSlowFunction(node) &&
                             target.ProfileOf(node.tensor()).has_slow_functions,
                  .reads_own_size = false};
@@ -55,6 +66,17 @@ Expression ExpressionOf(const Node& node, const NodeMap<Expression>& known,
   return own;
 }
 
+// The dims that a loop reduces, and its place among loops that wait for one
+// another.
+using Sweep = std::pair<std::vector<bool>, int>;
+
+// Reductions of the last dim alone share a kernel, which keeps only a row.
+Sweep SweepOf(const Node& reduction, int depth) {
+  std::vector<bool> dims = ReducedDims(reduction).value();
+  const bool is_of_rows = std::ranges::count(dims, true) == 1 && dims.back();
+  return {std::move(dims), is_of_rows ? 0 : depth};
+}
+
 }  // namespace
 
 NodeMap<bool> Spills(const Graph& graph, const Target& target) {
@@ -63,21 +85,31 @@ NodeMap<bool> Spills(const Graph& graph, const Target& target) {
     expressions[node] = ExpressionOf(*node, expressions, target);
   const NodeMap<bool> is_backward = DependingOnTangents(graph);
 
-  // The dims that a value's reductions remove, for each pass by itself: the
-  // backward one computes anew what it needs of the forward one.
-  NodeMap<std::array<std::set<std::vector<bool>>, 2>> reductions(graph);
+  // How many reductions lie before it, one after the other.
+  NodeMap<int> depth(graph);
+  for (const Node* node : graph.nodes()) {
+    for (const Node* input : node->inputs())
+      depth[node] = std::max(depth[node], depth[input]);
+    depth[node] += HasKind(*node, OpKind::kReduction) ? 1 : 0;
+  }
+
+  // The loops that reduce a value, for each pass by itself: the backward one
+  // computes anew what it needs of the forward one.
+  NodeMap<std::array<std::set<Sweep>, 2>> sweeps(graph);
   NodeMap<bool> spills(graph);
   for (const Node* node : Reversed(graph)) {
-    if (!IsPointwise(*node) || expressions[node].reads_own_size) continue;
-    auto& passes = reductions[node];
+    if (!IsPointwise(*node) && !IsReshape(*node)) continue;
+    if (expressions[ViewBase(node)].reads_own_size) continue;
+    auto& passes = sweeps[node];
     for (const Node* user : node->users()) {
       if (HasKind(*user, OpKind::kReduction) && IsUnderstood(*user)) {
-        passes[is_backward[user] ? 1 : 0].insert(ReducedDims(*user).value());
-      } else if (IsPointwise(*user) && user->shape() == node->shape() &&
-                 !spills[user]) {
+        passes[is_backward[user] ? 1 : 0].insert(SweepOf(*user, depth[user]));
+      } else if (IsReshape(*user) ||
+                 (IsPointwise(*user) && user->shape() == node->shape() &&
+                  !spills[user])) {
         for (const size_t pass : {0, 1})
-          passes[pass].insert(reductions[user][pass].begin(),
-                              reductions[user][pass].end());
+          passes[pass].insert(sweeps[user][pass].begin(),
+                              sweeps[user][pass].end());
       }
     }
     spills[node] = expressions[node].is_costly() &&

@@ -1,7 +1,8 @@
 // A broadcast and what follows from it pointwise usually exist only within
 // Inductor's kernels. But Inductor does not compute a costly expression twice,
-// so if reductions along different dims share one, it goes through memory. The
-// gradient of `f(x[:, None] - y)` is such an expression.
+// so if reductions in different loops share one, it goes through memory. The
+// gradient of `f(x[:, None] - y)` is such an expression, and so is a softmax
+// over the channels of an upsampled picture.
 
 #ifndef AUTOCHUNK_CHUNKER_COST_SPILLS_H_
 #define AUTOCHUNK_CHUNKER_COST_SPILLS_H_

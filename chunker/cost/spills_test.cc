@@ -29,5 +29,22 @@ TEST(SpillsTest, ACostlyBroadcastThatIsSummedBothWays) {
   EXPECT_FALSE(IsSpilled("sigmoid", "gaps", 1, "cuda:0"));
 }
 
+// A softmax along `dim` of an upsampled picture, and then its maximum.
+bool IsSoftmaxSpilled(int dim) {
+  const Graph graph = Parse(absl::Substitute(R"(
+def forward(self, x: f32[5, 4], at: i64[60]):
+    up = aten.index.Tensor(x, [None, at]); e = aten.exp(up)
+    total = aten.sum.dim_IntList(e, [$0], True); p = aten.div.Tensor(e, total)
+    best = aten.amax(p, [$0])
+    return (best,))",
+                                             dim));
+  return Spills(graph, {})[graph.Find("e")];
+}
+
+TEST(SpillsTest, AValueThatWaitsForItsOwnSumUnlessThatIsOfRows) {
+  EXPECT_TRUE(IsSoftmaxSpilled(0));
+  EXPECT_FALSE(IsSoftmaxSpilled(1));
+}
+
 }  // namespace
 }  // namespace autochunk

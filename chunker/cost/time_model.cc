@@ -48,6 +48,19 @@ bool IsSplitProduct(const Node& node, const Context& context) {
           }));
 }
 
+// Whether it merges dims of a chunk that lies in several pieces, and so copies.
+bool GathersInput(const Node& node, const Loop& loop) {
+  if (!IsReshape(node) || node.inputs()[0]->op() != Op::kPlaceholder)
+    return false;
+  const Node* input = node.inputs()[0];
+  const std::vector<Node*> parameters = loop.body->inputs();
+  const std::optional<int> dim =
+      loop.slices[std::ranges::find(parameters, input) - parameters.begin() -
+                  Loop::kLeadingInputs];
+  return dim && node.tensor().rank() < input->tensor().rank() &&
+         Product(absl::MakeSpan(input->shape()).first(*dim)) != 1;
+}
+
 double NodeSeconds(const Node& node, bool is_stored, const Context& context) {
   const TensorType* type = node.type().leading_tensor();
   if (node.op() != Op::kCallFunction || type == nullptr ||
@@ -197,6 +210,7 @@ double HostSecondsPerChunk(const Loop& loop, const Context& context) {
   for (const Node* node : loop.body->nodes()) {
     if (IsLibraryCall(*node) && !plan.direct[node]) ++calls;
     if (IsSplitProduct(*node, context)) ++calls;
+    if (GathersInput(*node, loop)) ++calls;
     if (const int time = plan.time[node].value_or(1); time % 2 == 0)
       segments.insert(time);
   }

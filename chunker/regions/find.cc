@@ -19,7 +19,6 @@ namespace {
 // A value this many times smaller than the seed is not worth keeping in chunks.
 constexpr int64_t kNegligibleInRegion = 128;
 constexpr int64_t kNegligibleInNetwork = 24;
-constexpr int64_t kFewPictures = 8;
 // Bounds the search for small nodes between large ones, which would otherwise
 // follow a residual stream through the whole model once for each layer.
 constexpr size_t kBetweenPerNode = 4;
@@ -123,9 +122,7 @@ class Finder {
       if (HasKind(*node, OpKind::kMatmul) && facts_[node].is_amplifier)
         return std::nullopt;
       if (!Has(*node, Trait::kConvolves)) continue;
-      const SymInt& pictures = node->arg("input").tensor()->shape[0];
-      if (pictures.Evaluate(context_.sizes).value_or(0) > kFewPictures)
-        return std::nullopt;
+      if (!ConvolvesFewPictures(*node, context_)) return std::nullopt;
       floor = std::max(floor.value_or(least),
                        context_.Numel(node->arg("weight").node()));
     }

@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kChainedAmplification = 16;
 // An amplifier this many times smaller than the largest is not worth a look.
 constexpr int64_t kNegligibleInGraph = 256;
+constexpr int64_t kFewPictures = 8;
 
 }  // namespace
 
@@ -68,6 +69,18 @@ void Amplification::Measure(const Node* node) {
   facts.origin = starts_afresh ? numel : std::min(numel, facts.origin);
   MeasureAgainstWeight(node);
   MeasureScatter(node);
+  MeasureConvolution(node);
+}
+
+// A block of a network may make nothing larger than the picture that it is
+// given, which exists anyway.
+void Amplification::MeasureConvolution(const Node* node) {
+  Facts& facts = facts_[node];
+  if (!ConvolvesFewPictures(*node, context_) || !facts.has_rule ||
+      facts.is_amplifier || node->type().tensor() == nullptr)
+    return;
+  facts.is_last_resort = facts.stored / kChainedAmplification >=
+                         context_.Numel(node->arg("weight").node());
 }
 
 void Amplification::MeasureScatter(const Node* node) {
@@ -82,9 +95,9 @@ void Amplification::MeasureScatter(const Node* node) {
     return;
   const int64_t scattered =
       context_.Numel(node->arg(puts_slice ? "src" : "index").node());
-  facts.is_sparse =
+  facts.is_last_resort =
       scattered > 0 && facts.stored / kChainedAmplification >= scattered;
-  if (facts.is_sparse) facts.floor = scattered;
+  if (facts.is_last_resort) facts.floor = scattered;
 }
 
 // With fewer tokens than hidden units, logits are smaller than the head's
@@ -132,7 +145,7 @@ std::vector<const Node*> Amplification::Seeds() const {
         !std::ranges::any_of(node->inputs(), [&](const Node* input) {
           return facts_[input].stored > 0;
         });
-    if (!(facts_[node].is_amplifier || facts_[node].is_sparse) ||
+    if (!(facts_[node].is_amplifier || facts_[node].is_last_resort) ||
         facts_[node].stored < 2 || is_constant)
       continue;
     seeds.push_back(node);
@@ -142,10 +155,16 @@ std::vector<const Node*> Amplification::Seeds() const {
     return facts_[node].stored < largest / kNegligibleInGraph;
   });
   std::ranges::stable_sort(seeds, {}, [&](const Node* node) {
-    return std::tuple(facts_[node].is_sparse, facts_[node].is_mask,
+    return std::tuple(facts_[node].is_last_resort, facts_[node].is_mask,
                       -facts_[node].stored, !HasKind(*node, OpKind::kMatmul));
   });
   return seeds;
+}
+
+bool ConvolvesFewPictures(const Node& node, const Context& context) {
+  if (!Has(node, Trait::kConvolves) || !IsUnderstood(node)) return false;
+  const SymInt& pictures = node.arg("input").tensor()->shape[0];
+  return pictures.Evaluate(context.sizes).value_or(0) <= kFewPictures;
 }
 
 const Node* IndexOf(const Node& node) {

@@ -25,9 +25,10 @@ class Amplification {
     int64_t stored = 0;  // Elements in its storage; an expand adds none.
     int64_t origin = 0;  // Elements in the largest value that it was made from.
     int64_t floor = 0;   // For an amplifier; see Region.
-    // It scatters a few values into a constant, as the gradient of a top-k
-    // or a thin slice does. That starts a region only if none has reached it.
-    bool is_sparse = false;
+    // It starts a region if none has reached it: it scatters a few values into
+    // a constant, as the gradient of a top-k or a thin slice does, or it
+    // convolves a few large pictures.
+    bool is_last_resort = false;
     // For logits that are no larger than their weight, and for what follows
     // from them at their size: the elements of that weight.
     int64_t weight = 0;
@@ -49,6 +50,7 @@ class Amplification {
   void Measure(const Node* node);
   void MeasureScatter(const Node* node);
   void MeasureAgainstWeight(const Node* node);
+  void MeasureConvolution(const Node* node);
 
   const Context& context_;
   std::vector<Node*> nodes_;
@@ -58,6 +60,9 @@ class Amplification {
 // A table of indices that is made from positions, such as their offsets, is cut
 // from this many times below the floor. Its elements are wide, and it is cheap.
 inline constexpr int64_t kTablesBelowFloor = 16;
+
+// Whether it is a convolution, or its gradient, with no batch worth cutting.
+bool ConvolvesFewPictures(const Node& node, const Context& context);
 
 // The index of a gather or a scatter; else null.
 const Node* IndexOf(const Node& node);

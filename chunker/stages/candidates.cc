@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/types/span.h"
+#include "chunker/regions/large_values.h"
 #include "chunker/stages/needed_rows.h"
 #include "chunker/stages/splits.h"
 #include "graph/tiles.h"
@@ -51,7 +52,10 @@ class WayFinder {
         AddWays(std::move(form));
     }
     std::optional<Graph> windowed;
-    if (Room() < kRoomWithoutWindows)
+    // Cut by its channels, a convolution reads all of its picture each time.
+    if (Room() < kRoomWithoutWindows ||
+        ConvolvesFewPictures(*analysis_.regions.list[region_].seed,
+                             scope_.context))
       windowed = WindowedForm(analysis_, region_, scope_.context);
     Scope scope = scope_;
     scope.has_windows = windowed.has_value();

@@ -98,17 +98,23 @@ class SegmentCompiler(Tracer):
         return kernel, self.validity()
 
     def _storing_only_up_to(self, limit: int) -> Any:
-        # On the CPU, Inductor stores any exp that is used twice, and no option says otherwise.
+        # Inductor stores what a pool reads, and on the CPU any exp that is used twice. No option
+        # says otherwise.
         from torch._inductor.ir import StorageBox
 
-        original = StorageBox.should_realize_on_reuse
+        def unless_large(original: Callable[..., Any]) -> Callable[..., Any]:
+            def method(box: Any, *args: Any, **kwargs: Any) -> Any:
+                numel = sympy.sympify(box.get_numel()).xreplace(self._hints)
+                is_large = numel.is_number and numel > limit
+                return not is_large and original(box, *args, **kwargs)
 
-        def should_realize(box: Any, *args: Any, **kwargs: Any) -> bool:
-            numel = sympy.sympify(box.get_numel()).xreplace(self._hints)
-            is_large = numel.is_number and numel > limit
-            return not is_large and original(box, *args, **kwargs)
+            return method
 
-        return mock.patch.object(StorageBox, "should_realize_on_reuse", should_realize)
+        return mock.patch.multiple(
+            StorageBox,
+            should_realize_on_reuse=unless_large(StorageBox.should_realize_on_reuse),
+            realize_hint=unless_large(StorageBox.realize_hint),
+        )
 
 
 def _compile_bare(module: fx.GraphModule, inputs: list[Any], options: dict[str, Any]) -> Any:

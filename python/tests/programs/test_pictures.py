@@ -147,3 +147,47 @@ def test_sizes_are_fixed_where_interpolation_needs_it():
     with pytest.warns(autochunk.ChunkingWarning):
         autochunk.compile(fn, memory_budget="20%")(*inputs)
     assert "dynamic=False" in str(last_report())
+
+
+def upsampled_loss(x, y):
+    return F.cross_entropy(F.interpolate(x, y.shape[1:], mode="bilinear"), y)
+
+
+def pooled_stem(x, w):
+    x = F.conv2d(x, w, stride=2, padding=3) * w[:, :1, :1, 0] + w[:, 1:2, :1, 0]
+    return F.max_pool2d(x.relu(), 3, 2, 1).mean((2, 3))
+
+
+def warped(x, grid, w):
+    return F.conv2d(F.grid_sample(x, grid.tanh(), align_corners=False), w).square().mean()
+
+
+# What Inductor stores of these, or a library copies, is not plain to see in the graph.
+BUDGETED = {
+    "upsampled_loss": lambda: (upsampled_loss, SMALL.leaf(1, 40, 8, 8), SMALL.ids(40, 1, 192, 96)),
+    "pooled_stem": lambda: (pooled_stem, SMALL.data(1, 3, 601, 203), SMALL.data(32, 3, 7, 7)),
+    "warped": lambda: (
+        warped,
+        *(SMALL.leaf(*shape) for shape in [(1, 96, 8, 8), (1, 300, 120, 2), (2, 96, 3, 3)]),
+    ),
+    "repeated": lambda: (
+        lambda x, v: ((x.repeat(48, 1) * v).tanh() @ v).square().mean(),
+        *(SMALL.leaf(300, 96), SMALL.leaf(96)),
+    ),
+    "no_wider": lambda: (
+        lambda x, w: F.conv2d(F.conv2d(x, w).relu(), w[:1]),
+        *(SMALL.data(1, 16, 600, 100), SMALL.data(16, 16, 3, 3)),
+    ),
+    "patches": lambda: (
+        lambda x, w: F.conv2d(x, w, stride=4).relu().mean((2, 3)),
+        *(SMALL.data(1, 3, 800, 400), SMALL.data(96, 3, 4, 4)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BUDGETED)
+def test_a_third_of_the_peak_is_measured_too(name):
+    fn, *inputs = BUDGETED[name]()
+    chunked = autochunk.compile(fn, memory_budget="33%", strict=True)
+    assert error_of(chunked, fn, inputs) < 1e-4
+    assert peak_bytes(lambda: step(chunked, inputs), "cpu") <= 0.33 * last_report().peak_before
