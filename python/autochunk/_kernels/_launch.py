@@ -19,6 +19,7 @@ from ._availability import is_interpreted
 from ._op import COLUMNS, ROWS, TilesOp
 from ._source import MERGED_ROWS, MOST_HELD_DEPTH, TileShape, Variant, source
 
+RESERVED_BYTES = 1024  # What CUDA keeps of the shared memory, for each program.
 _MOST_PROGRAMS = 65535  # Along the second dim of a grid.
 _REGISTERS = 65536  # Of a multiprocessor.
 # A kernel that mostly skips has this many programs look at the rows.
@@ -159,7 +160,7 @@ class Launch:
             self.spills = kernel.n_spills
             gpu = torch.cuda.get_device_properties(self._device)
             resident = min(
-                gpu.shared_memory_per_multiprocessor // (kernel.metadata.shared + 1024),
+                gpu.shared_memory_per_multiprocessor // (kernel.metadata.shared + RESERVED_BYTES),
                 _REGISTERS // (kernel.n_regs * tile.warps * 32),
             )
             slots, cache = gpu.multi_processor_count * max(resident, 1), gpu.L2_cache_size // 3

@@ -9,7 +9,7 @@ from ._op import TilesOp
 from ._source import MOST_HELD_DEPTH, TileShape, padded
 
 # It fits any GPU, and compiles quickly.
-_SMALLEST = TileShape(32, 32, 32, 4, 1)
+SMALLEST = TileShape(32, 32, 32, 4, 1)
 # chunker/cost/tile_costs.cc counts on these.
 _MOST_PARTIAL_BYTES = 4 << 20
 _MOST_PARTS = 128
@@ -23,34 +23,37 @@ _FEW_OPERATIONS = 6
 
 def candidates(
     op: TilesOp, depths: tuple[int, ...], widths: tuple[int, ...], shared_bytes: int
-) -> list[TileShape]:
-    """The likeliest first, and then those that need fewer registers. Not all may fit the GPU."""
+) -> list[list[TileShape]]:
+    """Rounds of rivals, the likeliest first. Later rounds need fewer registers and less memory."""
     matrices = [operand for operand, depth in zip(op.operands, depths, strict=True) if depth]
     products = sum(operand.dims[0] == "rows" for operand in matrices)
     held = sum(padded(width) for width in widths if width > 1)
-    shapes: list[tuple[int, ...]]
+    rounds: list[list[tuple[int, ...]]]
     if op.updates:
-        shapes = [(64, 128, 64, 4, 2)]
+        rounds = [[(64, 128, 64, 4, 2)]]
     elif op.has_only_vectors:
-        shapes = [(256, 32, 32, 4, 1), (256, 8, 32, 2, 1)]
+        rounds = [[(256, 8, 32, 2, 1), (256, 32, 32, 4, 1)]]
     elif not matrices or any(operand.dtype == torch.float32 for operand in matrices):
-        shapes = [(64, 64, 32, 4, 2), (64, 32, 32, 4, 2)]
+        rounds = [[(64, 64, 32, 4, 2), (64, 32, 32, 4, 2)]]
     elif max(depths) <= MOST_HELD_DEPTH:
-        other = (128, 64, 64, 4, 3) if products == 1 and held < 64 else (128, 64, 64, 8, 3)
-        shapes = [(64, 64, 64, 4, 3), other, (64, 32, 64, 4, 3)]
+        # An attention has several kernels that are slow to compile, and a rival gains little.
+        rivals = [(128, 64, 64, 4, 3)] if products == 1 and held < 64 else []
+        rounds = [[(64, 64, 64, 4, 3), *rivals], [(64, 32, 64, 4, 3)]]
     elif held:
-        shapes = [(128, 64, 64, 8, 3), (64, 64, 64, 4, 2)]
+        rounds = [[(128, 64, 64, 8, 3), (64, 64, 64, 4, 2)]]
     elif products > 1:
-        shapes = [(128, 128, 64, 8, 6, 4), (64, 128, 64, 4, 4, 4), (64, 64, 64, 4, 2, 2)]
+        rounds = [[(128, 128, 64, 8, 6, 4), (64, 128, 64, 4, 4, 4)], [(64, 64, 64, 4, 2, 2)]]
     else:
         # Two of these share a multiprocessor, where one's ops overlap the other's product.
         paired = (128, 128, 64, 4, 3, 2)
         # A stored tile passes through shared memory, where a whole one takes the room of a stage.
         is_plain = op.operations <= _FEW_OPERATIONS
         wide = (128, 256, 64, 8, 4 - op.stores) if is_plain else (128, 256, 64, 8, 4, 2)
-        shapes = [paired, wide] if max(depths) <= _MOST_PAIRED_DEPTH else [wide, paired]
-        shapes += [(128, 256, 64, 8, 4, 8), (128, 128, 64, 8, 5, 4)]
-    return [*(_within(TileShape(*shape), shared_bytes) for shape in shapes), _SMALLEST]
+        rounds = [
+            [paired, wide] if max(depths) <= _MOST_PAIRED_DEPTH else [wide, paired],
+            [(128, 256, 64, 8, 4, 8), (128, 128, 64, 8, 5, 4)],
+        ]
+    return [[_within(TileShape(*shape), shared_bytes) for shape in each] for each in rounds]
 
 
 def _within(tile: TileShape, shared_bytes: int) -> TileShape:

@@ -17,12 +17,10 @@ from triton.runtime.errors import OutOfResources
 
 from . import _shapes
 from ._availability import is_interpreted
-from ._launch import Launch, sizes_of
+from ._launch import RESERVED_BYTES, Launch, sizes_of
 from ._op import TilesOp
 from ._source import TileShape
 
-# Each takes a second or two to compile.
-_TRIED_TOGETHER = 2
 # If the fastest so far spills more, a smaller tile may be several times as fast.
 _MOST_SPILLS = 64
 # Fewer elements take less time than any choice could save.
@@ -30,6 +28,7 @@ _LEAST_ELEMENTS = 1 << 24
 _CHOICE = "tile_shape"
 
 _Build = Callable[[TileShape], Launch | None]
+_Rounds = list[list[TileShape]]
 
 
 def _built(
@@ -54,44 +53,41 @@ def _milliseconds(launch: Launch, tensors: Sequence[Tensor]) -> float:
     return min(a.elapsed_time(b) for a, b in itertools.pairwise(events))
 
 
-def _fastest(build: _Build, shapes: list[TileShape], tensors: Sequence[Tensor]) -> Launch:
+def _fastest(build: _Build, rounds: _Rounds, tensors: Sequence[Tensor]) -> TileShape:
     times: dict[Launch, float] = {}
-    with ThreadPoolExecutor(_TRIED_TOGETHER) as pool:
-        for start in range(0, len(shapes), _TRIED_TOGETHER):
-            launches = list(pool.map(build, shapes[start : start + _TRIED_TOGETHER]))
+    best = None
+    with ThreadPoolExecutor() as pool:
+        for shapes in rounds:
+            launches = list(pool.map(build, shapes))
             times |= {each: _milliseconds(each, tensors) for each in launches if each}
-            if times and min(times, key=times.__getitem__).spills <= _MOST_SPILLS:
+            best = min(times, key=times.__getitem__, default=None)
+            if best and best.spills <= _MOST_SPILLS:
                 break
-    return min(times, key=times.__getitem__)
+    return best.tile if best else _shapes.SMALLEST
 
 
 def tuned(op: TilesOp, tensors: Sequence[Tensor], repeats: Sequence[int]) -> Launch:
     sizes, frame = sizes_of(op, tensors), op.frame(tensors)
-    build = functools.partial(_built, op, tensors, repeats)
-
-    def first_of(shapes: list[TileShape]) -> Launch:
-        return next(filter(None, map(build, shapes)))
-
-    if is_interpreted():
-        return first_of(_shapes.candidates(op, *sizes, sys.maxsize))
-    gpu = torch.cuda.get_device_properties(tensors[0].device)
-    shapes = _shapes.candidates(op, *sizes, gpu.shared_memory_per_block_optin)
+    build = functools.cache(functools.partial(_built, op, tensors, repeats))
+    gpu = None if is_interpreted() else torch.cuda.get_device_properties(tensors[0].device)
+    room = sys.maxsize if gpu is None else gpu.shared_memory_per_multiprocessor - RESERVED_BYTES
+    rounds = _shapes.candidates(op, *sizes, room)
+    shapes = [*itertools.chain(*rounds), _shapes.SMALLEST]
     if (
-        op.updates
-        or math.prod(frame) < _LEAST_ELEMENTS
+        gpu is not None
+        and not op.updates
+        and math.prod(frame) >= _LEAST_ELEMENTS
         # Sums depend on the shape.
-        or torch.are_deterministic_algorithms_enabled()
+        and not torch.are_deterministic_algorithms_enabled()
     ):
-        return first_of(shapes)
-    # Similar lengths share a choice.
-    lengths = [size.bit_length() // 3 for size in frame]
-    key = repr([op.body, sizes, lengths, shapes, gpu.name, triton.__version__])
-    cache = get_cache_manager(hashlib.sha256(key.encode()).hexdigest())
-    if (path := cache.get_file(_CHOICE)) is not None:
-        chosen = Path(path).read_text()
-        return first_of(sorted(shapes, key=lambda shape: repr(shape) != chosen))
-    if torch.cuda.is_current_stream_capturing():
-        return first_of(shapes)
-    best = _fastest(build, shapes, tensors)
-    cache.put(repr(best.tile), _CHOICE, binary=False)
-    return best
+        # Similar lengths share a choice.
+        lengths = [size.bit_length() // 3 for size in frame]
+        key = repr([op.body, sizes, lengths, shapes, gpu.name, triton.__version__])
+        cache = get_cache_manager(hashlib.sha256(key.encode()).hexdigest())
+        path = cache.get_file(_CHOICE)
+        if path is None and not torch.cuda.is_current_stream_capturing():
+            path = cache.put(repr(_fastest(build, rounds, tensors)), _CHOICE, binary=False)
+        if path is not None:
+            chosen = Path(path).read_text()
+            shapes.sort(key=lambda shape: repr(shape) != chosen)
+    return next(filter(None, map(build, shapes)))

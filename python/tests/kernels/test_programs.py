@@ -235,7 +235,7 @@ def test_a_deep_product_in_pieces(name, pieces, monkeypatch):
     shape = _shapes.TileShape(64, 128, 64, 4, 2, pieces)
     candidates = _shapes.candidates
     monkeypatch.setattr(
-        _shapes, "candidates", lambda op, *rest: candidates(op, *rest) if op.updates else [shape]
+        _shapes, "candidates", lambda op, *rest: candidates(op, *rest) if op.updates else [[shape]]
     )
     size = dataclasses.replace(HALF, seq=300, hidden=130, vocab=601)
     tiled = Tiled(*WORKLOADS[name](size), widest=0)
