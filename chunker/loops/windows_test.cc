@@ -93,5 +93,23 @@ def forward(self, a: f64[1, 1, 2], b: f64[1, 2, 400], c: f64[1, 30, 1]):
   EXPECT_GE(report.peak_after, 29 * 399 * 8);
 }
 
+TEST(WindowsTest, AChunkSizeWithTooLongAFormulaIsANumber) {
+  Graph graph = Parse(R"py(
+def forward(self, n: "Sym(n)", x: "f32[2, 1, 3, 3, n]", w: "f32[1, 6, 1, 1, 3]", at: "i64[((n + 2)//2) + 2]", edge: "f32[2, 6, 3, 3, 2]"):
+    z = aten.convolution(x, w, None, [1, 1, 1], [0, 0, 1], [1, 1, 1], True, [0, 0, 0], 1)
+    count = n * 9; groups = aten.reshape(z, [2, 2, 3, count])
+    moments = aten.var_mean.correction(groups, [2, 3], correction = 0, keepdim = True)
+    variance = moments[0]; scaled = aten.mul(groups, variance)
+    back = aten.reshape(scaled, [2, 6, 3, 3, n]); longer = aten.cat([edge, back], 4)
+    picked = aten.index.Tensor(longer, [None, None, None, None, at])
+    pairs = aten.unfold(picked, 4, 2, 1); total = aten.sum(pairs, [-1]); y = aten.log(total)
+    return (y,))py");
+  const absl::StatusOr<Report> report =
+      ChunkGraph(graph, {.memory_budget = MemoryBudget::Parse("10%").value(),
+                         .sizes = {{"n", 37}}});
+  ASSERT_TRUE(report.ok()) << report.status();
+  EXPECT_FALSE(report->regions.empty());
+}
+
 }  // namespace
 }  // namespace autochunk

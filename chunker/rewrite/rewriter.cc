@@ -155,6 +155,9 @@ std::optional<Replacement> Rewriter::Replace(int region, Choice& choice,
   for (size_t i = 0; i < way.stages.size(); ++i)
     sizes.push_back(ChunkSize(way.stages[i], choice.chunk_sizes[i], context));
   EqualiseRepeats(way.stages, sizes);
+  // Where a formula is too long to write, the planned sizes are right too.
+  if (std::ranges::any_of(sizes, &SymInt::overflowed))
+    sizes.assign(choice.chunk_sizes.begin(), choice.chunk_sizes.end());
   return build(*way.staging, way.stages, sizes);
 }
 
@@ -170,6 +173,7 @@ SymInt Rewriter::ChunkSize(const Stage& stage, int64_t planned,
       (context.target.is_onnx_runtime && !options_.num_chunks)) {
     const SymInt per_step = SymInt::Call(
         "FloorDiv", {stage.largest->tensor().numel(), stage.extent});
+    if (per_step.overflowed()) return per_step;
     return SymInt::Call(
         "Max",
         {SymInt::Call("FloorDiv",
