@@ -32,6 +32,43 @@ struct Involvement {
   NodeMap<bool> reaches;  // With the bits of its exits.
 };
 
+// Windows that overlap, as a pool's do, put one element in several places. If
+// two chunks compute it, it may no longer tie with itself. Returns a node that
+// could see that.
+const Node* SeesCopies(const Staging& staging, const Stage& stage,
+                       const std::vector<Tell>& tells) {
+  if (!HasWindows(stage)) return nullptr;
+  const NodeMap<bool> has_copies =
+      CarryingBitsOf(staging.graph, [&](const Node* node) {
+        if (!stage.margins->Has(node) || Has(*node, Trait::kConvolves))
+          return false;
+        const Signature& signature = staging.signatures[node].value();
+        const int axis = stage.cuts->meta(node).value().axis.value().dim;
+        return std::ranges::any_of(signature.operands, [&](const auto& each) {
+          const Halo halo = signature.HaloOf(*each.slot, axis);
+          return stage.cuts->InLoop(each.slot->node()) &&
+                 halo.before + halo.after > 0;
+        });
+      });
+  for (const Node* node : staging.graph.nodes()) {
+    const std::optional<Signature>& signature = staging.signatures[node];
+    if (!signature ||
+        std::ranges::count(signature->axes, Merge::kIndexOfPrevious,
+                           &Axis::merge) == 0)
+      continue;
+    const bool is_within_chunk =
+        stage.margins->Has(node) && !stage.cuts->meta(node).value().merge;
+    if (!is_within_chunk && has_copies[node->inputs()[0]]) return node;
+  }
+  for (const Tell& tell : tells) {
+    if (tell.node->op() != Op::kOutput) continue;
+    for (const Node* result : tell.operands) {
+      if (has_copies[result] && staging.large[result]) return result;
+    }
+  }
+  return nullptr;
+}
+
 template <typename Size, typename Least>
 void Equalise(const std::vector<Stage>& stages, std::vector<Size>& sizes,
               const Least& least) {
@@ -52,6 +89,12 @@ ExactRepeats::ExactRepeats(const Staging& staging, const Boundary& boundary)
 
 std::optional<Refusal> ExactRepeats::Match(const std::vector<Stage>& earlier,
                                            Stage& stage) const {
+  if (const Node* node = SeesCopies(staging_, stage, tells_))
+    return Refusal{
+        "conflicting-cuts", node,
+        absl::StrCat("a tie may be decided in or after `", node->name(),
+                     "`, between values that overlapping chunks "
+                     "would round differently")};
   if (tells_.empty() || (earlier.empty() && !HasWindows(stage)))
     return std::nullopt;
   const Graph& graph = staging_.graph;

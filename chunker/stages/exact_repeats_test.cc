@@ -41,5 +41,15 @@ TEST(ExactRepeatsTest, AMaximumIsLookedForInTheSameChunksThatGaveIt) {
   }
 }
 
+TEST(ExactRepeatsTest, TheFirstOfAPoolsEqualValuesIsFoundWithinOneChunk) {
+  const Chunked chunked = ChunkAndCheck(Parse(R"(
+def forward(self, x: "f32[1, 12, 4]", w: "f32[1, 4, 400]"):
+    z = aten.bmm(x, w); pooled = aten.max_pool2d_with_indices(z, [1, 3], [1])
+    values = pooled[0]; first = aten.argmax(values, 2)
+    return (first,))"),
+                                        {.num_chunks = 32});
+  EXPECT_EQ(chunked.report.regions.at(0).loops.at(0).dim, 1);
+}
+
 }  // namespace
 }  // namespace autochunk
