@@ -8,7 +8,9 @@
 #include "chunker/regions/large_values.h"
 #include "chunker/stages/needed_rows.h"
 #include "chunker/stages/splits.h"
+#include "graph/schema.h"
 #include "graph/tiles.h"
+#include "graph/traits.h"
 
 namespace autochunk {
 namespace {
@@ -46,6 +48,7 @@ class WayFinder {
   Candidates Run(std::vector<Form> forms) && {
     const Graph canonical = forms[0].graph.Clone();
     for (Form& form : forms) AddWays(std::move(form));
+    if (Room() == 0 && IsResidualStream(canonical)) return std::move(own_);
     if (Room() == 0) {
       for (Form& form : FormsOf(analysis_, region_, FormRow::When::kLastResort,
                                 scope_.context))
@@ -74,6 +77,18 @@ class WayFinder {
   }
   const Staging* Own(Graph graph) {
     return Own(std::make_unique<Staging>(Staging{std::move(graph)}));
+  }
+
+  // Cutting one around what it hands on saves nothing. And a region with ways
+  // is priced as if it held its inputs to its end, here those of all layers.
+  bool IsResidualStream(const Graph& form) const {
+    int lead_of_products = 0;
+    for (const Node* node : form.nodes()) {
+      if (HasKind(*node, OpKind::kMatmul)) ++lead_of_products;
+      if (Has(*node, Trait::kConvolves)) --lead_of_products;
+    }
+    return lead_of_products >= 0 && !own_.refusals.empty() &&
+           own_.refusals[0].code == "too-many-stages";
   }
 
   // The most chunks that all loops of some way can have.

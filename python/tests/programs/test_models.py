@@ -35,3 +35,13 @@ def test_a_compiled_model_can_be_given_adapters():
     fast = peft.get_peft_model(autochunk.compile(model, drop=("logits",)), config)
     models.assert_same(models.step(fast, inputs), models.step(model, inputs))
     assert fast(**inputs).logits is None and autochunk.reports()[-1].regions
+
+
+def test_the_head_of_a_deep_model_with_checkpoints_is_chunked():
+    """Its residual stream is one long region, which must not hide what the head saves."""
+    sizes = {"hidden_size": 64, "intermediate_size": 256, "head_dim": 32, "vocab_size": 3001}
+    model = models.build("llama", num_hidden_layers=12, **sizes)
+    model.gradient_checkpointing_enable({"use_reentrant": False})
+    ids = torch.randint(3001, (1, 2048))
+    report = autochunk.explain(model, drop=("logits",), input_ids=ids, labels=ids)
+    assert report.peak_after < 0.7 * report.peak_before
