@@ -6,6 +6,7 @@ import os
 import torch
 from support import cli
 from tiling import DEVICE, run_uncompiled
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from autochunk import _core
 from autochunk._bridge import _decode, _sizes
@@ -38,10 +39,20 @@ def is_near(got, want, floats):
     return True
 
 
+class AnySoftmaxGradient(TorchDispatchMode):
+    """On a GPU, its type may differ from its input's only as float32 from float16."""
+
+    def __torch_dispatch__(self, op, _types, args=(), kwargs=None):
+        if "softmax_backward_data" in op.name():
+            return op(*args[:3], args[0].dtype).to(args[3])
+        return op(*args, **kwargs or {})
+
+
 def is_rounding(got, want, graph, inputs, floats):
     """A kernel rounds elsewhere than eager mode, which shows where that is itself far off."""
     torch.manual_seed(1)
-    wide = _verify._run(graph, inputs, {}, wide=True)
+    with AnySoftmaxGradient():
+        wide = _verify._run(graph, inputs, {}, wide=True)
     is_half = any(each.element_size() == 2 for each in floats)
     for ours, theirs, exact in zip(got, want, wide, strict=True):
         exact = exact.to(theirs.dtype)
