@@ -295,6 +295,15 @@ TEST_P(RandomGraphsTest, AreChunkedWithoutFault) {
   EXPECT_GT(chunked, kCount * 2 / 3);
 }
 
+// In each, two computations of one element would meet in a comparison.
+TEST(FuzzTest, ValuesThatOverlapsAndSplitsComputeTwice) {
+  for (const int seed : {10048, 15409, 46832, 48941}) {
+    const FuzzCase fuzz_case = MakeFuzzCase(seed);
+    const FuzzResult result = RunFuzzCase(fuzz_case.graph, fuzz_case).value();
+    EXPECT_FALSE(result.fault.has_value()) << "seed " << seed;
+  }
+}
+
 TEST(FuzzTest, RandomGraphsGetKernelsWithoutFault) {
   constexpr int kCount = 150;
   int tiled = 0;

@@ -100,11 +100,24 @@ std::optional<Refusal> ExactRepeats::Match(const std::vector<Stage>& earlier,
   const Graph& graph = staging_.graph;
   const Involvement own(graph, stage);
   // Two chunks compute what they share, and each may hand its own bits on.
+  const bool picks = std::ranges::any_of(stage.exits, [&](const Node* exit) {
+    const std::optional<Merge> merge = stage.cuts->meta(exit).value().merge;
+    return merge == Merge::kMax || merge == Merge::kMin;
+  });
   for (const Tell& tell : tells_) {
-    if (HasWindows(stage) && Has(*tell.node, Trait::kCompares) &&
-        std::ranges::count_if(
-            tell.operands,
-            [&](const Node* operand) { return own.reaches[operand]; }) > 1 &&
+    if (!HasWindows(stage)) break;
+    const auto reached = [&](const Node* operand) {
+      return own.reaches[operand];
+    };
+    // What follows the region may compare a pick with the rest.
+    if (tell.node->op() == Op::kOutput && picks &&
+        std::ranges::count_if(tell.operands, reached) > 1)
+      return Refusal{"conflicting-cuts",
+                     *std::ranges::find_if(tell.operands, reached),
+                     "what follows may compare values that overlapping chunks "
+                     "round differently"};
+    if (Has(*tell.node, Trait::kCompares) &&
+        std::ranges::count_if(tell.operands, reached) > 1 &&
         !own.computes[tell.node])
       return Refusal{"conflicting-cuts", tell.node,
                      absl::StrCat(tell.node->target(),

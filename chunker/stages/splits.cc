@@ -61,6 +61,35 @@ SplitTrial WithOutside(SplitTrial trial, const Staging& staging,
   return trial;
 }
 
+// Whether a node that can tell their last place sees both computations.
+bool MeetsItsCopy(const Node* original, const Node* copy,
+                  const Boundary& boundary) {
+  const Graph& graph = original->graph();
+  NodeMap<bool> is_first(graph);
+  NodeMap<bool> is_second(graph);
+  for (std::vector<std::pair<const Node*, const Node*>> pairs = {{original,
+                                                                  copy}};
+       !pairs.empty();) {
+    const auto [first, second] = pairs.back();
+    pairs.pop_back();
+    if (first == second || std::exchange(is_second[second], true)) continue;
+    is_first[first] = true;
+    for (size_t i = 0; i < first->inputs().size(); ++i)
+      pairs.emplace_back(first->inputs()[i], second->inputs()[i]);
+  }
+  auto carrying = [&](const NodeMap<bool>& marked) {
+    return CarryingBitsOf(graph, [&](const Node* node) {
+      return marked[node] && RoundsByShape(*node);
+    });
+  };
+  const NodeMap<bool> first = carrying(is_first);
+  const NodeMap<bool> second = carrying(is_second);
+  return std::ranges::any_of(
+      FindTells(graph, boundary.is_sensitive_result), [&](const Tell& tell) {
+        return tell.ReadsAny(first) && tell.ReadsAny(second);
+      });
+}
+
 // The refused node gets a computation of its own of the operand.
 std::optional<SplitTrial> WithCopy(SplitTrial trial, const Staging& staging,
                                    const Refusal& refusal, const Scope& scope) {
@@ -84,6 +113,7 @@ std::optional<SplitTrial> WithCopy(SplitTrial trial, const Staging& staging,
     return slot.node() == original ? Argument(copy) : slot;
   });
   user->SetArguments(std::move(call.args), std::move(call.kwargs));
+  if (MeetsItsCopy(original, copy, scope.boundary)) return std::nullopt;
   trial.graph = std::make_shared<Graph>(std::move(graph));
   ++trial.copies;
   return trial;
