@@ -100,8 +100,10 @@ class _Editor:
                 target, check = _checked_loop.OP, _verify.with_programs(check, self._answer)
                 args = _checked_loop.arguments(args, check, self._forward, self._repro)
         elif "snapshot" in encoded.get("tags", ()):
-            target = _snapshot.OP
             args, kwargs = _decode.arguments(encoded, self._nodes)
+            # Nothing writes to a literal, and Inductor cannot pass one to an op of ours.
+            is_literal = args[0].op == "get_attr"
+            target = torch.ops.aten.lift_fresh_copy.default if is_literal else _snapshot.OP
         else:
             target = _decode.target(encoded["target"])
             if target not in self._old_targets and _inductor.needs_decomposing(target):

@@ -221,3 +221,14 @@ def test_a_teacher_that_is_a_parameter_and_is_overwritten_before_backward():
 
     fast = autochunk.compile(fn, num_chunks=8, strict=True)
     assert worst_error(gradients(fast), gradients(fn)) < 1e-5
+
+
+def test_a_literal_that_backward_needs_again():
+    def fn(h, w, bias):
+        z = h[:, :1] * w[:, 0] + bias
+        z[0] = 0.5
+        return F.kl_div(z.log_softmax(1), z.detach().mul(2).softmax(1), reduction="none").sum(1)
+
+    inputs = (*head()[:2], randn(403))
+    fast = autochunk.compile(fn, memory_budget="50%", strict=True)
+    assert worst_error(step(fast, inputs), step(fn, inputs)) < 1e-5
