@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <set>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "chunker/prepare/drop_outputs.h"
 #include "chunker/report/describe.h"
 #include "chunker/report/memory_summary.h"
+#include "chunker/report/remarks.h"
 #include "chunker/rewrite/unroll.h"
 #include "chunker/tiles/tiler.h"
 #include "graph/loop.h"
@@ -90,7 +92,8 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
     // forms/
     std::vector<std::vector<Form>> forms = FindForms(analysis, context);
     // tiles/
-    AddTiledForms(forms, analysis, context);
+    const std::vector<std::optional<Note>> obstacles_to_kernels =
+        AddTiledForms(forms, analysis, context);
     // stages/
     const std::vector<Candidates> candidates =
         FindCandidates(analysis, std::move(forms), context);
@@ -114,6 +117,9 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
     // report/
     DescribeOutcome(analysis, candidates, frontier, goal, outcome, options,
                     context, report);
+    std::ranges::move(
+        RemarksOnKernels(analysis, obstacles_to_kernels, outcome, context),
+        std::back_inserter(report.remarks));
     expanded.UseOriginalNames(report);
     result = std::move(outcome.graph);
   }

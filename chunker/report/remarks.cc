@@ -229,16 +229,34 @@ bool SayTheSame(const Remark& a, const Remark& b) {
          });
 }
 
-// One for each kind of large value that stays whole, the largest first.
+// One of each kind, the largest first, but none that is negligible beside the
+// largest region.
+std::vector<Remark> KindsOfRemarks(std::vector<Remark> remarks,
+                                   const Analysis& analysis,
+                                   const Context& context) {
+  int64_t largest = 0;
+  for (const Region& region : analysis.regions.list)
+    largest = std::max(largest, context.Bytes(region.seed));
+  std::erase_if(remarks, [&](const Remark& remark) {
+    return remark.value.bytes < largest / kNegligible;
+  });
+  std::ranges::stable_sort(remarks, std::greater<>(), [](const Remark& remark) {
+    return remark.value.bytes;
+  });
+  std::vector<Remark> kinds;
+  for (auto& [remark, count] : Tally(remarks, SayTheSame)) {
+    remark.count = count;
+    kinds.push_back(std::move(remark));
+  }
+  return kinds;
+}
+
 std::vector<Remark> RemarksOnWholeValues(
     const Analysis& analysis, const std::vector<Candidates>& candidates,
     const std::vector<Choice>& choices, absl::string_view why_not,
     const Options& options, const Context& context) {
   std::vector<Remark> remarks;
-  int64_t largest = 0;
   for (int index = 0; index < std::ssize(candidates); ++index) {
-    largest =
-        std::max(largest, context.Bytes(analysis.regions.list[index].seed));
     if (FeedsAttention(analysis, index) || FeedsSurvey(analysis, index))
       continue;
     std::optional<Remark> pinned = Pinned(analysis, index, options, context);
@@ -264,18 +282,7 @@ std::vector<Remark> RemarksOnWholeValues(
     remarks.back().help =
         std::string(is_collective ? kCollectiveHelp : kNoRuleHelp);
   }
-  std::erase_if(remarks, [&](const Remark& remark) {
-    return remark.value.bytes < largest / kNegligible;
-  });
-  std::ranges::stable_sort(remarks, std::greater<>(), [](const Remark& remark) {
-    return remark.value.bytes;
-  });
-  std::vector<Remark> kinds;
-  for (auto& [remark, count] : Tally(remarks, SayTheSame)) {
-    remark.count = count;
-    kinds.push_back(std::move(remark));
-  }
-  return kinds;
+  return KindsOfRemarks(std::move(remarks), analysis, context);
 }
 
 // Such as the labels or the losses of the rows that a mask has selected.
@@ -454,6 +461,22 @@ std::vector<Remark> RemarksOn(const Analysis& analysis,
            analysis, candidates, outcome.choices, why_not, options, context))
     remarks.push_back(std::move(remark));
   return remarks;
+}
+
+std::vector<Remark> RemarksOnKernels(
+    const Analysis& analysis, const std::vector<std::optional<Note>>& obstacles,
+    const Outcome& outcome, const Context& context) {
+  std::vector<Remark> remarks;
+  for (size_t region = 0; region < obstacles.size(); ++region) {
+    const std::optional<Note>& obstacle = obstacles[region];
+    if (!obstacle || outcome.choices[region].way == 0) continue;
+    remarks.push_back(
+        {"no-kernel",
+         "is computed in a loop, without tile kernels",
+         DescribeValue(analysis.regions.list[region].seed, context),
+         {*obstacle}});
+  }
+  return KindsOfRemarks(std::move(remarks), analysis, context);
 }
 
 }  // namespace autochunk

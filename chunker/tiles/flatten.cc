@@ -104,10 +104,11 @@ bool Flattener::IsElsewhere(const TensorType& type) const {
 // Recurses along a region, which the tiler has found to be short.
 Node* Flattener::At(const Node* node, const Places& places) {
   const TensorType* type = node->type().tensor();
-  if (type == nullptr || tile_.graph().size() > kMostFormulas) return nullptr;
+  if (type == nullptr) return Unknown(*node);
+  if (tile_.graph().size() > kMostFormulas) return nullptr;
   if (IsElsewhere(*type) && type->rank() > 0) return nullptr;
   const std::optional<DType> dtype = HeldAs(type->dtype);
-  if (!dtype) return nullptr;
+  if (!dtype) return Unknown(*node);
   if (const std::optional<Argument> fill = FillOf(node))
     return tile_.Constant(*fill, *dtype);
   std::string key =
@@ -129,8 +130,13 @@ Node* Flattener::At(const Node* node, const Places& places) {
   return known_[key] = formula;
 }
 
+Node* Flattener::Unknown(const Node& node) {
+  if (unknown_ == nullptr && whole_[&node] == nullptr) unknown_ = &node;
+  return nullptr;
+}
+
 Node* Flattener::Computed(const Node& node, const Places& places) {
-  if (!IsUnderstood(node)) return nullptr;
+  if (!IsUnderstood(node)) return Unknown(node);
   if (HasKind(node, OpKind::kView)) return ThroughView(node, places);
   if (HasKind(node, OpKind::kPointwise)) return Pointwise(node, places);
   if (whole_[&node] != nullptr) return nullptr;
@@ -139,7 +145,7 @@ Node* Flattener::Computed(const Node& node, const Places& places) {
 }
 
 Node* Flattener::ThroughView(const Node& node, const Places& places) {
-  if (IsTupleElement(node)) return nullptr;
+  if (IsTupleElement(node)) return Unknown(*node.inputs()[0]);
   const Node* source = node.inputs()[0];
   const Shape& shape = source->shape();
   if (Has(node, Trait::kBroadcasts))
@@ -158,7 +164,7 @@ Node* Flattener::ThroughView(const Node& node, const Places& places) {
   }
   if (!node.Is("aten.select") || !node.arg("index").is_int() ||
       node.arg("index").integer() < 0)
-    return nullptr;
+    return Unknown(node);
   Places own = places;
   own.insert(own.begin() + DimOf(node, source->tensor().rank()),
              {.index = node.arg("index").integer()});
@@ -166,15 +172,19 @@ Node* Flattener::ThroughView(const Node& node, const Places& places) {
 }
 
 Node* Flattener::Pointwise(const Node& node, const Places& places) {
+  bool has_operands = true;
   Node* formula = SpellOut(node, tile_, [&](Node* operand) -> Node* {
-    if (operand->type().tensor() != nullptr)
-      return At(operand, BroadcastFrom(operand->shape(), places));
+    if (operand->type().tensor() != nullptr) {
+      Node* own = At(operand, BroadcastFrom(operand->shape(), places));
+      has_operands = own != nullptr;
+      return own;
+    }
     if (operand->type().size() == nullptr) return nullptr;
     return tile_.LoadRows(outer_.builder().Full(
         {DType::kI64, {1, 1, 1}, {}, outer_.device()}, whole_[operand]));
   });
-  return formula != nullptr && formula->Is("aten.eq") ? Narrowed(formula)
-                                                      : formula;
+  if (formula == nullptr) return has_operands ? Unknown(node) : nullptr;
+  return formula->Is("aten.eq") ? Narrowed(formula) : formula;
 }
 
 // positions == index, in int32: a GPU takes twice as long for 64 bits.
@@ -266,8 +276,9 @@ Node* Flattener::Product(const Node& node, const Places& places) {
   const size_t first = shape.size() - 2;
   const bool is_upright = fills(first, kRows) && fills(first + 1, kColumns);
   if (whole_[left] == nullptr || whole_[right] == nullptr ||
-      !IsFloat(node.tensor().dtype) ||
-      (!is_upright && !(fills(first, kColumns) && fills(first + 1, kRows))) ||
+      !IsFloat(node.tensor().dtype))
+    return Unknown(node);
+  if ((!is_upright && !(fills(first, kColumns) && fills(first + 1, kRows))) ||
       (first == 1 && shape[0] != 1 && !fills(0, kBatch)))
     return nullptr;
   Node* a = LoadMatrices(whole_[left], false, is_upright ? kRows : kColumns);
@@ -283,14 +294,14 @@ Node* Flattener::Unrolled(const Node& node, const Places& places) {
   const char* op = is_mean || node.Is("aten.sum") ? "add"
                    : node.Is("aten.amax")         ? "maximum"
                                                   : nullptr;
-  if (op == nullptr || !IsFloat(node.tensor().dtype)) return nullptr;
+  if (op == nullptr || !IsFloat(node.tensor().dtype)) return Unknown(node);
   const Node* source = node.inputs()[0];
   const std::vector<bool> reduced = ReducedDims(node).value();
-  if (std::ranges::count(reduced, true) != 1) return nullptr;
+  if (std::ranges::count(reduced, true) != 1) return Unknown(node);
   const auto dim =
       std::find(reduced.begin(), reduced.end(), true) - reduced.begin();
   const SymInt& size = source->shape()[dim];
-  if (!size.is_constant() || size.value() > kMostUnrolled) return nullptr;
+  if (!size.is_constant() || size.value() > kMostUnrolled) return Unknown(node);
   Places own = places;
   if (own.size() < reduced.size()) own.emplace(own.begin() + dim);
   Node* total = nullptr;

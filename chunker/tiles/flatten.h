@@ -46,6 +46,9 @@ class Flattener {
   // Null if no kernel can compute it so.
   Node* Flatten(const Node* node, const Placing& placing);
 
+  // The first large value that no placing would have let a kernel compute.
+  const Node* unknown() const { return unknown_; }
+
   // A batch of matrices, each with a row for each step along `axis`.
   Node* LoadMatrices(Node* matrices, bool is_transposed, TileAxis axis);
 
@@ -60,6 +63,7 @@ class Flattener {
   using Places = std::vector<Place>;
 
   Node* At(const Node* node, const Places& places);
+  Node* Unknown(const Node& node);
   Node* Computed(const Node& node, const Places& places);
   Node* ThroughView(const Node& node, const Places& places);
   Node* Pointwise(const Node& node, const Places& places);
@@ -77,6 +81,7 @@ class Flattener {
   bool rounds_;
   const Context& context_;
   Frame frame_;
+  const Node* unknown_ = nullptr;
   absl::flat_hash_map<std::string, Node*> known_;
   absl::flat_hash_map<const Node*, Node*> compared_;
 };

@@ -8,9 +8,8 @@
 
 namespace autochunk::tiling {
 
-std::optional<Rounding> RoundingOf(const Graph& form,
-                                   const NodeMap<bool>& large,
-                                   const Boundary& boundary) {
+Rounding RoundingOf(const Graph& form, const NodeMap<bool>& large,
+                    const Boundary& boundary) {
   auto is_exit = [&](const Node* node) {
     return !large[node] && node->op() == Op::kCallFunction &&
            std::ranges::any_of(node->inputs(),
@@ -24,7 +23,8 @@ std::optional<Rounding> RoundingOf(const Graph& form,
       form, is_pick,
       [&](const Node* node) { return is_exit(node) && !is_pick(node); });
   for (const Tell& tell : tells) {
-    if (tell.ReadsAny(carries) && tell.ReadsAny(large)) return std::nullopt;
+    if (tell.ReadsAny(carries) && tell.ReadsAny(large))
+      return {.tie = tell.node};
   }
 
   Rounding rounding;

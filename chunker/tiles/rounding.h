@@ -4,7 +4,6 @@
 #ifndef AUTOCHUNK_CHUNKER_TILES_ROUNDING_H_
 #define AUTOCHUNK_CHUNKER_TILES_ROUNDING_H_
 
-#include <optional>
 #include <vector>
 
 #include "chunker/regions/boundary.h"
@@ -13,6 +12,9 @@
 namespace autochunk::tiling {
 
 struct Rounding {
+  // It compares a large value with something picked from it, which no kernel
+  // may then compute.
+  const Node* tie = nullptr;
   // Something of a product is rounded to half precision, and meets the product
   // again. A logit of 10,000 would be 32 away from its own maximum.
   bool rounds_products = false;
@@ -22,10 +24,8 @@ struct Rounding {
   std::vector<const Node*> compared_picks;
 };
 
-// None if a large value is compared with something picked from it.
-std::optional<Rounding> RoundingOf(const Graph& form,
-                                   const NodeMap<bool>& large,
-                                   const Boundary& boundary);
+Rounding RoundingOf(const Graph& form, const NodeMap<bool>& large,
+                    const Boundary& boundary);
 
 }  // namespace autochunk::tiling
 

@@ -1,8 +1,10 @@
 #include "chunker/tiles/tiler.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "chunker/forms/idle_rows.h"
 #include "chunker/regions/large_values.h"
 #include "chunker/tiles/pointwise.h"
@@ -75,6 +77,17 @@ class Tiler {
   }
 
   bool has_narrow_products() const { return has_narrow_products_; }
+
+  // Why Run has failed.
+  Note Obstacle() const {
+    const Node* node = flattener_.unknown();
+    if (node == nullptr)
+      return {exit_->location(),
+              "what is read here does not fit a kernel's rows and columns"};
+    return {node->location(),
+            absl::StrCat("kernels cannot make ", node->type().Brief(), " with ",
+                         node->target())};
+  }
 
  private:
   // A way to lay a value out in a kernel, with one request for each element of
@@ -361,35 +374,51 @@ class Tiler {
   bool has_narrow_products_ = false;
 };
 
-std::vector<Form> TiledForms(const std::vector<Form>& forms,
-                             const Analysis& analysis, int region,
-                             const Context& context) {
+struct Tiled {
+  std::vector<Form> forms;
+  std::vector<Note> obstacles;
+};
+
+Tiled TiledForms(const std::vector<Form>& forms, const Analysis& analysis,
+                 int region, const Context& context) {
   const Node* seed = analysis.regions.list[region].seed;
   const int64_t floor = analysis.regions.list[region].floor;
-  std::vector<Form> tiled;
+  Tiled tiled;
   if (!context.target.HasKernelsFor(seed->tensor()) ||
       !context.Allows(kKernels, seed))
     return tiled;
   const auto widest_product = static_cast<int64_t>(
       context.target.ProfileOf(seed->tensor()).widest_product);
   for (const Form& form : forms) {
-    if (form.graph.size() > kMostNodes) continue;
+    if (form.graph.size() > kMostNodes) {
+      tiled.obstacles.push_back(
+          {seed->location(),
+           absl::StrCat("its region has more than ", kMostNodes, " ops")});
+      continue;
+    }
     NodeMap<bool> large = LargeValues(form.graph, floor, context);
     // A tuple of small values is computed from large ones, like any other exit.
     for (const Node* node : form.graph.nodes())
       large[node] = large[node] && context.Numel(node) > floor;
-    const std::optional<Rounding> rounding =
+    const Rounding rounding =
         RoundingOf(form.graph, large, analysis.boundaries[region]);
-    if (!rounding) continue;
+    if (rounding.tie != nullptr) {
+      tiled.obstacles.push_back(
+          {rounding.tie->location(),
+           "it is compared with one of its own elements here, and two kernels "
+           "may round that differently"});
+      continue;
+    }
     for (const int64_t widest : {widest_product, int64_t{0}}) {
-      Tiler tiler(form.graph, large, analysis.phases[region], *rounding, widest,
+      Tiler tiler(form.graph, large, analysis.phases[region], rounding, widest,
                   seed->tensor().device, context);
       std::optional<Graph> graph = tiler.Run();
+      if (!graph) tiled.obstacles.push_back(tiler.Obstacle());
       if (graph && std::ranges::any_of(graph->nodes(), [](const Node* node) {
             return IsTiles(*node);
           }))
-        tiled.push_back({*std::move(graph), form.factors_tangent,
-                         form.has_idle_rows, /*is_tiled=*/true});
+        tiled.forms.push_back({*std::move(graph), form.factors_tangent,
+                               form.has_idle_rows, /*is_tiled=*/true});
       if (!tiler.has_narrow_products() || context.target.forces_kernels) break;
     }
   }
@@ -399,14 +428,21 @@ std::vector<Form> TiledForms(const std::vector<Form>& forms,
 }  // namespace
 }  // namespace tiling
 
-void AddTiledForms(std::vector<std::vector<Form>>& forms,
-                   const Analysis& analysis, const Context& context) {
+std::vector<std::optional<Note>> AddTiledForms(
+    std::vector<std::vector<Form>>& forms, const Analysis& analysis,
+    const Context& context) {
+  std::vector<std::optional<Note>> obstacles(forms.size());
   for (int region = 0; region < std::ssize(forms); ++region) {
     if (forms[region].empty()) continue;
-    for (Form& form :
-         tiling::TiledForms(forms[region], analysis, region, context))
-      forms[region].push_back(std::move(form));
+    tiling::Tiled tiled =
+        tiling::TiledForms(forms[region], analysis, region, context);
+    const Node& seed = *analysis.regions.list[region].seed;
+    if (tiled.forms.empty() && !tiled.obstacles.empty() &&
+        (HasKind(seed, OpKind::kMatmul) || HasKind(seed, OpKind::kPointwise)))
+      obstacles[region] = tiled.obstacles[0];
+    std::ranges::move(tiled.forms, std::back_inserter(forms[region]));
   }
+  return obstacles;
 }
 
 }  // namespace autochunk

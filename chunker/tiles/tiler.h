@@ -5,16 +5,19 @@
 #ifndef AUTOCHUNK_CHUNKER_TILES_TILER_H_
 #define AUTOCHUNK_CHUNKER_TILES_TILER_H_
 
+#include <optional>
 #include <vector>
 
 #include "chunker/forms/forms.h"
+#include "chunker/report.h"
 
 namespace autochunk {
 
 // To each region's forms, adds the tiled ones that follow from them, if the
-// target has kernels.
-void AddTiledForms(std::vector<std::vector<Form>>& forms,
-                   const Analysis& analysis, const Context& context);
+// target has kernels. Returns what kept each product or broadcast from any.
+std::vector<std::optional<Note>> AddTiledForms(
+    std::vector<std::vector<Form>>& forms, const Analysis& analysis,
+    const Context& context);
 
 }  // namespace autochunk
 

@@ -102,8 +102,25 @@ TEST(TilerTest, TilesAreSkippedOnlyIfTheMaskClearsThem) {
   EXPECT_FALSE(skips("1.0", "sum"));
 }
 
-TEST(TilerTest, AValueThatMeetsItsMaximumGetsNone) {
-  EXPECT_TRUE(KernelsOf("k = aten.eq(z, m); y = aten.sum(k, [1])").empty());
+TEST(TilerTest, ARegionThatGetsNoneIsToldWhy) {
+  for (const auto& [lines, why] : {
+           std::pair("k = aten.eq(z, m); y = aten.sum(k, [1])",
+                     "compared with one of its own elements"),
+           std::pair("r = aten.round(z); t = aten.exp(r); y = aten.sum(t, [1])",
+                     "f32[60, 90] with aten.round"),
+           std::pair("c = aten.cat([z, x], 1); y = aten.amax(c, [1])",
+                     "f32[60, 92] with aten.cat"),
+           std::pair("t = aten._to_copy(z, dtype=torch.float64); "
+                     "y = aten.sum(t, [1])",
+                     "f64[60, 90]"),
+       }) {
+    const Report report = Tiled(lines).report;
+    EXPECT_TRUE(report.regions.at(0).kernels.empty()) << lines;
+    ASSERT_EQ(report.remarks.size(), 1) << lines;
+    EXPECT_EQ(report.remarks[0].code, "no-kernel");
+    EXPECT_THAT(report.remarks[0].notes.at(0).message, HasSubstr(why));
+  }
+  EXPECT_TRUE(Tiled("y = aten.log(s)").report.remarks.empty());
 }
 
 TEST(TilerTest, AStoredGraphStillGivesItsResults) {
