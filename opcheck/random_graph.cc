@@ -77,13 +77,13 @@ class Generator {
     if (x->shape().empty()) return;
     if (for_kernels_ && random_.Percent(90)) {
       const int last = x->tensor().rank() - 1;
-      return Take(
-          random_.Pick<Step>({&G::Unary, &G::Combine, &G::Choose, &G::Softmax,
-                              &G::Centre, &G::Reduce, &G::Observe, &G::Permute,
-                              &G::Gather, &G::Project, &G::Attend, &G::Meet,
-                              &G::LayerNorm, &G::Classify, &G::Classify,
-                              &G::Weigh, &G::Weigh, &G::Entropy}),
-          x, random_.Percent(70) ? last : random_.Between(0, last));
+      return Take(random_.Pick<Step>(
+                      {&G::Unary,     &G::Combine,  &G::Choose,   &G::Softmax,
+                       &G::Centre,    &G::Reduce,   &G::Observe,  &G::Permute,
+                       &G::Gather,    &G::Project,  &G::Attend,   &G::Meet,
+                       &G::LayerNorm, &G::Classify, &G::Classify, &G::Weigh,
+                       &G::Weigh,     &G::Entropy,  &G::Append,   &G::Append}),
+                  x, random_.Percent(70) ? last : random_.Between(0, last));
     }
     const auto step = random_.Pick<Step>(
         {&G::Unary,     &G::Unary,   &G::Combine,   &G::Combine, &G::Choose,
@@ -652,6 +652,39 @@ class Generator {
                     dim});
     return Record(
         y, x, [=, this](Node* g) { return builder().Narrow(g, dim, 0, size); });
+  }
+
+  // Joins `x` with a thin value or one of its own size, and compares along the
+  // seam. Then it may take `x`'s part again, as attention with a sink does.
+  Node* Append(Node* x, int dim) {
+    Node* other =
+        random_.Percent(60)
+            ? tape_.Parameter(With(x->shape(), dim, random_.Pick({1, 1, 2})))
+            : Binary(x, tape_.Parameter({x->shape().back()}));
+    std::vector<Node*> parts = {x, other};
+    random_.Shuffle(parts);
+    auto start = [=](const Node* part) {
+      return part == parts[0] ? SymInt(0) : parts[0]->shape()[dim];
+    };
+    Node* joined =
+        tape_.Record(Call("cat.default", {Argument::ListOf(parts), dim}),
+                     [=, this](Node* g) {
+                       for (Node* part : parts)
+                         tape_.Pass(part, builder().Narrow(g, dim, start(part),
+                                                           part->shape()[dim]));
+                     });
+    if (random_.Percent(30)) Observe(joined, dim);
+    if (random_.Percent(30)) return joined;
+    Node* y = Softmax(joined, dim);
+    if (random_.Percent(50)) return Gather(y, dim);
+    const SymInt& length = x->shape()[dim];
+    return Record(
+        builder().Narrow(y, dim, start(x), length), y, [=, this](Node* g) {
+          return Call(
+              "slice_scatter.default",
+              {tape_.Full(y->shape(), 0), g, dim, builder().Size(start(x)),
+               builder().Size(start(x) + length)});
+        });
   }
 
   Node* Gather(Node* x, int dim) {

@@ -12,6 +12,10 @@
 namespace autochunk {
 namespace {
 
+// Such as the least float32, which a mask fills in. Only an overflow or that
+// very constant gets there, whatever the last place of anything else.
+constexpr double kAsGoodAsInfinite = 3e38;
+
 bool HoldsFloats(const Node* node) {
   const TensorType* type = node->type().leading_tensor();
   return type != nullptr && IsFloat(type->dtype);
@@ -63,7 +67,8 @@ bool CanTell(const Node& node, const Node* operand, bool is_positive) {
     return false;
   if (Has(node, Trait::kCompares) && node.arg("other").is_number()) {
     const double threshold = node.arg("other").number();
-    return std::isfinite(threshold) && !(is_positive && threshold <= 0);
+    return std::abs(threshold) < kAsGoodAsInfinite &&
+           !(is_positive && threshold <= 0);
   }
   return !Has(node, Trait::kSmooth) &&
          !(is_positive && Has(node, Trait::kSmoothIfPositive));

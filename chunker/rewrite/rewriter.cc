@@ -171,7 +171,7 @@ SymInt Rewriter::ChunkSize(const Stage& stage, int64_t planned,
     planned = CeilDiv(extent, CeilDiv(extent, planned));
   if (options_.memory_budget ||
       (context.target.is_onnx_runtime && !options_.num_chunks)) {
-    const SymInt per_step = SymInt::Call(
+    SymInt per_step = SymInt::Call(
         "FloorDiv", {stage.largest->tensor().numel(), stage.extent});
     if (per_step.overflowed()) return per_step;
     return SymInt::Call(

@@ -77,8 +77,9 @@ absl::flat_hash_map<std::string, Spelling> MakeSpellings() {
       add(dtypes, name, [name](X x) { return x(name, x.operands); });
   };
   as_they_are(kFloats,
-              "ceil cos div erf exp exp2 expm1 floor log log1p log2 rsqrt sin "
-              "sqrt tanh");
+              "acos acosh asin asinh atan atan2 atanh ceil cos cosh div erf "
+              "erfc exp exp2 expm1 floor hypot log log1p log2 round rsqrt sin "
+              "sinh sqrt tan tanh");
   as_they_are(kNumbers, "abs le lt maximum minimum mul neg");
   as_they_are(kAll, "eq ne");
   add(kAll, "_to_copy clone convert_element_type positive",

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "chunker/forms/idle_rows.h"
 #include "chunker/regions/large_values.h"
+#include "chunker/tiles/pieces.h"
 #include "chunker/tiles/pointwise.h"
 #include "chunker/tiles/rounding.h"
 #include "chunker/tiles/schedule.h"
@@ -23,6 +24,8 @@ namespace {
 const Subsystem kKernels(Backend::kChunking, "kernels",
                          Subsystem::Kind::kCounted,
                          "computes one region's large values in tile kernels");
+const Subsystem kPieces(Backend::kChunking, "pieces", Subsystem::Kind::kSwitch,
+                        "gives each part of a concatenation its own kernels");
 
 // A longer region is no kernel, and the tiler recurses along it.
 constexpr size_t kMostNodes = 600;
@@ -376,52 +379,55 @@ class Tiler {
 
 struct Tiled {
   std::vector<Form> forms;
-  std::vector<Note> obstacles;
+  std::optional<Note> obstacle;
 };
 
-Tiled TiledForms(const std::vector<Form>& forms, const Analysis& analysis,
-                 int region, const Context& context) {
+Tiled TileForm(const Form& form, const Analysis& analysis, int region,
+               const Context& context) {
   const Node* seed = analysis.regions.list[region].seed;
   const int64_t floor = analysis.regions.list[region].floor;
-  Tiled tiled;
-  if (!context.target.HasKernelsFor(seed->tensor()) ||
-      !context.Allows(kKernels, seed))
-    return tiled;
+  NodeMap<bool> large = LargeValues(form.graph, floor, context);
+  // A tuple of small values is computed from large ones, like any other exit.
+  for (const Node* node : form.graph.nodes())
+    large[node] = large[node] && context.Numel(node) > floor;
+  const Rounding rounding =
+      RoundingOf(form.graph, large, analysis.boundaries[region]);
+  if (rounding.tie != nullptr)
+    return {.obstacle = Note{rounding.tie->location(),
+                             "it is compared with one of its own elements "
+                             "here, which two kernels may round differently"}};
   const auto widest_product = static_cast<int64_t>(
       context.target.ProfileOf(seed->tensor()).widest_product);
-  for (const Form& form : forms) {
-    if (form.graph.size() > kMostNodes) {
-      tiled.obstacles.push_back(
-          {seed->location(),
-           absl::StrCat("its region has more than ", kMostNodes, " ops")});
-      continue;
-    }
-    NodeMap<bool> large = LargeValues(form.graph, floor, context);
-    // A tuple of small values is computed from large ones, like any other exit.
-    for (const Node* node : form.graph.nodes())
-      large[node] = large[node] && context.Numel(node) > floor;
-    const Rounding rounding =
-        RoundingOf(form.graph, large, analysis.boundaries[region]);
-    if (rounding.tie != nullptr) {
-      tiled.obstacles.push_back(
-          {rounding.tie->location(),
-           "it is compared with one of its own elements here, and two kernels "
-           "may round that differently"});
-      continue;
-    }
-    for (const int64_t widest : {widest_product, int64_t{0}}) {
-      Tiler tiler(form.graph, large, analysis.phases[region], rounding, widest,
-                  seed->tensor().device, context);
-      std::optional<Graph> graph = tiler.Run();
-      if (!graph) tiled.obstacles.push_back(tiler.Obstacle());
-      if (graph && std::ranges::any_of(graph->nodes(), [](const Node* node) {
-            return IsTiles(*node);
-          }))
-        tiled.forms.push_back({*std::move(graph), form.factors_tangent,
-                               form.has_idle_rows, /*is_tiled=*/true});
-      if (!tiler.has_narrow_products() || context.target.forces_kernels) break;
-    }
+  Tiled tiled;
+  for (const int64_t widest : {widest_product, int64_t{0}}) {
+    Tiler tiler(form.graph, large, analysis.phases[region], rounding, widest,
+                seed->tensor().device, context);
+    std::optional<Graph> graph = tiler.Run();
+    if (!graph) tiled.obstacle = tiler.Obstacle();
+    if (graph && std::ranges::any_of(graph->nodes(), [](const Node* node) {
+          return IsTiles(*node);
+        }))
+      tiled.forms.push_back({*std::move(graph), form.factors_tangent,
+                             form.has_idle_rows, /*is_tiled=*/true});
+    if (!tiler.has_narrow_products() || context.target.forces_kernels) break;
   }
+  return tiled;
+}
+
+// The form as it is, or else in pieces.
+Tiled TileAnyhow(const Form& form, const Analysis& analysis, int region,
+                 const Context& context) {
+  const Region& own = analysis.regions.list[region];
+  if (form.graph.size() > kMostNodes)
+    return {.obstacle = Note{
+                own.seed->location(),
+                absl::StrCat("its region has more than ", kMostNodes, " ops")}};
+  Tiled tiled = TileForm(form, analysis, region, context);
+  if (!tiled.forms.empty() || form.has_idle_rows || !context.Allows(kPieces))
+    return tiled;
+  if (std::optional<Graph> pieces = InPieces(form.graph, own.floor, context))
+    return TileForm({*std::move(pieces), form.factors_tangent}, analysis,
+                    region, context);
   return tiled;
 }
 
@@ -433,14 +439,23 @@ std::vector<std::optional<Note>> AddTiledForms(
     const Context& context) {
   std::vector<std::optional<Note>> obstacles(forms.size());
   for (int region = 0; region < std::ssize(forms); ++region) {
-    if (forms[region].empty()) continue;
-    tiling::Tiled tiled =
-        tiling::TiledForms(forms[region], analysis, region, context);
-    const Node& seed = *analysis.regions.list[region].seed;
-    if (tiled.forms.empty() && !tiled.obstacles.empty() &&
-        (HasKind(seed, OpKind::kMatmul) || HasKind(seed, OpKind::kPointwise)))
-      obstacles[region] = tiled.obstacles[0];
-    std::ranges::move(tiled.forms, std::back_inserter(forms[region]));
+    const Node* seed = analysis.regions.list[region].seed;
+    if (forms[region].empty() ||
+        !context.target.HasKernelsFor(seed->tensor()) ||
+        !context.Allows(tiling::kKernels, seed))
+      continue;
+    std::optional<Note> first;
+    const size_t count = forms[region].size();
+    for (size_t i = 0; i < count; ++i) {
+      tiling::Tiled tiled =
+          tiling::TileAnyhow(forms[region][i], analysis, region, context);
+      if (!first) first = tiled.obstacle;
+      std::ranges::move(tiled.forms, std::back_inserter(forms[region]));
+    }
+    const bool convolves = std::ranges::any_of(
+        analysis.regions.list[region].nodes,
+        [](const Node* node) { return Has(*node, Trait::kConvolves); });
+    if (forms[region].size() == count && !convolves) obstacles[region] = first;
   }
   return obstacles;
 }

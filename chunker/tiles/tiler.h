@@ -14,7 +14,8 @@
 namespace autochunk {
 
 // To each region's forms, adds the tiled ones that follow from them, if the
-// target has kernels. Returns what kept each product or broadcast from any.
+// target has kernels. Returns what kept each region from having any, but
+// nothing for a convolutional network, of which no one expects them.
 std::vector<std::optional<Note>> AddTiledForms(
     std::vector<std::vector<Form>>& forms, const Analysis& analysis,
     const Context& context);

@@ -106,10 +106,11 @@ TEST(TilerTest, ARegionThatGetsNoneIsToldWhy) {
   for (const auto& [lines, why] : {
            std::pair("k = aten.eq(z, m); y = aten.sum(k, [1])",
                      "compared with one of its own elements"),
-           std::pair("r = aten.round(z); t = aten.exp(r); y = aten.sum(t, [1])",
-                     "f32[60, 90] with aten.round"),
-           std::pair("c = aten.cat([z, x], 1); y = aten.amax(c, [1])",
-                     "f32[60, 92] with aten.cat"),
+           std::pair(
+               "r = aten.lgamma(z); t = aten.exp(r); y = aten.sum(t, [1])",
+               "f32[60, 90] with aten.lgamma"),
+           std::pair("c = aten.cumsum(z, 1); y = aten.amax(c, [1])",
+                     "f32[60, 90] with aten.cumsum"),
            std::pair("t = aten._to_copy(z, dtype=torch.float64); "
                      "y = aten.sum(t, [1])",
                      "f64[60, 90]"),

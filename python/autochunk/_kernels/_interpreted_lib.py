@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 import triton.language as tl
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 
 from . import _branchless
+from ._statements import LIBDEVICE
 
 
 def _by_numpy(function: Callable[..., Any]) -> Callable[..., tl.tensor]:
@@ -20,7 +22,13 @@ def _by_numpy(function: Callable[..., Any]) -> Callable[..., tl.tensor]:
     return apply
 
 
-cos, expm1, log1p, pow, sin = map(_by_numpy, (np.cos, np.expm1, np.log1p, np.power, np.sin))
+def _by_torch(name: str) -> Callable[..., tl.tensor]:
+    return _by_numpy(
+        lambda *arrays: getattr(torch, name)(*map(torch.from_numpy, map(np.copy, arrays)))
+    )
+
+
+globals().update({name: _by_torch(name) for name in LIBDEVICE})
 sqrt, tanh = map(InterpretedFunction, (_branchless.sqrt, _branchless.tanh))
 
 

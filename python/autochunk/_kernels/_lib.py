@@ -2,12 +2,12 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra.cuda.libdevice import cos, expm1, log1p, pow, sin
+from triton.language.extra.cuda import libdevice
 
 from . import _branchless
+from ._statements import LIBDEVICE
 
-__all__ = ["cos", "dot", "expm1", "log1p", "maxima", "pow", "sin", "sqrt", "tanh", "to_bfloat16"]
-
+globals().update({name: getattr(libdevice, theirs) for name, theirs in LIBDEVICE.items()})
 sqrt, tanh = triton.jit(_branchless.sqrt), triton.jit(_branchless.tanh)
 
 

@@ -11,21 +11,26 @@ from .._bridge._encode import DTYPES
 from .._core import Json
 from ._op import COLUMNS, ROWS, TilesOp
 
+# The ops that kernels take from CUDA's library, with their names there.
+LIBDEVICE = {"round": "rint"} | {
+    name: name
+    for name in (
+        *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "erfc"),
+        *("expm1", "hypot", "log1p", "pow", "sin", "sinh", "tan"),
+    )
+}
 _POINTWISE = {
     "abs": "tl.abs({0})",
     "add": "{0} + {1}",
     "ceil": "tl.ceil({0})",
-    "cos": "lib.cos({0})",
     "div": "{0} / {1}",
     "eq": "{0} == {1}",
     "erf": "tl.erf({0})",
     "exp": f"tl.exp2({{0}} * {math.log2(math.e)})",
     "exp2": "tl.exp2({0})",
-    "expm1": "lib.expm1({0})",
     "floor": "tl.floor({0})",
     "le": "{0} <= {1}",
     "log": "tl.log({0})",
-    "log1p": "lib.log1p({0})",
     "log2": "tl.log2({0})",
     "logical_and": "{0} & {1}",
     "logical_not": "~{0}",
@@ -36,10 +41,8 @@ _POINTWISE = {
     "mul": "{0} * {1}",
     "ne": "{0} != {1}",
     "neg": "-{0}",
-    "pow": "lib.pow({0}, {1})",
     "remainder": "({0} % {1} + {1}) % {1}",
     "rsqrt": "tl.rsqrt({0})",
-    "sin": "lib.sin({0})",
     "sqrt": "lib.sqrt({0})",
     "sub": "{0} - {1}",
     "tanh": "lib.tanh({0})",
@@ -144,7 +147,10 @@ class Statements:
         if name == "div" and of[1].number is not None and 1e-30 < abs(of[1].number) < 1e30:
             # As in PyTorch's own kernels.
             return result(f"{of[0].text} * {1 / of[1].number!r}")
-        return result(_POINTWISE[name].format(*(self._spread(value, dims) for value in of)))
+        operands = [self._spread(value, dims) for value in of]
+        if name in LIBDEVICE:
+            return result(f"lib.{name}({', '.join(operands)})")
+        return result(_POINTWISE[name].format(*operands))
 
     def _along(self, axis: str) -> str:
         """The index that makes a vector along this axis fit a tile."""

@@ -200,6 +200,9 @@ FUNCTIONS = {
     "slow": lambda z: z.erf() + z.sin() * z.cos() + z.tanh() + z.expm1() + z.sigmoid(),
     "positive": lambda z: (p := z.abs() + 1).log() + p.log1p() + p.sqrt() + p.rsqrt() + p**1.3,
     "bases": lambda z: z.exp2() + (z.abs() + 1).log2() + (z.abs() + 1).log10(),
+    "angles": lambda z: (s := z.sin() * 0.9).acos() * s.asin() + s.tan() + z.atan() + s.atan2(z),
+    "hyperbolic": lambda z: z.sinh() + z.cosh().add(1).acosh() + z.asinh() + (z.sin() / 2).atanh(),
+    "periodic": lambda z: (z - z.round()).hypot(z) + z.erfc(),
     "integers": lambda z: z.trunc() + (z * 9).long() % 4,
     "steps": lambda z: z.floor() + z.ceil() + z.sign() + z.clamp(-1, 0.5) + z.relu(),
     "logic": lambda z: torch.where(((z > 0) ^ (z < 1)) | ~(z != 2), z, 1 - z) + (z >= 0.3),
@@ -212,6 +215,23 @@ def test_pointwise_ops(name):
     inputs = [each.detach() for each in zoo.flat_head(FLOAT)[:2]]
     tiled = Tiled(lambda h, w: FUNCTIONS[name](h @ w.T).mean(1), inputs)
     assert len(tiled.kernels) == 1 and tiled.is_right()
+
+
+def test_a_half_is_rounded_to_the_even_neighbour():
+    x = F.pad(torch.arange(-100, 100, device=DEVICE)[:, None] / 2, (0, 1))
+    tiled = Tiled(lambda x, ones: (x @ ones).round().amax(1), (x, x.new_ones(2, 200)))
+    assert tiled.kernels and torch.equal(tiled.step()[0], x[:, 0].round())
+
+
+def test_the_entropy_of_a_distribution_that_clamps_its_logits():
+    def fn(h, w, y, banned):
+        logits = zoo.up(h @ w.T).masked_fill(banned, -math.inf)
+        policy = torch.distributions.Categorical(logits=logits, validate_args=False)
+        return (policy.log_prob(y) + policy.entropy()).mean()
+
+    h, w, y = zoo.flat_head(HALF)
+    tiled = Tiled(fn, (h, w, y % 100, torch.arange(HALF.vocab, device=DEVICE) > 170))
+    assert tiled.kernels and tiled.is_right()
 
 
 @pytest.mark.parametrize(
