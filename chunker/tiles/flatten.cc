@@ -17,6 +17,8 @@ namespace {
 
 // More would not fit a kernel's registers anyway.
 constexpr size_t kMostFormulas = 4000;
+// Much of a product's tile would be padding beyond a shorter group.
+constexpr int64_t kShortestGroup = 96;
 
 bool IsOn(const std::vector<Place>& places, TileAxis axis) {
   return std::ranges::count(places, axis, &Place::axis) > 0;
@@ -32,10 +34,28 @@ std::vector<Place> BroadcastFrom(const Shape& shape,
   return own;
 }
 
+// The same places, in a shape that has each dim's groups as a dim in front.
+std::pair<Shape, std::vector<Place>> Ungrouped(
+    const Shape& shape, const std::vector<Place>& places) {
+  Shape sizes;
+  std::vector<Place> own;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    const SymInt& groups = places[dim].groups;
+    if (groups != 1) {
+      sizes.push_back(groups);
+      own.push_back({kBatch});
+    }
+    sizes.push_back(shape[dim].ExactDiv(groups).value());
+    own.emplace_back(places[dim]).groups = 1;
+  }
+  return {sizes, own};
+}
+
 // Each dim of `from` must lie within neighbours in `to` that follow one another
-// along one axis.
+// along one axis, or along the batch and then one axis.
 std::optional<std::vector<Place>> ReshapedFrom(
-    const Shape& from, const Shape& to, const std::vector<Place>& places) {
+    const Shape& from, const Shape& given, const std::vector<Place>& theirs) {
+  const auto [to, places] = Ungrouped(given, theirs);
   std::vector<std::pair<Place, SymInt>> runs;  // With their sizes.
   for (size_t dim = 0; dim < to.size(); ++dim) {
     if (to[dim] == 1) continue;
@@ -52,6 +72,16 @@ std::optional<std::vector<Place>> ReshapedFrom(
   for (size_t dim = 0; dim < from.size(); ++dim) {
     if (from[dim] == 1) continue;
     if (run == runs.end()) return std::nullopt;
+    if (const auto next = run + 1;
+        next != runs.end() && run->first.axis == kBatch &&
+        run->first.step == 1 && next->first.axis.value_or(kBatch) != kBatch &&
+        run->second * next->second == from[dim] &&
+        from[dim].ExactDiv(run->second)) {
+      own[dim] = next->first;
+      own[dim].groups = run->second;
+      run += 2;
+      continue;
+    }
     const std::optional<SymInt> rest = run->second.ExactDiv(from[dim]);
     if (!rest || (!run->first.axis && *rest != 1)) return std::nullopt;
     own[dim] = run->first;
@@ -113,9 +143,13 @@ Node* Flattener::At(const Node* node, const Places& places) {
     return tile_.Constant(*fill, *dtype);
   std::string key =
       absl::StrCat(node->id(), ToString({frame_.begin(), frame_.end()}));
-  for (const Place& place : places)
+  for (size_t dim = 0; dim < places.size(); ++dim) {
+    const Place& place = places[dim];
+    if (!type->shape[dim].ExactDiv(place.groups)) return nullptr;
     absl::StrAppend(&key, ";", place.axis ? *place.axis : -1, ",",
-                    place.step.ToString(), ",", place.index);
+                    place.step.ToString(), ",", place.index, ",",
+                    place.groups.ToString());
+  }
   if (const auto found = known_.find(key); found != known_.end())
     return found->second;
   // Within a kernel, a number is not rounded to half precision.
@@ -270,8 +304,14 @@ Node* Flattener::LoadMatrices(Node* matrices, bool is_transposed,
 Node* Flattener::Product(const Node& node, const Places& places) {
   const auto [bias, left, right] = OperandsOfProduct(node);
   const Shape& shape = node.shape();
+  auto is_long = [&](TileAxis axis) {
+    return context_.target.forces_kernels ||
+           frame_[axis].Evaluate(context_.sizes).value_or(0) >= kShortestGroup;
+  };
   auto fills = [&](size_t dim, TileAxis axis) {
-    return places[dim].axis == axis && shape[dim] == frame_[axis];
+    const SymInt& groups = places[dim].groups;
+    return places[dim].axis == axis && shape[dim] == groups * frame_[axis] &&
+           (groups == 1 || (groups == frame_[kBatch] && is_long(axis)));
   };
   const size_t first = shape.size() - 2;
   const bool is_upright = fills(first, kRows) && fills(first + 1, kColumns);
@@ -281,8 +321,17 @@ Node* Flattener::Product(const Node& node, const Places& places) {
   if ((!is_upright && !(fills(first, kColumns) && fills(first + 1, kRows))) ||
       (first == 1 && shape[0] != 1 && !fills(0, kBatch)))
     return nullptr;
-  Node* a = LoadMatrices(whole_[left], false, is_upright ? kRows : kColumns);
-  Node* b = LoadMatrices(whole_[right], true, is_upright ? kColumns : kRows);
+  auto load = [&](const Node* factor, bool is_right) {
+    const TileAxis axis = is_upright == is_right ? kColumns : kRows;
+    Node* formula = LoadMatrices(whole_[factor], is_right, axis);
+    if (places[first + is_right].groups == 1) return formula;
+    Node* matrix = tile_.OperandOf(formula)->value;
+    return LoadMatrices(outer_.Reshape(matrix, {frame_[kBatch], frame_[axis],
+                                                matrix->shape()[2]}),
+                        false, axis);
+  };
+  Node* a = load(left, false);
+  Node* b = load(right, true);
   if (!is_upright) std::swap(a, b);
   Node* product = tile_.Product(a, tile_.Transposed(b));
   return rounds_ ? tile_.Convert(product, node.tensor().dtype) : product;
@@ -316,12 +365,11 @@ Node* Flattener::Unrolled(const Node& node, const Places& places) {
   return tile_.Apply("div", {total, tile_.Constant(size.value())});
 }
 
-// Brings a small value into the shape [batch, rows, columns], with 1 for an
-// axis that it does not vary along.
-Node* Flattener::Loaded(const Node& node, Places places) {
+Node* Flattener::Loaded(const Node& node, const Places& places) {
+  const auto [shape, own] = Ungrouped(node.shape(), places);
   for (const TileAxis axis : {kRows, kColumns}) {
-    if (IsOn(places, axis) && node.tensor().numel() == frame_[axis] &&
-        Counts(&node))
+    if (IsOn(own, axis) && !IsOn(own, kBatch) &&
+        node.tensor().numel() == frame_[axis] && Counts(&node))
       return Positions(axis, frame_[axis]);
   }
   Node* value = whole_[&node];
@@ -329,8 +377,15 @@ Node* Flattener::Loaded(const Node& node, Places places) {
   if (IsElsewhere(node.tensor()))
     value =
         outer_.Apply("mul", {outer_.Constant(1, value->tensor().dtype), value});
-  Shape sizes = node.shape();
-  for (int dim = node.tensor().rank(); dim-- > 0;) {
+  return Arranged(shape == node.shape() ? value : outer_.Reshape(value, shape),
+                  own);
+}
+
+// Brings a small value into the shape [batch, rows, columns], with 1 for an
+// axis that it does not vary along.
+Node* Flattener::Arranged(Node* value, Places places) {
+  Shape sizes = value->shape();
+  for (int dim = value->tensor().rank(); dim-- > 0;) {
     if (places[dim].axis) continue;
     if (value->shape()[dim] != 1)
       value = outer_.Call("aten.slice.Tensor", {value, dim, places[dim].index,

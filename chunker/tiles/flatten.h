@@ -20,6 +20,9 @@ struct Place {
   SymInt step = 1;
   // Without an axis, always this one.
   int64_t index = 0;
+  // The dim may be several equal groups, one for each of the batch, as a linear
+  // layer's rows are sequences. `axis` then runs within a group.
+  SymInt groups = 1;
 };
 
 // How a value's dims lie in a kernel.
@@ -70,7 +73,8 @@ class Flattener {
   Node* Product(const Node& node, const Places& places);
   Node* Unrolled(const Node& node, const Places& places);
   bool IsElsewhere(const TensorType& type) const;
-  Node* Loaded(const Node& node, Places places);
+  Node* Loaded(const Node& node, const Places& places);
+  Node* Arranged(Node* value, Places places);
   Node* Narrowed(Node* comparison);
   Node* InInt32(Node* index);
   Node* Positions(TileAxis axis, const SymInt& length);

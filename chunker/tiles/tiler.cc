@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "chunker/forms/idle_rows.h"
 #include "chunker/regions/large_values.h"
+#include "chunker/tiles/layouts.h"
 #include "chunker/tiles/pieces.h"
 #include "chunker/tiles/pointwise.h"
 #include "chunker/tiles/rounding.h"
@@ -43,6 +44,7 @@ class Tiler {
         rounding_(rounding),
         widest_(widest),
         context_(context),
+        groupings_(GroupingsIn(form, large)),
         earliest_(EarliestPhases(form, phases.of_input)),
         due_(DuePhases(form, phases)),
         whole_(form),
@@ -93,9 +95,11 @@ class Tiler {
   }
 
  private:
-  // A way to lay a value out in a kernel, with one request for each element of
-  // its last dim if that is spelled out.
-  using Requests = std::vector<Request>;
+  // A TileLayout, with a formula for each of its placings.
+  struct Laid {
+    std::vector<Request> requests;
+    std::vector<int> order;
+  };
 
   bool Finish() {
     // Two kernels may differ in the last place.
@@ -159,46 +163,48 @@ class Tiler {
     return Request{formula, placing.frame, earliest_[exit_], due_[exit_]};
   }
 
-  // With `column` as the columns. Of the other dims, the first few are the
-  // batch, and as many as can be are the rows.
-  Requests LaidOut(const Node* value, int column, bool may_unroll) {
-    const Shape& shape = value->shape();
-    const int last = value->tensor().rank() - 1;
-    Requests thin;
-    for (const bool unrolls : {false, true}) {
-      if (unrolls &&
-          (!may_unroll || column == last || !shape[last].is_constant() ||
-           shape[last].value() > kMostUnrolled))
-        break;
-      std::vector<std::optional<TileAxis>> axes(shape.size(), kRows);
-      if (unrolls) axes[last].reset();
-      for (int batch = 0; batch <= last && axes[batch];
-           axes[batch++] = kBatch) {
-        axes[column] = kColumns;
-        Placing placing(shape, axes);
-        Requests requests;
-        const int64_t count = unrolls ? shape[last].value() : 1;
-        for (int64_t index = 0; index < count; ++index) {
-          if (unrolls) placing.places[last].index = index;
-          if (const std::optional<Request> request = Requested(value, placing))
-            requests.push_back(*request);
-        }
-        if (requests.empty() || std::ssize(requests) < count) continue;
-        if (Evaluate(placing.frame[kRows]) >= kShortestAxis) return requests;
-        if (thin.empty()) thin = std::move(requests);
+  // In the first layout that works, or in a later one that has enough rows.
+  std::optional<Laid> LaidOut(const Node* value, int column, bool may_unroll) {
+    std::optional<Laid> thin;
+    for (const TileLayout& layout :
+         LayoutsOf(value->shape(), column, may_unroll, groupings_)) {
+      if (thin && layout.is_last_resort) break;
+      Laid laid{{}, layout.order};
+      for (const Placing& placing : layout.placings) {
+        if (const std::optional<Request> request = Requested(value, placing))
+          laid.requests.push_back(*request);
       }
+      if (laid.requests.size() < layout.placings.size()) continue;
+      if (Evaluate(laid.requests[0].frame[kRows]) >= kShortestAxis) return laid;
+      if (!thin) thin = std::move(laid);
     }
     return thin;
+  }
+
+  // `x` has the elements of `shape`, with its dims in that `order`.
+  Node* InOrderOfDims(Node* x, const Shape& shape,
+                      const std::vector<int>& order) {
+    Shape permuted;
+    std::vector<int> inverse(order.size());
+    std::vector<int> long_dims;
+    for (const int dim : order) {
+      inverse[dim] = static_cast<int>(permuted.size());
+      permuted.push_back(shape[dim]);
+      if (shape[dim] != 1) long_dims.push_back(dim);
+    }
+    if (std::ranges::is_sorted(long_dims)) return outer_.Reshape(x, shape);
+    return outer_.Call("aten.permute.default", {outer_.Reshape(x, permuted),
+                                                Argument::ListOf(inverse)});
   }
 
   // Whether the value is in memory already, with `column` as its rows.
   bool IsStoredAcross(const Node* value, int column) {
     if (value->tensor().rank() < 2) return false;
     const int last = value->tensor().rank() - 1;
-    const Requests across = LaidOut(value, column == last ? last - 1 : last,
-                                    /*may_unroll=*/false);
-    return !across.empty() &&
-           schedule_.FindStored(across[0], value->tensor().dtype) != nullptr;
+    const std::optional<Laid> across =
+        LaidOut(value, column == last ? last - 1 : last, /*may_unroll=*/false);
+    return across && schedule_.FindStored(across->requests[0],
+                                          value->tensor().dtype) != nullptr;
   }
 
   // A kernel reduces the longest of the dims, and ATen the others.
@@ -217,22 +223,24 @@ class Tiler {
         !HeldAs(node.tensor().dtype) || IsStoredAcross(value, column) ||
         (is_partial && (node.Is("aten.argmax") || node.Is("aten.argmin"))))
       return nullptr;
+    const std::optional<Laid> laid =
+        LaidOut(value, column, /*may_unroll=*/true);
+    if (!laid) return nullptr;
     Arguments parts;
-    for (const Request& request : LaidOut(value, column, /*may_unroll=*/true)) {
+    for (const Request& request : laid->requests) {
       Node* part = Reduced(node, request);
       if (part == nullptr) return nullptr;
       parts.emplace_back(part);
     }
-    if (parts.empty()) return nullptr;
     Node* result = parts.size() == 1
                        ? parts[0].node()
                        : outer_.Call("aten.cat.default",
                                      {Argument::List(std::move(parts)), 2});
-    if (!is_partial) return result;
     Shape kept = value->shape();
     kept[column] = 1;
-    return outer_.Redo(node,
-                       [&](Node*) { return outer_.Reshape(result, kept); });
+    result = InOrderOfDims(result, kept, laid->order);
+    return is_partial ? outer_.Redo(node, [&](Node*) { return result; })
+                      : result;
   }
 
   Node* Reduced(const Node& node, Request request) {
@@ -272,10 +280,13 @@ class Tiler {
     Shape kept = value->shape();
     kept[column] = 1;
     if (index == nullptr || index->shape() != kept) return nullptr;
-    const Requests requests = LaidOut(value, column, /*may_unroll=*/false);
-    if (requests.empty()) return nullptr;
-    const Frame& frame = requests[0].frame;
-    return schedule_.Lookup(requests[0],
+    const std::optional<Laid> laid =
+        LaidOut(value, column, /*may_unroll=*/false);
+    if (!laid ||
+        !std::ranges::is_sorted(laid->order.begin(), laid->order.end() - 1))
+      return nullptr;
+    const Frame& frame = laid->requests[0].frame;
+    return schedule_.Lookup(laid->requests[0],
                             outer_.Reshape(outer_.Convert(index, DType::kI64),
                                            {frame[kBatch], frame[kRows], 1}));
   }
@@ -349,16 +360,26 @@ class Tiler {
     for (const Node* input : node.inputs()) {
       if (!large_[input]) continue;
       if (input->type().tensor() == nullptr) return nullptr;
-      const Requests requests =
-          LaidOut(input, input->tensor().rank() - 1, /*may_unroll=*/false);
-      if (requests.empty()) return nullptr;
-      const DType dtype = input->tensor().dtype;
-      auto [tiles, factor] = schedule_.Store(requests[0], dtype);
-      if (factor != nullptr)
-        tiles = outer_.Convert(outer_.Times(tiles, factor), dtype);
-      operands[input] = outer_.Reshape(tiles, input->shape());
+      operands[input] = Stored(input);
+      if (operands[input] == nullptr) return nullptr;
     }
     return outer_.graph().Add(node.MapInputs(operands));
+  }
+
+  // With its last dim as the columns, or else the one before.
+  Node* Stored(const Node* value) {
+    const DType dtype = value->tensor().dtype;
+    const int rank = value->tensor().rank();
+    for (int column = rank - 1; column >= std::max(rank - 2, 0); --column) {
+      const std::optional<Laid> laid =
+          LaidOut(value, column, /*may_unroll=*/false);
+      if (!laid) continue;
+      auto [tiles, factor] = schedule_.Store(laid->requests[0], dtype);
+      if (factor != nullptr)
+        tiles = outer_.Convert(outer_.Times(tiles, factor), dtype);
+      return InOrderOfDims(tiles, value->shape(), laid->order);
+    }
+    return nullptr;
   }
 
   const Graph& form_;
@@ -366,6 +387,7 @@ class Tiler {
   const Rounding& rounding_;
   int64_t widest_;
   const Context& context_;
+  std::vector<Grouping> groupings_;
   NodeMap<int> earliest_;
   NodeMap<int> due_;
   NodeMap<Node*> whole_;

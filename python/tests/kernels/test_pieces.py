@@ -75,7 +75,7 @@ def with_sink(scores, sinks):
 
 
 def with_zero(scores, sinks):
-    return F.pad(scores + sinks[:, None, None], (1, 0)).softmax(-1)[..., 1:]
+    return F.pad(scores * sinks[:, None, None].exp(), (1, 0)).softmax(-1)[..., 1:]
 
 
 @pytest.mark.parametrize("size", [HALF, FLOAT], ids=["bfloat16", "float32"])

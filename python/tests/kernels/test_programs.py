@@ -186,6 +186,41 @@ def test_a_mask_that_heads_share_is_not_copied_for_each(shape):
     assert len(tiled.kernels) == 1 and tiled.is_right()
 
 
+def sparse_encoding(h, w, bias, is_token):
+    return (F.linear(h, w, bias).relu().log1p() * is_token[..., None]).max(1).values
+
+
+@pytest.mark.parametrize("make", [FLOAT.data, FLOAT.leaf], ids=["inference", "training"])
+@pytest.mark.parametrize("depth", [4, 130])
+def test_a_linear_layer_that_is_pooled_over_each_sequence(make, depth):
+    inputs = make(3, 300, depth), make(420, depth), make(420), FLOAT.data(3, 300) > 0
+    tiled = Tiled(sparse_encoding, inputs)
+    assert tiled.kernels[0]["shape"] == "[3, 420, 300]" and not tiled.kernels[0]["stores"]
+    assert tiled.is_right()
+
+
+@each_type
+def test_each_query_token_finds_its_best_in_each_document(size):
+    def fn(queries, documents, is_padding):
+        scores = torch.einsum("qnd,pmd->qpnm", queries, documents)
+        return scores.masked_fill(is_padding[:, None], -100).amax(-1).sum(-1)
+
+    tiled = Tiled(fn, (size.data(5, 20, 4), size.data(3, 70, 4), size.data(3, 70) > 0))
+    assert [kernel["shape"] for kernel in tiled.kernels] == ["[3, 100, 70]"]
+    assert not tiled.loops and tiled.is_right()
+
+
+def test_a_vocabulary_for_each_sequence():
+    def fn(h, w, y, banned):
+        logits = zoo.up(h @ w.T).masked_fill(banned, -math.inf)
+        return F.cross_entropy(logits.flatten(0, 1), y.flatten())
+
+    h, w, y = zoo.batched_head(HALF)
+    banned = (HALF.data(HALF.batch, 1, HALF.vocab) > 0).index_fill(2, y.flatten().clamp_min(0), 0)
+    tiled = Tiled(fn, (h, w, y, banned))
+    assert tiled.kernels and tiled.is_right()
+
+
 def test_pairs_of_points_need_no_product():
     def forces(x, mass):
         between = x[:, None] - x[None]
