@@ -61,7 +61,9 @@ Node* Assumption::Folded(const Node& node) {
   if (std::isnan(x)) return nullptr;
   if (node.Is("aten.where")) return node.arg(x != 0 ? 1 : 2).node();
   if (node.Is("aten.logical_not")) return number(1 - x);
-  if (Has(node, Trait::kConverts) && (x == 0 || x == 1)) return number(x);
+  if (Has(node, Trait::kConverts) &&
+      (x == 0 || x == 1 || (std::isinf(x) && IsFloat(node.tensor().dtype))))
+    return number(x);
   if (!IsFloat(a->tensor().dtype)) return nullptr;
   if (node.Is("aten.neg")) return number(-x);
   return node.Is("aten.exp") && x == -HUGE_VAL ? number(0) : nullptr;

@@ -160,6 +160,8 @@ Node* Flattener::At(const Node* node, const Places& places) {
     formula = Computed(*node, places);
   if (formula == nullptr && whole_[node] != nullptr)
     formula = Loaded(*node, places);
+  if (formula != nullptr && rounded_.contains(node))
+    formula = tile_.Convert(formula, type->dtype);
   if (formula != nullptr) formula = tile_.Convert(formula, *dtype);
   return known_[key] = formula;
 }
@@ -333,8 +335,7 @@ Node* Flattener::Product(const Node& node, const Places& places) {
   Node* a = load(left, false);
   Node* b = load(right, true);
   if (!is_upright) std::swap(a, b);
-  Node* product = tile_.Product(a, tile_.Transposed(b));
-  return rounds_ ? tile_.Convert(product, node.tensor().dtype) : product;
+  return tile_.Product(a, tile_.Transposed(b));
 }
 
 // sum(x, d) = x[0] + x[1] + ..., as over the coordinates of two points.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "chunker/support/context.h"
 #include "chunker/tiles/algebra.h"
 
@@ -37,13 +38,14 @@ struct Placing {
 class Flattener {
  public:
   // `whole` has, for each of the region's values that is not large, its copy in
-  // `outer`. With `rounds`, products are rounded as a library call's would be.
+  // `outer`. Of the others, only the `rounded` are rounded to their type.
   Flattener(const NodeMap<Node*>& whole, Algebra& outer, TileAlgebra& tile,
-            bool rounds, const Context& context)
+            const absl::flat_hash_set<const Node*>& rounded,
+            const Context& context)
       : whole_(whole),
         outer_(outer),
         tile_(tile),
-        rounds_(rounds),
+        rounded_(rounded),
         context_(context) {}
 
   // Null if no kernel can compute it so.
@@ -82,7 +84,7 @@ class Flattener {
   const NodeMap<Node*>& whole_;
   Algebra& outer_;
   TileAlgebra& tile_;
-  bool rounds_;
+  const absl::flat_hash_set<const Node*>& rounded_;
   const Context& context_;
   Frame frame_;
   const Node* unknown_ = nullptr;

@@ -34,6 +34,8 @@ Rounding RoundingOf(const Graph& form, const NodeMap<bool>& large,
     return is_exit(node) && !HasKind(*node, OpKind::kMatmul);
   });
   NodeMap<bool> feeds_large(form);
+  bool comes_back = false;
+  bool is_stored = false;
   for (const Node* node : Reversed(form)) {
     for (const Node* input : node->inputs())
       feeds_large[input] |= large[node] || feeds_large[node];
@@ -45,15 +47,21 @@ Rounding RoundingOf(const Graph& form, const NodeMap<bool>& large,
     const bool is_in_kernel = HasKind(*node, OpKind::kMatmul) ||
                               HasKind(*node, OpKind::kReduction) ||
                               node->Is("aten.gather");
-    rounding.rounds_products |=
-        is_half && ((summarised[node] && !large[node] && feeds_large[node]) ||
-                    (is_exit(node) && !is_in_kernel));
+    if (is_half && large[node] && RoundsByShape(*node) && !summarised[node])
+      rounding.rounded.insert(node);
+    comes_back |=
+        is_half && summarised[node] && !large[node] && feeds_large[node];
+    is_stored |= is_half && is_exit(node) && !is_in_kernel;
     // In float32, the error of another order of summing is the program's own.
     rounding.needs_exact_lookups |=
         large[node] && HasKind(*node, OpKind::kMatmul) && !is_half;
   }
+  // For an op that reads stored tiles, a product is as a library's would be.
+  absl::erase_if(rounding.rounded, [&](const Node* node) {
+    return !comes_back && !(is_stored && HasKind(*node, OpKind::kMatmul));
+  });
   rounding.needs_exact_lookups |=
-      rounding.rounds_products || !rounding.compared_picks.empty();
+      comes_back || is_stored || !rounding.compared_picks.empty();
   return rounding;
 }
 

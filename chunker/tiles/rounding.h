@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "chunker/regions/boundary.h"
 #include "graph/graph.h"
 
@@ -15,9 +16,10 @@ struct Rounding {
   // It compares a large value with something picked from it, which no kernel
   // may then compute.
   const Node* tie = nullptr;
-  // Something of a product is rounded to half precision, and meets the product
-  // again. A logit of 10,000 would be 32 away from its own maximum.
-  bool rounds_products = false;
+  // The large values that are rounded to half precision after all, because a
+  // summary of theirs is, and meets them again. A logit of 10,000 would be 32
+  // away from its own maximum.
+  absl::flat_hash_set<const Node*> rounded;
   // An element that is looked up must have the bits that it has in the kernel.
   bool needs_exact_lookups = false;
   // Maxima and lookups that must come from one kernel.

@@ -50,7 +50,7 @@ class Tiler {
         whole_(form),
         outer_(device),
         tile_(device),
-        flattener_(whole_, outer_, tile_, rounding.rounds_products, context),
+        flattener_(whole_, outer_, tile_, rounding.rounded, context),
         schedule_(flattener_, tile_, outer_, rounding.needs_exact_lookups,
                   context) {}
 

@@ -68,10 +68,11 @@ def test_huge_logits(size, widest, scale):
     assert tiled.kernels and tiled.is_right()
 
 
-def test_a_maximum_in_half_precision_meets_the_logits_that_it_came_from():
+@pytest.mark.parametrize("then", [lambda z: z, lambda z: z * 1.3 + 7], ids=["product", "scaled"])
+def test_a_maximum_in_half_precision_meets_the_logits_that_it_came_from(then):
     h, w, _ = zoo.flat_head(HALF)
     h = (h.detach() * 3000).requires_grad_()
-    tiled = Tiled(lambda h, w: (h @ w.T).logsumexp(1), (h, w))
+    tiled = Tiled(lambda h, w: then(h @ w.T).logsumexp(1), (h, w))
     ours, eager = tiled.errors()
     assert tiled.kernels and ours <= eager + 0.01 < 1
 
