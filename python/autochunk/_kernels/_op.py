@@ -14,6 +14,8 @@ from .._core import Json
 
 TILES = "autochunk.tiles.default"
 ROWS, COLUMNS = "rows", "columns"
+# CUDA's versions take hundreds of instructions, which are repeated for each element of a thread.
+_LONG_FUNCTIONS = ("aten.cos.", "aten.pow.", "aten.sin.", "aten.tan.")
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,13 @@ class TilesOp:
         self.types = _decode.types(body)
         # Then a thread can take whole rows, and reduce them without the other threads.
         self.has_only_vectors = not self.stores and all("one" in x.dims for x in self.operands)
-        self.operations = sum(
-            self.dims(node["type"]) == (ROWS, COLUMNS)
+        targets = [
+            node["target"]
             for node in body["nodes"]
-            if node["op"] == "call_function"
-        )
+            if node["op"] == "call_function" and self.dims(node["type"]) == (ROWS, COLUMNS)
+        ]
+        self.operations = len(targets)
+        self.has_long_functions = any(each.startswith(_LONG_FUNCTIONS) for each in targets)
 
     @staticmethod
     def describe(node: Json) -> Json:

@@ -29,12 +29,17 @@ def candidates(
     products = sum(operand.dims[0] == "rows" for operand in matrices)
     held = sum(padded(width) for width in widths if width > 1)
     rounds: list[list[tuple[int, ...]]]
+    rivals: list[tuple[int, ...]]
     if op.updates:
         rounds = [[(64, 128, 64, 4, 2)]]
     elif op.has_only_vectors:
-        rounds = [[(256, 8, 32, 2, 1), (256, 32, 32, 4, 1)]]
+        rivals = [] if op.has_long_functions else [(256, 32, 32, 4, 1)]
+        rounds = [[(256, 8, 32, 2, 1), *rivals]]
     elif not matrices or any(operand.dtype == torch.float32 for operand in matrices):
         rounds = [[(64, 64, 32, 4, 2), (64, 32, 32, 4, 2)]]
+    elif op.has_long_functions:
+        # With more elements to a thread, it spills and takes several times as long to compile.
+        rounds = [[(64, 64, 64, 4, 3)], [(64, 32, 64, 4, 3)]]
     elif max(depths) <= MOST_HELD_DEPTH:
         # An attention has several kernels that are slow to compile, and a rival gains little.
         rivals = [(128, 64, 64, 4, 3)] if products == 1 and held < 64 else []
