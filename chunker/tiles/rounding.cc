@@ -4,6 +4,7 @@
 
 #include "chunker/regions/sensitivity.h"
 #include "graph/schema.h"
+#include "graph/traits.h"
 #include "graph/walk.h"
 
 namespace autochunk::tiling {
@@ -34,11 +35,16 @@ Rounding RoundingOf(const Graph& form, const NodeMap<bool>& large,
     return is_exit(node) && !HasKind(*node, OpKind::kMatmul);
   });
   NodeMap<bool> feeds_large(form);
+  NodeMap<bool> feeds_pick(form);
   bool comes_back = false;
   bool is_stored = false;
   for (const Node* node : Reversed(form)) {
-    for (const Node* input : node->inputs())
+    for (const Node* input : node->inputs()) {
       feeds_large[input] |= large[node] || feeds_large[node];
+      feeds_pick[input] |=
+          large[node] ? feeds_pick[node]
+                      : is_pick(node) && HasKind(*node, OpKind::kReduction);
+    }
     const TensorType* type = node->type().leading_tensor();
     if (type == nullptr || !IsFloat(type->dtype)) continue;
     const bool is_half = ItemSize(type->dtype) == 2;
@@ -47,7 +53,11 @@ Rounding RoundingOf(const Graph& form, const NodeMap<bool>& large,
     const bool is_in_kernel = HasKind(*node, OpKind::kMatmul) ||
                               HasKind(*node, OpKind::kReduction) ||
                               node->Is("aten.gather");
-    if (is_half && large[node] && RoundsByShape(*node) && !summarised[node])
+    // Rounding what follows from a summary takes another pass, but so does its
+    // maximum.
+    if (is_half && large[node] &&
+        (RoundsByShape(*node) || Has(*node, Trait::kConverts)) &&
+        (!summarised[node] || feeds_pick[node]))
       rounding.rounded.insert(node);
     comes_back |=
         is_half && summarised[node] && !large[node] && feeds_large[node];

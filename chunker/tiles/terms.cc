@@ -1,6 +1,7 @@
 #include "chunker/tiles/terms.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "chunker/tiles/assume.h"
@@ -142,7 +143,14 @@ class Separator {
         centred.monomial != Monomial{.distance = u} ||
         rest.monomial != Monomial())
       return std::nullopt;
-    return {{{outer_.Apply("exp", {OrOne(rest.factor)}), {.exponent = u}}}};
+    // A row of -inf is centred on 0, which may be far above what is subtracted.
+    // Its factor must not overflow, since its sums are 0.
+    Node* maximum = pending_.maximum(u);
+    Node* exponent = OrOne(rest.factor);
+    exponent = outer_.Apply(
+        "where", {outer_.Apply("eq", {maximum, outer_.Constant(-HUGE_VAL)}),
+                  outer_.Apply("add", {exponent, maximum}), exponent});
+    return {{{outer_.Apply("exp", {exponent}), {.exponent = u}}}};
   }
 
   const Pending& pending_;

@@ -88,7 +88,7 @@ class Tiler {
     const Node* node = flattener_.unknown();
     if (node == nullptr)
       return {exit_->location(),
-              "what is read here does not fit a kernel's rows and columns"};
+              "its dims do not line up with a kernel's rows and columns"};
     return {node->location(),
             absl::StrCat("kernels cannot make ", node->type().Brief(), " with ",
                          node->target())};
@@ -399,6 +399,27 @@ class Tiler {
   bool has_narrow_products_ = false;
 };
 
+// The large values, without those that a kernel takes from memory.
+NodeMap<bool> ValuesOfTiles(const Graph& form, int64_t floor,
+                            const Context& context) {
+  NodeMap<bool> large = LargeValues(form, floor, context);
+  // Such as a weight that is broadcast to a batch of products.
+  NodeMap<bool> is_factor(form);
+  for (const Node* node : Reversed(form)) {
+    // A tuple of small values is computed from large ones, like any other exit.
+    large[node] = large[node] && context.Numel(node) > floor;
+    is_factor[node] = HasKind(*node, OpKind::kView) &&
+                      std::ranges::all_of(node->users(), [&](const Node* user) {
+                        return is_factor[user] ||
+                               (large[user] && HasKind(*user, OpKind::kMatmul));
+                      });
+  }
+  for (const Node* node : form.nodes()) {
+    if (is_factor[node] && !large[node->inputs()[0]]) large[node] = false;
+  }
+  return large;
+}
+
 struct Tiled {
   std::vector<Form> forms;
   std::optional<Note> obstacle;
@@ -408,16 +429,14 @@ Tiled TileForm(const Form& form, const Analysis& analysis, int region,
                const Context& context) {
   const Node* seed = analysis.regions.list[region].seed;
   const int64_t floor = analysis.regions.list[region].floor;
-  NodeMap<bool> large = LargeValues(form.graph, floor, context);
-  // A tuple of small values is computed from large ones, like any other exit.
-  for (const Node* node : form.graph.nodes())
-    large[node] = large[node] && context.Numel(node) > floor;
+  const NodeMap<bool> large = ValuesOfTiles(form.graph, floor, context);
   const Rounding rounding =
       RoundingOf(form.graph, large, analysis.boundaries[region]);
   if (rounding.tie != nullptr)
     return {.obstacle = Note{rounding.tie->location(),
-                             "it is compared with one of its own elements "
-                             "here, which two kernels may round differently"}};
+                             "this, or its gradient, compares it with a value "
+                             "that is made from it, and two kernels may round "
+                             "the two differently"}};
   const auto widest_product = static_cast<int64_t>(
       context.target.ProfileOf(seed->tensor()).widest_product);
   Tiled tiled;

@@ -102,10 +102,21 @@ TEST(TilerTest, TilesAreSkippedOnlyIfTheMaskClearsThem) {
   EXPECT_FALSE(skips("1.0", "sum"));
 }
 
+TEST(TilerTest, AConcatenationIsTakenApartUnlessASliceCrossesItsSeam) {
+  auto kernels = [](int start) {
+    return KernelsOf(absl::Substitute(
+        "c = aten.cat([x, z], 1); p = aten._softmax(c, 1, False); "
+        "part = aten.slice(p, 1, $0, $1); y = aten.mm(part, v)",
+        start, start + 90));
+  };
+  EXPECT_EQ(kernels(2).size(), 1);
+  EXPECT_TRUE(kernels(1).empty());
+}
+
 TEST(TilerTest, ARegionThatGetsNoneIsToldWhy) {
   for (const auto& [lines, why] : {
            std::pair("k = aten.eq(z, m); y = aten.sum(k, [1])",
-                     "compared with one of its own elements"),
+                     "compares it with a value that is made from it"),
            std::pair(
                "r = aten.lgamma(z); t = aten.exp(r); y = aten.sum(t, [1])",
                "f32[60, 90] with aten.lgamma"),

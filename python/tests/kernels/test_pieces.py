@@ -69,6 +69,18 @@ def test_two_views_are_each_others_negatives():
     assert tiled.kernels and not tiled.loops and tiled.is_right()
 
 
+@pytest.mark.parametrize("sink", [-100, -1e4, 1e4, -math.inf])
+def test_a_masked_row_whose_sink_is_far_from_zero(sink):
+    def fn(x, w, sinks):
+        allowed = torch.ones(150, 200, dtype=torch.bool, device=DEVICE).tril(-3)
+        joined = torch.cat([(x @ w.T).masked_fill(~allowed, -math.inf), sinks], 1)
+        return joined.softmax(1)[:, :-1] @ w, joined.logsumexp(1)
+
+    sinks = torch.full((150, 1), sink, dtype=torch.float32, device=DEVICE)
+    tiled = Tiled(fn, (FLOAT.data(150, 4), FLOAT.data(200, 4), sinks))
+    assert tiled.kernels and tiled.is_right()
+
+
 def with_sink(scores, sinks):
     joined = torch.cat([scores, sinks[:, None, None].expand(*scores.shape[:-1], 1)], -1)
     return (joined - joined.max(-1, keepdim=True).values).softmax(-1)[..., :-1]

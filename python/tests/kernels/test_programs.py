@@ -68,7 +68,15 @@ def test_huge_logits(size, widest, scale):
     assert tiled.kernels and tiled.is_right()
 
 
-@pytest.mark.parametrize("then", [lambda z: z, lambda z: z * 1.3 + 7], ids=["product", "scaled"])
+BEFORE_THE_MAXIMUM = {
+    "nothing": lambda z: z,
+    "scaling": lambda z: z * 1.3 + 7,
+    "centring": lambda z: z - z.mean(1, keepdim=True),
+    "narrowing": lambda z: z.log_softmax(0),
+}
+
+
+@pytest.mark.parametrize("then", BEFORE_THE_MAXIMUM.values(), ids=BEFORE_THE_MAXIMUM)
 def test_a_maximum_in_half_precision_meets_the_logits_that_it_came_from(then):
     h, w, _ = zoo.flat_head(HALF)
     h = (h.detach() * 3000).requires_grad_()
@@ -198,6 +206,12 @@ def test_a_linear_layer_that_is_pooled_over_each_sequence(make, depth):
     tiled = Tiled(sparse_encoding, inputs)
     assert tiled.kernels[0]["shape"] == "[3, 420, 300]" and not tiled.kernels[0]["stores"]
     assert tiled.is_right()
+
+
+def test_a_weight_that_is_broadcast_to_a_batch_of_products():
+    inputs = FLOAT.data(200, 4), FLOAT.data(3, 4, 128)
+    tiled = Tiled(lambda w, points: (w @ points).relu().amax(2), inputs)
+    assert tiled.kernels and not tiled.loops and tiled.is_right()
 
 
 @each_type
