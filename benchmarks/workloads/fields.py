@@ -87,6 +87,40 @@ def late_interaction(s: Size) -> Case:
 
 
 @workload
+def sparse_encoder(s: Size) -> Case:
+    """SPLADE: each word's weight in a passage is the largest that any token gives it."""
+
+    def fn(h, w, y):
+        return (F.linear(h, w).relu().log1p() * (y != -100)[..., None]).max(1).values
+
+    return fn, batched_head(s)
+
+
+@workload
+def momentum_contrast(s: Size) -> Case:
+    """MoCo: one positive is joined with a queue of negatives."""
+
+    def fn(queries, keys, queue):
+        logits = torch.cat([(queries * keys).sum(1, keepdim=True), queries @ queue.T], 1)
+        return F.cross_entropy(up(logits) / 4, logits.new_zeros(len(logits), dtype=torch.long))
+
+    return fn, (s.leaf(s.tokens, 64), s.data(s.tokens, 64), s.data(s.vocab, 64))
+
+
+@workload
+def attention_with_sinks(s: Size) -> Case:
+    """Each head has a learned score that takes a share of the softmax and adds no value."""
+
+    def fn(q, k, v, sinks):
+        causal = torch.ones(q.size(1), k.size(1), dtype=torch.bool, device=q.device).tril()
+        scores = (q @ k.mT / 8).masked_fill(~causal, -math.inf)
+        joined = torch.cat([scores, sinks.expand(-1, q.size(1), 1)], -1)
+        return up(joined).softmax(-1)[..., :-1].to(v.dtype) @ v
+
+    return fn, (*(s.leaf(4, side(s) // 2, 64) for _ in range(3)), s.leaf(4, 1, 1))
+
+
+@workload
 def arcface(s: Size) -> Case:
     def fn(faces, centres, y):
         cosine = up(F.normalize(faces) @ F.normalize(centres).T)
