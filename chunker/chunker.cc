@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <iterator>
 #include <set>
 #include <utility>
 
@@ -90,10 +89,9 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
     // regions/
     const Analysis analysis(expanded.graph(), context);
     // forms/
-    std::vector<std::vector<Form>> forms = FindForms(analysis, context);
+    std::vector<RegionForms> forms = FindForms(analysis, context);
     // tiles/
-    const std::vector<std::optional<Note>> obstacles_to_kernels =
-        AddTiledForms(forms, analysis, context);
+    AddTiledForms(forms, analysis, context);
     // stages/
     const std::vector<Candidates> candidates =
         FindCandidates(analysis, std::move(forms), context);
@@ -117,9 +115,6 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
     // report/
     DescribeOutcome(analysis, candidates, frontier, goal, outcome, options,
                     context, report);
-    std::ranges::move(
-        RemarksOnKernels(analysis, obstacles_to_kernels, outcome, context),
-        std::back_inserter(report.remarks));
     expanded.UseOriginalNames(report);
     result = std::move(outcome.graph);
   }

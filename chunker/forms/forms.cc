@@ -217,13 +217,14 @@ std::optional<Graph> WindowedForm(const Analysis& analysis, int region,
   return has_any ? std::optional(std::move(graph)) : std::nullopt;
 }
 
-std::vector<std::vector<Form>> FindForms(const Analysis& analysis,
-                                         const Context& context) {
-  std::vector<std::vector<Form>> forms(analysis.excerpts.size());
+std::vector<RegionForms> FindForms(const Analysis& analysis,
+                                   const Context& context) {
+  std::vector<RegionForms> forms(analysis.excerpts.size());
   for (int region = 0; region < std::ssize(forms); ++region) {
     if (analysis.IsMovable(region) &&
         context.Allows(kCandidates, analysis.regions.list[region].seed))
-      forms[region] = FormsOf(analysis, region, When::kAlternative, context);
+      forms[region].list =
+          FormsOf(analysis, region, When::kAlternative, context);
   }
   return forms;
 }

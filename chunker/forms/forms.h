@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "chunker/forms/rewrites.h"
+#include "chunker/report.h"
 
 namespace autochunk {
 
@@ -43,6 +44,11 @@ struct Form {
   bool is_tiled = false;
 };
 
+struct RegionForms {
+  std::vector<Form> list;  // Empty for a region that has to stay as it is.
+  std::optional<Note> obstacle_to_kernels;
+};
+
 // For kAlternative, the canonical form and then its alternatives. For
 // kLastResort, those alone.
 std::vector<Form> FormsOf(const Analysis& analysis, int region,
@@ -52,9 +58,9 @@ std::vector<Form> FormsOf(const Analysis& analysis, int region,
 std::optional<Graph> WindowedForm(const Analysis& analysis, int region,
                                   const Context& context);
 
-// FormsOf each region. Empty for one that has to stay as it is.
-std::vector<std::vector<Form>> FindForms(const Analysis& analysis,
-                                         const Context& context);
+// FormsOf each region.
+std::vector<RegionForms> FindForms(const Analysis& analysis,
+                                   const Context& context);
 
 // For the bisector: all that `canonicalize` does to a region, as one graph.
 Graph FullyRewritten(const Analysis& analysis, int region,

@@ -9,6 +9,7 @@
 #include "chunker/regions/sensitivity.h"
 #include "chunker/support/emit_chunk.h"
 #include "chunker/support/recompute_range.h"
+#include "chunker/support/slices.h"
 #include "graph/bounds.h"
 #include "graph/schema.h"
 #include "graph/shapes.h"
@@ -24,29 +25,6 @@ const Subsystem kMoveSlices(Backend::kCanonicalize, "move_slices",
 
 // Each slice costs a walk over the excerpt.
 constexpr int kMaxSlices = 64;
-
-// The part of the dim that a slice or slice_scatter refers to, which has
-// `part`'s size there; none unless it is a proper part without gaps.
-std::optional<Range> PartOf(const Node& node, const TensorType& part) {
-  if (part.rank() != Self(node).rank()) return std::nullopt;
-  const int dim = DimOf(node, part.rank());
-  const SymInt& size = Self(node).shape[dim];
-  const SymInt& length = part.shape[dim];
-  const SliceRange range = RangeOf(node, size);
-  Shape expected = Self(node).shape;
-  expected[dim] = length;
-  if (range.step != 1 || expected != part.shape || length == 0 ||
-      length == size || ProvablyDiffer(length, range.length))
-    return std::nullopt;
-  // Where the end is certain, the length gives the start more simply.
-  const Argument& end = node.arg("end");
-  if (!range.start.is_constant() && RunsToTheEnd(node))
-    return Range{size - length, length};
-  if (!range.start.is_constant() && end.is_int() && end.integer() < 0)
-    return Range{size + end.integer() - length, length};
-  if (!IsComputable(range.start)) return std::nullopt;
-  return Range{range.start, length};
-}
 
 // Whether `other` is a slice of the same value that has nothing in common with
 // `slice`, which takes `range`.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/schema.h"
+#include "graph/shapes.h"
 #include "graph/traits.h"
 #include "graph/views.h"
 #include "graph/walk.h"
@@ -14,7 +15,9 @@ namespace {
 
 // Such as the least float32, which a mask fills in. Only an overflow or that
 // very constant gets there, whatever the last place of anything else.
-constexpr double kAsGoodAsInfinite = 3e38;
+bool IsAsGoodAsInfinite(double threshold, DType dtype) {
+  return std::abs(threshold) >= (dtype == DType::kF64 ? 1.7e308 : 3e38);
+}
 
 bool HoldsFloats(const Node* node) {
   const TensorType* type = node->type().leading_tensor();
@@ -67,7 +70,7 @@ bool CanTell(const Node& node, const Node* operand, bool is_positive) {
     return false;
   if (Has(node, Trait::kCompares) && node.arg("other").is_number()) {
     const double threshold = node.arg("other").number();
-    return std::abs(threshold) < kAsGoodAsInfinite &&
+    return !IsAsGoodAsInfinite(threshold, Self(node).dtype) &&
            !(is_positive && threshold <= 0);
   }
   return !Has(node, Trait::kSmooth) &&

@@ -34,6 +34,14 @@ TEST(SensitivityTest, ASoftmaxDoesNot) {
     EXPECT_FALSE(IsTold(uses)) << uses;
 }
 
+TEST(SensitivityTest, WhetherAThresholdIsOutOfReachDependsOnTheType) {
+  EXPECT_FALSE(IsTold("y = aten.ge(gap, -3.4e38)"));
+  EXPECT_TRUE(IsTold("w = prims.convert_element_type(gap, torch.float64); "
+                     "y = aten.ge(w, -3.4e38)"));
+  EXPECT_FALSE(IsTold("w = prims.convert_element_type(gap, torch.float64); "
+                      "y = aten.ge(w, -1.79e308)"));
+}
+
 TEST(SensitivityTest, NoNameProvesThatAComparisonHitsOnceInEachRow) {
   const Graph graph = Parse(R"(
 def forward(self, x: f32[64, 4], w: f32[4, 70], y: i64[64, 1]):

@@ -436,6 +436,25 @@ Remark RemarkOnUnmetBudget(int64_t budget, const MemoryProfile& smallest) {
   return remark;
 }
 
+// On the regions that have loops for want of kernels.
+std::vector<Remark> RemarksOnKernels(const Analysis& analysis,
+                                     const std::vector<Candidates>& candidates,
+                                     const Outcome& outcome,
+                                     const Context& context) {
+  std::vector<Remark> remarks;
+  for (size_t region = 0; region < candidates.size(); ++region) {
+    const std::optional<Note>& obstacle =
+        candidates[region].obstacle_to_kernels;
+    if (!obstacle || outcome.choices[region].way == 0) continue;
+    remarks.push_back(
+        {"no-kernel",
+         "is computed in a loop, without tile kernels",
+         DescribeValue(analysis.regions.list[region].seed, context),
+         {*obstacle}});
+  }
+  return KindsOfRemarks(std::move(remarks), analysis, context);
+}
+
 }  // namespace
 
 std::vector<Remark> RemarksOn(const Analysis& analysis,
@@ -460,23 +479,10 @@ std::vector<Remark> RemarksOn(const Analysis& analysis,
   for (Remark& remark : RemarksOnWholeValues(
            analysis, candidates, outcome.choices, why_not, options, context))
     remarks.push_back(std::move(remark));
+  for (Remark& remark :
+       RemarksOnKernels(analysis, candidates, outcome, context))
+    remarks.push_back(std::move(remark));
   return remarks;
-}
-
-std::vector<Remark> RemarksOnKernels(
-    const Analysis& analysis, const std::vector<std::optional<Note>>& obstacles,
-    const Outcome& outcome, const Context& context) {
-  std::vector<Remark> remarks;
-  for (size_t region = 0; region < obstacles.size(); ++region) {
-    const std::optional<Note>& obstacle = obstacles[region];
-    if (!obstacle || outcome.choices[region].way == 0) continue;
-    remarks.push_back(
-        {"no-kernel",
-         "is computed in a loop, without tile kernels",
-         DescribeValue(analysis.regions.list[region].seed, context),
-         {*obstacle}});
-  }
-  return KindsOfRemarks(std::move(remarks), analysis, context);
 }
 
 }  // namespace autochunk

@@ -17,11 +17,6 @@ std::vector<Remark> RemarksOn(const Analysis& analysis,
                               std::optional<int64_t> budget,
                               const Options& options, const Context& context);
 
-// On the regions that have loops where `obstacles` kept them from kernels.
-std::vector<Remark> RemarksOnKernels(
-    const Analysis& analysis, const std::vector<std::optional<Note>>& obstacles,
-    const Outcome& outcome, const Context& context);
-
 }  // namespace autochunk
 
 #endif  // AUTOCHUNK_CHUNKER_REPORT_REMARKS_H_

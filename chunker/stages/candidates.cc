@@ -205,13 +205,14 @@ void DropOutdoneWays(std::vector<Way>& ways, const Target& target) {
 }  // namespace
 
 std::vector<Candidates> FindCandidates(const Analysis& analysis,
-                                       std::vector<std::vector<Form>> forms,
+                                       std::vector<RegionForms> forms,
                                        const Context& context) {
   std::vector<Candidates> all(forms.size());
   for (int region = 0; region < std::ssize(all); ++region) {
-    if (forms[region].empty()) continue;
-    all[region] =
-        WayFinder(analysis, region, context).Run(std::move(forms[region]));
+    auto& [list, obstacle] = forms[region];
+    if (list.empty()) continue;
+    all[region] = WayFinder(analysis, region, context).Run(std::move(list));
+    all[region].obstacle_to_kernels = std::move(obstacle);
     DropOutdoneWays(all[region].ways, context.target);
   }
   return all;

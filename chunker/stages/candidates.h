@@ -4,6 +4,7 @@
 #define AUTOCHUNK_CHUNKER_STAGES_CANDIDATES_H_
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "chunker/forms/forms.h"
@@ -25,11 +26,12 @@ struct Candidates {
   std::vector<Way> ways;
   // What a form with no way ran into, for each axis that was tried.
   std::vector<Refusal> refusals;
+  std::optional<Note> obstacle_to_kernels;
 };
 
 // Searches each region's forms for stages.
 std::vector<Candidates> FindCandidates(const Analysis& analysis,
-                                       std::vector<std::vector<Form>> forms,
+                                       std::vector<RegionForms> forms,
                                        const Context& context);
 
 }  // namespace autochunk

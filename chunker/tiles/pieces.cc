@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "chunker/support/emit_chunk.h"
+#include "chunker/support/slices.h"
 #include "graph/schema.h"
 #include "graph/shapes.h"
 #include "graph/traits.h"
@@ -28,36 +29,25 @@ struct Seams {
   bool operator==(const Seams&) const = default;
 };
 
-// The dim and the start of the part of `self` that the node takes or replaces,
-// if that has no gaps. Negative padding is the gradient of padding.
-std::optional<std::pair<int, SymInt>> StartOfPart(const Node& node,
-                                                  const Bounds& bounds) {
-  if (node.Is("aten.constant_pad_nd")) {
-    const Shape pad = node.arg("pad").shape();
-    if (pad.size() != 2) return std::nullopt;
-    return std::pair(node.tensor().rank() - 1, pad[0] * -1);
+// The piece of `self` that the node takes, or replaces by `part`. Negative
+// padding, which is the gradient of padding, takes one too.
+std::optional<size_t> PieceOf(const Node& node, const TensorType& part,
+                              const Seams& seams) {
+  int dim = Self(node).rank() - 1;
+  std::optional<Range> range;
+  if (!node.Is("aten.constant_pad_nd")) {
+    dim = DimOf(node, Self(node).rank());
+    range = PartOf(node, part);
+  } else if (const Shape pad = node.arg("pad").shape(); pad.size() == 2) {
+    range = Range{pad[0] * -1, part.shape.back()};
   }
-  if (!node.Is("aten.slice") && !node.Is("aten.slice_scatter"))
-    return std::nullopt;
-  const int dim = DimOf(node, Self(node).rank());
-  const SymInt& size = Self(node).shape[dim];
-  const std::optional<SymInt> start =
-      node.arg("start").is_none() ? 0 : node.arg("start").size();
-  if (!start || RangeOf(node, size).step != 1) return std::nullopt;
-  return std::pair(dim, bounds.FromFront(*start, size));
+  const auto found = std::ranges::find(seams.ranges, range);
+  if (seams.cut != Cut{dim} || found == seams.ranges.end()) return std::nullopt;
+  return found - seams.ranges.begin();
 }
 
-// The piece that is just that part, which has the shape of `part`.
-std::optional<size_t> PieceOf(const Node& node, const Node& part,
-                              const Seams& seams, const Bounds& bounds) {
-  const auto start = StartOfPart(node, bounds);
-  if (!start || seams.cut != Cut{start->first} ||
-      part.tensor().rank() != Self(node).rank())
-    return std::nullopt;
-  const auto found = std::ranges::find(
-      seams.ranges, Range{start->second, part.shape()[start->first]});
-  if (found == seams.ranges.end()) return std::nullopt;
-  return found - seams.ranges.begin();
+bool JoinsOrPads(const Node* node) {
+  return Has(*node, Trait::kConcatenates) || node->Is("aten.constant_pad_nd");
 }
 
 class PieceCutter {
@@ -73,7 +63,7 @@ class PieceCutter {
           node->inputs(),
           [&](const Node* input) { return seams_.contains(input); });
       if (follows && !Follow(*node)) return false;
-      if (!follows && IsLarge(*node)) Begin(*node);
+      if (!follows && JoinsOrPads(node) && IsLarge(*node)) Begin(*node);
     }
     return !seams_.empty();
   }
@@ -85,10 +75,8 @@ class PieceCutter {
   }
 
   void Begin(const Node& node) {
-    const auto [dim, pieces] = Has(node, Trait::kConcatenates) ? Joined(node)
-                               : node.Is("aten.constant_pad_nd")
-                                   ? Padded(node)
-                                   : std::pair(0, Pieces());
+    const auto [dim, pieces] =
+        Has(node, Trait::kConcatenates) ? Joined(node) : Padded(node);
     if (pieces.size() < 2 || pieces.size() > kMostPieces) return;
     Seams seams{{dim}};
     SymInt offset = 0;
@@ -136,7 +124,7 @@ class PieceCutter {
     if (node.Is("aten.slice") || node.Is("aten.constant_pad_nd")) {
       Node* whole = node.arg("self").node();
       const Seams& seams = seams_.at(whole);
-      if (const auto piece = PieceOf(node, node, seams, context_.bounds)) {
+      if (const auto piece = PieceOf(node, node.tensor(), seams)) {
         node.ReplaceAllUsesWith(Split(whole, seams)[*piece]);
         return true;
       }
@@ -236,7 +224,7 @@ class PieceCutter {
   Pieces Computed(const Node& node, const Seams& seams) {
     if (node.Is("aten.slice_scatter")) {
       Node* source = node.arg("src").node();
-      const auto piece = PieceOf(node, *source, seams, context_.bounds);
+      const auto piece = PieceOf(node, source->tensor(), seams);
       if (piece && !seams_.contains(source)) {
         Pieces pieces = Split(node.arg("self").node(), seams);
         pieces[*piece] =
@@ -280,6 +268,7 @@ class PieceCutter {
 
 std::optional<Graph> InPieces(const Graph& form, int64_t floor,
                               const Context& context) {
+  if (std::ranges::none_of(form.nodes(), JoinsOrPads)) return std::nullopt;
   Graph graph = form.Clone();
   if (!PieceCutter(graph, floor, context).Run()) return std::nullopt;
   graph.EliminateDeadCode();

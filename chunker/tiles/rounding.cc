@@ -90,13 +90,14 @@ Rounding RoundingOf(const Graph& form, const NodeMap<bool>& large,
     rounding.needs_exact_lookups |=
         large[node] && HasKind(*node, OpKind::kMatmul) && !is_half;
   }
-  // An op that reads stored tiles gets a product as a library's would be.
-  for (const Node* node : HalvesBeforeLastMaximum(form, large)) {
-    if (comes_back || (is_stored && HasKind(*node, OpKind::kMatmul)))
-      rounding.rounded.insert(node);
-  }
   rounding.needs_exact_lookups |=
       comes_back || is_stored || !rounding.compared_picks.empty();
+  if (!comes_back && !is_stored) return rounding;
+  // An op that reads stored tiles gets a product as a library's would be.
+  for (const Node* node : HalvesBeforeLastMaximum(form, large)) {
+    if (comes_back || HasKind(*node, OpKind::kMatmul))
+      rounding.rounded.insert(node);
+  }
   return rounding;
 }
 

@@ -475,30 +475,27 @@ Tiled TileAnyhow(const Form& form, const Analysis& analysis, int region,
 }  // namespace
 }  // namespace tiling
 
-std::vector<std::optional<Note>> AddTiledForms(
-    std::vector<std::vector<Form>>& forms, const Analysis& analysis,
-    const Context& context) {
-  std::vector<std::optional<Note>> obstacles(forms.size());
+void AddTiledForms(std::vector<RegionForms>& forms, const Analysis& analysis,
+                   const Context& context) {
   for (int region = 0; region < std::ssize(forms); ++region) {
     const Node* seed = analysis.regions.list[region].seed;
-    if (forms[region].empty() ||
-        !context.target.HasKernelsFor(seed->tensor()) ||
+    auto& [list, obstacle] = forms[region];
+    if (list.empty() || !context.target.HasKernelsFor(seed->tensor()) ||
         !context.Allows(tiling::kKernels, seed))
       continue;
     std::optional<Note> first;
-    const size_t count = forms[region].size();
+    const size_t count = list.size();
     for (size_t i = 0; i < count; ++i) {
       tiling::Tiled tiled =
-          tiling::TileAnyhow(forms[region][i], analysis, region, context);
+          tiling::TileAnyhow(list[i], analysis, region, context);
       if (!first) first = tiled.obstacle;
-      std::ranges::move(tiled.forms, std::back_inserter(forms[region]));
+      std::ranges::move(tiled.forms, std::back_inserter(list));
     }
     const bool convolves = std::ranges::any_of(
         analysis.regions.list[region].nodes,
         [](const Node* node) { return Has(*node, Trait::kConvolves); });
-    if (forms[region].size() == count && !convolves) obstacles[region] = first;
+    if (list.size() == count && !convolves) obstacle = first;
   }
-  return obstacles;
 }
 
 }  // namespace autochunk

@@ -5,20 +5,17 @@
 #ifndef AUTOCHUNK_CHUNKER_TILES_TILER_H_
 #define AUTOCHUNK_CHUNKER_TILES_TILER_H_
 
-#include <optional>
 #include <vector>
 
 #include "chunker/forms/forms.h"
-#include "chunker/report.h"
 
 namespace autochunk {
 
 // To each region's forms, adds the tiled ones that follow from them, if the
-// target has kernels. Returns what kept each region from having any, but
-// nothing for a convolutional network, of which no one expects them.
-std::vector<std::optional<Note>> AddTiledForms(
-    std::vector<std::vector<Form>>& forms, const Analysis& analysis,
-    const Context& context);
+// target has kernels. Or else notes what keeps it from having any, but not for
+// a convolutional network, of which no one expects them.
+void AddTiledForms(std::vector<RegionForms>& forms, const Analysis& analysis,
+                   const Context& context);
 
 }  // namespace autochunk
 
