@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/device.h"
 #include "graph/views.h"
 #include "opcheck/random.h"
 #include "opcheck/tape.h"
@@ -340,9 +341,11 @@ class Generator {
   }
 
   Node* Dropout(Node* x, int /*dim*/) {
-    Node* noise = builder().Add({.target = "aten.rand.default",
-                                 .args = {builder().SizeList(x->shape())},
-                                 .type = x->tensor().With(DType::kF32)});
+    Node* noise = builder().Add(
+        {.target = "aten.rand.default",
+         .args = {builder().SizeList(x->shape())},
+         .kwargs = {{"device", DeviceArgument(x->tensor().device)}},
+         .type = x->tensor().With(DType::kF32)});
     Node* mask = Call("gt.Scalar", {noise, 0.25});
     return Record(Times(Times(mask, x), 1.25), x, [this, mask](Node* g) {
       return Times(g, Times(builder().Convert(mask, tape_.dtype()), 1.25));

@@ -36,10 +36,12 @@ TEST(SensitivityTest, ASoftmaxDoesNot) {
 
 TEST(SensitivityTest, WhetherAThresholdIsOutOfReachDependsOnTheType) {
   EXPECT_FALSE(IsTold("y = aten.ge(gap, -3.4e38)"));
-  EXPECT_TRUE(IsTold("w = prims.convert_element_type(gap, torch.float64); "
-                     "y = aten.ge(w, -3.4e38)"));
-  EXPECT_FALSE(IsTold("w = prims.convert_element_type(gap, torch.float64); "
-                      "y = aten.ge(w, -1.79e308)"));
+  EXPECT_TRUE(
+      IsTold("w = prims.convert_element_type(gap, torch.float64); "
+             "y = aten.ge(w, -3.4e38)"));
+  EXPECT_FALSE(
+      IsTold("w = prims.convert_element_type(gap, torch.float64); "
+             "y = aten.ge(w, -1.79e308)"));
 }
 
 TEST(SensitivityTest, NoNameProvesThatAComparisonHitsOnceInEachRow) {
