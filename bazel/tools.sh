@@ -108,7 +108,12 @@ need_python() {
   fi
   if ! cmp -s python/requirements-dev.txt "$prefix/requirements-dev.txt"; then
     say "installing with pip into .tools/$environment: $(grep -v '^#' python/requirements-dev.txt | xargs)"
-    "$python" -m pip install --quiet --root-user-action=ignore -r python/requirements-dev.txt >&2
+    local install=("$python" -m pip install --quiet --root-user-action=ignore)
+    # Or pip may change PyTorch to suit another package.
+    "${install[@]}" "torch==$torch_version.*" -r python/requirements-dev.txt >&2
+    # PyPI's PyTorch brings the Triton that it needs, and conda-forge's has none.
+    "$python" -m pip show --quiet triton 2>/dev/null ||
+      "${install[@]}" 'triton==3.8.*; platform_system == "Linux"' >&2
     cp python/requirements-dev.txt "$prefix/"
   fi
 }
