@@ -56,16 +56,17 @@ Graph Graph::Clone(const Sizes& sizes) const {
 std::string Graph::UniqueName(const NodeSpec& spec) {
   const bool is_wish = !spec.name.empty();
   std::string stem = is_wish ? spec.name : name_prefix_ + NameFor(spec);
-  if (!by_name_.contains(stem) && (is_wish || !reserved_.contains(stem)))
-    return stem;
+  if (is_wish ? !by_name_.contains(stem) : !IsUsedOrReserved(stem)) return stem;
   int& suffix = last_suffix_[stem];
   while (true) {
     std::string name = absl::StrCat(stem, "_", ++suffix);
-    if (!by_name_.contains(name) && !reserved_.contains(name)) return name;
+    if (!IsUsedOrReserved(name)) return name;
   }
 }
 
 void Graph::ReserveNamesOf(const Graph& other) {
+  if (&other != this)
+    reserved_.insert(other.reserved_.begin(), other.reserved_.end());
   reserved_.reserve(other.size());
   for (const auto& [name, node] : other.by_name_) reserved_.emplace(name);
 }

@@ -38,8 +38,12 @@ class Graph {
   Node* AddOutput(Arguments results);
 
   // For a graph that is built as an edited copy of `other`: from now on, only a
-  // node that asks for one of its names gets it.
+  // node that asks for one of its names gets it. So it is with the names that
+  // `other` has reserved, which its own source may have had.
   void ReserveNamesOf(const Graph& other);
+  bool IsUsedOrReserved(const std::string& name) const {
+    return by_name_.contains(name) || reserved_.contains(name);
+  }
   // The names that the graph makes up from now on begin with this.
   void set_name_prefix(std::string prefix) { name_prefix_ = std::move(prefix); }
   // `name` is a wish, as in a NodeSpec.

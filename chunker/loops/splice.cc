@@ -43,6 +43,7 @@ class Splicer {
   }
 
   Spliced Run() && {
+    spliced_.graph.ReserveNamesOf(analysis_.graph);
     for (const auto& [name, subgraph] : analysis_.graph.subgraphs())
       spliced_.graph.AddSubgraph(name, subgraph);
     std::vector<bool> entered(nodes_.size() + blocks_.size());
@@ -167,9 +168,7 @@ class Splicer {
       });
       // No new node takes an old one's name, so a name tells which is which.
       spec.name = absl::StrCat("r", block.region, "_", spec.name);
-      while (analysis_.graph.Find(spec.name) != nullptr ||
-             spliced_.graph.Find(spec.name) != nullptr)
-        spec.name += "_";
+      while (spliced_.graph.IsUsedOrReserved(spec.name)) spec.name += "_";
       if (spec.op == Op::kGetAttr)
         spec.target =
             spliced_.graph.AddSubgraph(absl::StrCat(spec.name, "_graph"),

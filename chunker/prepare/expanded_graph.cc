@@ -74,7 +74,10 @@ ExpandedGraph::ExpandedGraph(const Graph& original, const Context& context)
 }
 
 Graph& ExpandedGraph::Editable() {
-  if (editable_ == nullptr) editable_ = &clone_.emplace(original_.Clone());
+  if (editable_ == nullptr) {
+    editable_ = &clone_.emplace(original_.Clone());
+    editable_->ReserveNamesOf(original_);
+  }
   return *editable_;
 }
 

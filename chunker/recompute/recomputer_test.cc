@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
+#include "chunker/pass.h"
 #include "tests/support.h"
 
 namespace autochunk {
@@ -14,7 +15,8 @@ constexpr int kLayers = 8;
 constexpr double kActivationBytes = 512 * 16 * 4;
 
 // x$1 = `step` of z$0 = x$0 @ w + bias, with a backward that reads x$0 and z$0.
-Graph Stack(const char* step = "aten.sin(z$0)") {
+// `head` is lines that make one more result, `y`, in forward.
+Graph Stack(const char* step = "aten.sin(z$0)", absl::string_view head = "") {
   std::string text =
       "def forward(self, x0: f32[512, 16], w: f32[16, 16], bias: f32[16], "
       "tangents_1: f32[512, 16]):\n    wt = aten.t(w)\n";
@@ -25,8 +27,9 @@ Graph Stack(const char* step = "aten.sin(z$0)") {
             step, "\n"),
         i, i + 1);
   }
+  if (!head.empty()) absl::StrAppend(&text, "    ", head, "\n");
   absl::StrAppend(&text, "    g", kLayers, " = aten.neg(tangents_1)\n");
-  std::string results = absl::StrCat("x", kLayers);
+  std::string results = absl::StrCat(head.empty() ? "" : "y, ", "x", kLayers);
   for (int i = kLayers; i-- > 0;) {
     text += absl::Substitute(
         "    dz$0 = aten.mul(g$1, z$0); t$0 = aten.t(x$0); "
@@ -80,6 +83,20 @@ TEST_F(RecomputerTest, AnInputThatBackwardDidNotReadIsCopied) {
     EXPECT_EQ(node->inputs()[2], tagged.Find("w"));
   }
   EXPECT_GT(repeated, 0);
+}
+
+// The PyTorch front would take it for the node that had that name.
+TEST_F(RecomputerTest, ACopyTakesNoNameOfANodeThatALoopHasReplaced) {
+  Graph graph = Stack("aten.sin(z$0)",
+                      "keys = aten.t(x0); scores = aten.mm(x0, keys); "
+                      "clone = aten.clone(scores); y = aten.amax(clone, [1])");
+  options_.memory_budget =
+      MemoryBudget::Bytes(12 * static_cast<int64_t>(kActivationBytes));
+  ASSERT_TRUE(RunPass(graph, options_, Target::Inductor()).ok());
+  ASSERT_EQ(graph.Find("scores"), nullptr);
+  EXPECT_EQ(graph.Find("clone"), nullptr);
+  ASSERT_NE(graph.Find("clone_1"), nullptr);
+  EXPECT_TRUE(graph.Find("clone_1")->tags().snapshot);
 }
 
 TEST_F(RecomputerTest, NeitherAJumpNorAnUnknownOpIsRepeated) {
