@@ -1,5 +1,6 @@
 #include "graph/traits.h"
 
+#include <limits>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -10,14 +11,15 @@
 namespace autochunk {
 namespace {
 
-using TraitTable = absl::flat_hash_map<std::string, uint32_t>;
+using TraitTable = absl::flat_hash_map<std::string, uint64_t>;
 
-uint32_t Bit(Trait trait) { return 1U << static_cast<int>(trait); }
+uint64_t Bit(Trait trait) { return uint64_t{1} << static_cast<int>(trait); }
 
 TraitTable MakeTraitTable() {
   using enum Trait;
   TraitTable table;
   auto add = [&](Trait trait, absl::string_view names) {
+    AC_CHECK(static_cast<int>(trait) < std::numeric_limits<uint64_t>::digits);
     for (const std::string& name : QualifiedOpNames(names)) {
       AC_CHECK(trait >= kReadsStorage || FindSchema(name) != nullptr);
       table[name] |= Bit(trait);
@@ -78,6 +80,9 @@ TraitTable MakeTraitTable() {
   add(kSorts, "sort");
   add(kReadsStorage, "as_strided as_strided.default");
   add(kDrawsInKernel, "rand.default randn.default");
+  add(kFindsKth, "kthvalue.default");
+  add(kFindsMedian,
+      "median.default median.dim nanmedian.default nanmedian.dim");
   add(kMultipliesPacked,
       "onnx::MatMulInteger.default onnx::MatMulNBits.default");
   return table;

@@ -52,6 +52,8 @@ enum class Trait : uint8_t {
   // The ops from here on have no schema, and are known by their target.
   kReadsStorage,   // It sees the storage and strides behind its operand.
   kDrawsInKernel,  // Random numbers, which Inductor draws where they are used.
+  kFindsKth,
+  kFindsMedian,
   kMultipliesPacked,  // A product of its first operand with a quantized weight.
 };
 

@@ -171,6 +171,27 @@ double DistanceWorkspace(const Node& node, const Context& context,
   return bytes;
 }
 
+// Whether a median is taken along a dim whose elements are adjacent.
+bool IsAlongDenseDim(const Node& node, const TensorType& input) {
+  if (node.args().size() < 2 || !node.args()[1].is_int()) return false;
+  const int64_t given = node.args()[1].integer();
+  const int64_t dim = given < 0 ? given + input.rank() : given;
+  if (dim < 0 || dim >= input.rank()) return false;
+  return input.strides ? (*input.strides)[dim] == 1 : dim == input.rank() - 1;
+}
+
+// On the CPU, kthvalue reorders a copy of its operand, and indices with it.
+double SelectionWorkspace(const Node& node, const Context& context) {
+  const Node* input = node.inputs().empty() ? nullptr : node.inputs()[0];
+  if (input == nullptr || input->type().tensor() == nullptr) return 0;
+  const auto bytes = static_cast<double>(context.Bytes(input));
+  if (Has(node, Trait::kFindsMedian))
+    return IsAlongDenseDim(node, input->tensor()) ? 0 : bytes;
+  if (!IsCpu(input->tensor().device)) return 0;
+  return bytes + static_cast<double>(context.Numel(input)) *
+                     static_cast<double>(ItemSize(DType::kI64));
+}
+
 }  // namespace
 
 double KernelFlops(const Node& node, const Sizes& sizes) {
@@ -202,6 +223,8 @@ double KernelWorkspace(const Node& node, const Context& context,
   }
   if (!context.target.has_workspaces) return 0;
   if (Has(node, Trait::kUpdates)) return BytesOfWidenedIndices(node, context);
+  if (Has(node, Trait::kFindsKth) || Has(node, Trait::kFindsMedian))
+    return SelectionWorkspace(node, context);
   if (node.schema() != nullptr && node.schema()->kind != OpKind::kKernel)
     return 0;
   if (const std::optional<AttentionCall> call = AsAttention(node))

@@ -87,5 +87,17 @@ TEST(MinCutTest, TwoSourcesAreCutOffWhereTheirPathsMeet) {
               ElementsAre(true, true, true, true, false));
 }
 
+TEST(LivenessTest, TheCopiesThatASelectionMakesAreCounted) {
+  auto copies = [](const char* call) {
+    const Graph graph = Parse(absl::Substitute(
+        "def forward(self, x: f32[64, 64]):\n    y = $0\n    return y", call));
+    return UnderInductor(graph).peak / (64 * 64 * 4);
+  };
+  EXPECT_EQ(copies("aten.kthvalue.default(x, 5, 1)"), 3);
+  EXPECT_EQ(copies("aten.median.dim(x, 0)"), 1);
+  EXPECT_EQ(copies("aten.median.dim(x, -1)"), 0);
+  EXPECT_EQ(copies("aten.nanmedian.default(x)"), 1);
+}
+
 }  // namespace
 }  // namespace autochunk
