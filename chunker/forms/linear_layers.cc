@@ -82,6 +82,11 @@ Node* UnfuseBias(Builder& builder, Node& node, const Context& context) {
   if (!context.target.fuses || !node.Is("aten.addmm") || !is_one("beta") ||
       !is_one("alpha") || Self(node).numel() != node.shape()[1])
     return nullptr;
+  // The bias may cancel most of a product, which so should not be rounded to
+  // half precision by itself. A tile kernel does not round it.
+  if (ItemSize(node.tensor().dtype) == 2 &&
+      !context.target.HasKernelsFor(node.tensor()))
+    return nullptr;
   Node* product = builder.Call("aten.mm.default", {node.arg(1), node.arg(2)});
   return builder.Call("aten.add.Tensor", {product, node.arg("self")});
 }

@@ -34,6 +34,18 @@ def test_float32_weights_under_bfloat16_autocast(has_bias):
     )
 
 
+def test_a_bias_is_added_before_the_product_is_rounded():
+    def fn(h, w, b):
+        return F.linear(h, w, b).float().logsumexp(1)
+
+    h, w = torch.randn(256, 16).bfloat16(), torch.randn(512, 16).bfloat16()
+    h[:, 0], w[:, 0] = 1, 1000
+    inputs = [h, w, torch.full((512,), -1000).bfloat16()]
+    exact = [fn(*(each.float() for each in inputs))]
+    got = autochunk.compile(fn, num_chunks=4, strict=True)(*inputs)
+    assert worst_error([got], exact) < 2 * worst_error([fn(*inputs)], exact)
+
+
 def test_float16_with_a_gradient_scaler():
     h, w, y = head(tokens=2048, vocab=4001)
     loss = loss_under(torch.float16)
