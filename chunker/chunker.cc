@@ -51,6 +51,17 @@ absl::Status CheckOptions(const Graph& graph, const Options& options) {
   return absl::OkStatus();
 }
 
+// None if no size has a typical value, as in the run that this makes.
+std::optional<int64_t> PeakAtFixedSizes(const Graph& graph, Options options,
+                                        const Target& target) {
+  if (options.sizes.empty()) return std::nullopt;
+  Graph fixed = graph.Clone(std::exchange(options.sizes, {}));
+  options.least_sizes.clear();
+  options.switchboard = nullptr;
+  const absl::StatusOr<Report> report = RunPass(fixed, options, target);
+  return report.ok() ? std::optional(report->peak_after) : std::nullopt;
+}
+
 }  // namespace
 
 // Each step is a folder. docs/how-it-works.md follows one graph through them.
@@ -113,8 +124,10 @@ absl::StatusOr<Report> RunPass(Graph& graph, const Options& options,
       AC_RETURN_IF_ERROR(rewriter.AddPairs(outcome, expanded, *pairs));
     }
     // report/
-    DescribeOutcome(analysis, candidates, frontier, goal, outcome, options,
-                    context, report);
+    DescribeOutcome(
+        analysis, candidates, frontier, goal, outcome,
+        [&] { return PeakAtFixedSizes(graph, options, target); }, options,
+        context, report);
     expanded.UseOriginalNames(report);
     result = std::move(outcome.graph);
   }

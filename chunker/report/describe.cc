@@ -75,8 +75,9 @@ std::vector<CurvePoint> Curve(Frontier& frontier, int64_t unchunked_peak) {
 void DescribeOutcome(const Analysis& analysis,
                      const std::vector<Candidates>& candidates,
                      Frontier& frontier, const Goal& goal,
-                     const Outcome& outcome, const Options& options,
-                     const Context& context, Report& report) {
+                     const Outcome& outcome, PeakIfFixed peak_if_fixed,
+                     const Options& options, const Context& context,
+                     Report& report) {
   report.peak_after = SaturatedBytes(outcome.memory.peak);
   report.after = DescribeMemory(outcome.graph ? *outcome.graph : analysis.graph,
                                 outcome.memory);
@@ -89,8 +90,8 @@ void DescribeOutcome(const Analysis& analysis,
                          choice, context));
   }
   report.recomputed = KindsOfValues(outcome.recomputed);
-  report.remarks =
-      RemarksOn(analysis, candidates, outcome, goal.budget, options, context);
+  report.remarks = RemarksOn(analysis, candidates, outcome, goal.budget,
+                             peak_if_fixed, options, context);
   if (report.regions.empty() && report.masks.empty() && report.remarks.empty())
     report.remarks.push_back(
         {"nothing-large", "no value is larger than those it is computed from"});

@@ -7,6 +7,7 @@
 
 #include "chunker/plan/planner.h"
 #include "chunker/report.h"
+#include "chunker/report/dynamic_sizes.h"
 #include "chunker/rewrite/rewriter.h"
 
 namespace autochunk {
@@ -15,8 +16,9 @@ namespace autochunk {
 void DescribeOutcome(const Analysis& analysis,
                      const std::vector<Candidates>& candidates,
                      Frontier& frontier, const Goal& goal,
-                     const Outcome& outcome, const Options& options,
-                     const Context& context, Report& report);
+                     const Outcome& outcome, PeakIfFixed peak_if_fixed,
+                     const Options& options, const Context& context,
+                     Report& report);
 
 }  // namespace autochunk
 

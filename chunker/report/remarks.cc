@@ -327,41 +327,6 @@ std::optional<Remark> RemarkOnUnknownSizes(const Graph& graph,
   return remark;
 }
 
-// A table shows that a lookup is a window only at sizes that are fixed.
-std::optional<Remark> RemarkOnDynamicResampling(const Analysis& analysis,
-                                                const Outcome& outcome,
-                                                std::optional<int64_t> budget,
-                                                const Context& context) {
-  constexpr double kLeastPeak = 256 << 20;
-  const std::vector<Node*> nodes = analysis.graph.nodes();
-  if (outcome.memory.peak <=
-          (budget ? static_cast<double>(*budget) : kLeastPeak) ||
-      std::ranges::none_of(nodes, [](const Node* node) {
-        return Has(*node, Trait::kConvolves);
-      }))
-    return std::nullopt;
-  for (const Node* node : nodes) {
-    if (!HasKind(*node, OpKind::kIndexing) || Has(*node, Trait::kEmbeds) ||
-        !node->schema()->Position("indices") || node->tensor().rank() < 3 ||
-        static_cast<double>(
-            std::max(context.Bytes(node), context.Bytes(node->inputs()[0])) *
-            kNegligible) < outcome.memory.peak)
-      continue;
-    for (const Argument& table : node->arg("indices").items()) {
-      if (table.tensor() == nullptr || table.tensor()->numel().is_constant() ||
-          std::ranges::count(table.tensor()->shape, table.tensor()->numel()) ==
-              0)
-        continue;
-      Remark remark = NotChunked(node, context, "dynamic-size",
-                                 "it is resampled to a size that is not fixed");
-      remark.help =
-          "compile or export it for one size, as `dynamic=False` does";
-      return remark;
-    }
-  }
-  return std::nullopt;
-}
-
 // If an op that we know reads a value whose type the graph does not give. An
 // ONNX op that reads one is not known either, so there any reader counts.
 std::optional<Remark> RemarkOnUnknownTypes(const Graph& graph,
@@ -461,7 +426,8 @@ std::vector<Remark> RemarksOn(const Analysis& analysis,
                               const std::vector<Candidates>& candidates,
                               const Outcome& outcome,
                               std::optional<int64_t> budget,
-                              const Options& options, const Context& context) {
+                              PeakIfFixed peak_if_fixed, const Options& options,
+                              const Context& context) {
   std::vector<Remark> remarks;
   absl::string_view why_not = "that would not lower the peak enough to pay";
   if (budget && SaturatedBytes(outcome.memory.peak) > *budget) {
@@ -472,7 +438,8 @@ std::vector<Remark> RemarksOn(const Analysis& analysis,
   }
   for (const std::optional<Remark>& remark :
        {RemarkOnUnknownSizes(analysis.graph, context),
-        RemarkOnDynamicResampling(analysis, outcome, budget, context),
+        RemarkOnDynamicSizes(analysis.graph, outcome.memory.peak, budget,
+                             peak_if_fixed, context),
         RemarkOnUnknownTypes(analysis.graph, context.target)}) {
     if (remark) remarks.push_back(*remark);
   }

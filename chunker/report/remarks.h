@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "chunker/report.h"
+#include "chunker/report/dynamic_sizes.h"
 #include "chunker/rewrite/rewriter.h"
 
 namespace autochunk {
@@ -15,7 +16,8 @@ std::vector<Remark> RemarksOn(const Analysis& analysis,
                               const std::vector<Candidates>& candidates,
                               const Outcome& outcome,
                               std::optional<int64_t> budget,
-                              const Options& options, const Context& context);
+                              PeakIfFixed peak_if_fixed, const Options& options,
+                              const Context& context);
 
 }  // namespace autochunk
 

@@ -1,7 +1,7 @@
 """Has Dynamo trace a function again, where the graph that it gave could not be chunked.
 
 Dynamo ends a graph at `logits[mask]`, unless it is told to trace sizes that depend on data. It also
-makes a size a variable once it has seen two values, and interpolation then has no windows. To tell
+makes a size a variable once it has seen two values, and some layers then have no windows. To tell
 it otherwise does not suit every program, so that is done only where a large value is at stake.
 """
 

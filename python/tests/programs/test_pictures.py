@@ -149,6 +149,36 @@ def test_sizes_are_fixed_where_interpolation_needs_it():
     assert "dynamic=False" in str(last_report())
 
 
+def strided(picture, first, w, last):
+    return F.conv2d(F.conv2d(F.conv2d(picture, first).tanh(), w, stride=2).tanh(), last)
+
+
+def upscaled(picture, first, w, _):
+    x = F.conv2d(picture, first.repeat(32, 1, 1, 1), padding=1).relu()
+    detail = F.pixel_shuffle(F.conv2d(x, w[:4].repeat(1, 32, 1, 1), padding=1), 2)
+    return detail + F.interpolate(picture, scale_factor=2, mode="bicubic")
+
+
+@pytest.mark.parametrize(("fn", "trains"), [(strided, True), (upscaled, False)])
+@pytest.mark.unfused
+def test_a_second_size_is_cut_like_the_first(fn, trains):
+    chunked = autochunk.compile(fn, memory_budget="45%", strict=True)
+    for rows in (900, 1001):
+        inputs = [each.detach().requires_grad_(trains) for each in network(None, rows)[1]]
+        assert error_of(chunked, fn, inputs) < 1e-4
+        assert last_report().regions
+
+
+@pytest.mark.unfused
+def test_a_size_is_not_blamed_for_a_budget_that_no_size_meets():
+    fn, inputs = network(lambda x, w: x)
+    inputs = [each.detach() for each in inputs]
+    torch._dynamo.mark_dynamic(inputs[0], 2)
+    with pytest.warns(autochunk.ChunkingWarning, match="cannot be met"):
+        autochunk.compile(fn, memory_budget=1000)(*inputs)
+    assert "dynamic-size" not in str(last_report())
+
+
 def upsampled_loss(x, y):
     return F.cross_entropy(F.interpolate(x, y.shape[1:], mode="bilinear"), y)
 
