@@ -26,7 +26,8 @@ const Subsystem kBufferReuse(Backend::kCompiledLoops, "buffer_reuse",
                              "writes a chunk's large values over each other");
 const Subsystem kDirectProducts(
     Backend::kCompiledLoops, "direct_products", Subsystem::Kind::kSwitch,
-    "computes products straight into their result or accumulator");
+    "computes products and summaries straight into their result or "
+    "accumulator");
 
 // Time goes in rounds: a segment that only reads, calls, segments that only
 // write buffers, and calls again. With a reduction beside a write, Inductor may
@@ -190,6 +191,29 @@ double BytesInBuffers(const Node& node, const Context& context) {
   return bytes;
 }
 
+// What a loop copies to skip rows: a chunk of each value that it cuts, or all
+// of one that has a single element in a row.
+double BytesToSkipRows(const Loop& loop, const Context& context) {
+  const auto rows =
+      static_cast<double>(loop.extent.Evaluate(context.sizes).value());
+  auto copied = [&](const Node* part, int dim) {
+    return part->tensor().numel() == part->shape()[dim]
+               ? rows * static_cast<double>(ItemSize(part->tensor().dtype))
+               : static_cast<double>(context.Bytes(part));
+  };
+  double bytes = rows * sizeof(int64_t);  // Their order.
+  const std::vector<Node*> parameters = loop.body->inputs();
+  for (size_t i = 0; i < loop.slices.size(); ++i) {
+    if (const std::optional<int> dim = loop.slices[i])
+      bytes += copied(parameters[Loop::kLeadingInputs + i], *dim);
+  }
+  for (size_t i = 0; i < loop.results.size(); ++i) {
+    if (loop.results[i].merge == Merge::kConcat)
+      bytes += copied(loop.values[i], loop.results[i].dim);
+  }
+  return bytes;
+}
+
 class FusionPlanner {
  public:
   FusionPlanner(const Loop& loop, const Context& context)
@@ -209,9 +233,12 @@ class FusionPlanner {
         stored_tiles_ = std::max(stored_tiles_, context.Numel(node));
     }
     for (size_t i = 0; i < loop.results.size(); ++i) {
-      const std::vector<const Node*> products = loop.DirectProducts(i);
-      if (products.empty() || !context.Allows(kDirectProducts)) continue;
-      for (const Node* product : products) plan_.direct[product] = i;
+      const std::vector<const Node*> values = DirectValues(loop, i);
+      plan_.is_written.push_back(!values.empty() &&
+                                 !plan_.direct[values.back()] &&
+                                 context.Allows(kDirectProducts));
+      if (!plan_.is_written.back()) continue;
+      for (const Node* value : values) plan_.direct[value] = i;
     }
   }
 
@@ -541,6 +568,29 @@ void WalkSegment(const FusionPlan& plan, const Node* root, int time,
       visit);
 }
 
+std::vector<const Node*> DirectValues(const Loop& loop, size_t index) {
+  std::vector<const Node*> products = loop.DirectProducts(index);
+  const LoopResult& result = loop.results[index];
+  const Node* value = loop.values[index];
+  // A slice that lies in one piece can be seen in any shape.
+  if (!products.empty() || result.merge != Merge::kConcat ||
+      Product(absl::MakeSpan(value->shape()).first(result.dim)) != 1)
+    return products;
+  bool is_read = value->users().size() != 1 || loop.uses_as_result[value] != 1;
+  while (IsReshape(*value)) {
+    value = value->inputs()[0];
+    is_read |= value->users().size() != 1;
+  }
+  const bool is_summary = IsTupleElement(*value) &&
+                          IsTiles(*value->inputs()[0]) &&
+                          !IsStoredTiles(*value);
+  // A product that is also read stays in a buffer, whose rows are aligned.
+  if (is_summary ||
+      (!is_read && (value->Is("aten.mm") || value->Is("aten.bmm"))))
+    return {value};
+  return {};
+}
+
 FusionPlan PlanFusion(const Loop& loop, const Context& context) {
   return FusionPlanner(loop, context).Plan();
 }
@@ -562,17 +612,7 @@ double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,
   };
   double total = 0;
   for (const Node* buffer : plan.buffers) total += bytes(buffer);
-  if (loop.needed != nullptr) {
-    // Its chunks are gathered, and its products' scattered.
-    const std::vector<Node*> parameters = loop.body->inputs();
-    for (size_t i = 0; i < loop.slices.size(); ++i)
-      total += loop.slices[i] ? bytes(parameters[Loop::kLeadingInputs + i]) : 0;
-    for (size_t i = 0; i < loop.results.size(); ++i) {
-      if (loop.results[i].merge == Merge::kConcat &&
-          plan.direct[loop.values[i]])
-        total += bytes(loop.values[i]);
-    }
-  }
+  if (loop.needed != nullptr) total += BytesToSkipRows(loop, context);
   const NodeMap<bool> spills = Spills(*loop.body, context.target);
   double copied = 0;  // The most that one library call copies of its operands.
   std::vector<double> held(plan.end_time + 1);  // Outside buffers, by time.

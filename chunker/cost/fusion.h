@@ -40,9 +40,14 @@ struct FusionPlan {
   std::vector<const Node*> buffers;
   NodeMap<std::optional<size_t>> buffer;
 
-  // For a product that goes straight into a result of the loop, which one.
+  // For a value that goes straight into a result of the loop, which one.
   NodeMap<std::optional<size_t>> direct;
+  std::vector<bool> is_written;  // By result: whether such a value does.
 };
+
+// The values that a call can write straight into result `index`: products, or a
+// kernel's summary.
+std::vector<const Node*> DirectValues(const Loop& loop, size_t index);
 
 // The context's sizes are typical ones, with those of one chunk.
 FusionPlan PlanFusion(const Loop& loop, const Context& context);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/bytes.h"
 #include "chunker/cost/fusion.h"
@@ -184,7 +185,8 @@ double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context) {
     const Node* result = results[i].node();
     const DType dtype = result->tensor().dtype;
     const bool accumulates = loop.results[i].merge != Merge::kConcat;
-    const int64_t products = std::ssize(loop.DirectProducts(i));
+    const int64_t products = std::ssize(
+        context.target.fuses ? DirectValues(loop, i) : loop.DirectProducts(i));
     // Read and written once more, less the write that a direct product saves.
     const int64_t item_bytes =
         (2 * ItemSize((*merged.tuple())[i].tensor()->dtype) -
@@ -204,17 +206,21 @@ double HostSecondsPerChunk(const Loop& loop, const Context& context) {
   if (each == 0 || !context.target.fuses) return 0;
   const Sizes sizes = loop.SizesOfChunk(
       context.sizes, 0, loop.extent.Evaluate(context.sizes).value());
-  const FusionPlan plan = PlanFusion(loop, context.At(sizes));
-  size_t calls = results.size();
-  std::set<int> segments;
+  const Context inner = context.At(sizes);
+  const FusionPlan plan = PlanFusion(loop, inner);
+  size_t calls = std::ranges::count(plan.is_written, false);
+  // A segment has about one kernel for each size among its results.
+  std::set<std::pair<int, int64_t>> kernels;
   for (const Node* node : loop.body->nodes()) {
-    if (IsLibraryCall(*node) && !plan.direct[node]) ++calls;
+    if (IsLibraryCall(*node)) ++calls;
     if (IsSplitProduct(*node, context)) ++calls;
     if (GathersInput(*node, loop)) ++calls;
+    // A second kernel merges the summaries of a row's parts.
+    if (IsTiles(*node) && !Tiles::Of(*node).value().identities.empty()) ++calls;
     if (const int time = plan.time[node].value_or(1); time % 2 == 0)
-      segments.insert(time);
+      kernels.emplace(time, inner.Numel(node));
   }
-  return each * static_cast<double>(calls + segments.size());
+  return each * static_cast<double>(calls + kernels.size());
 }
 
 FreshPages FreshPagesOf(const MemoryProfile& memory, const Context& context) {

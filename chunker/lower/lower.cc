@@ -59,10 +59,9 @@ class Lowerer {
       values_[input] = program_.Add(input->spec());
     const Arguments results = body_.results();
     for (size_t i = 0; i < results.size(); ++i) {
-      const Node* result = results[i].node();
       destinations_.push_back(
-          plan_.direct[result]
-              ? program_.AddInput("destination", result->type())
+          plan_.is_written[i]
+              ? program_.AddInput("destination", results[i].node()->type())
               : nullptr);
     }
     for (const Node* first : plan_.buffers)
@@ -76,9 +75,9 @@ class Lowerer {
       }
     }
     Arguments returned;
-    for (const Argument& result : results)
-      returned.push_back(plan_.direct[result.node()] ? Argument()
-                                                     : Value(result.node()));
+    for (size_t i = 0; i < results.size(); ++i)
+      returned.push_back(plan_.is_written[i] ? Argument()
+                                             : Value(results[i].node()));
     program_.AddOutput(std::move(returned));
     return std::move(program_);
   }
@@ -125,8 +124,8 @@ class Lowerer {
     if (HasKind(node, OpKind::kMatmul)) {
       const auto [bias, left, right] = OperandsOfProduct(node);
       call.target = "autochunk.product";
-      call.args = {result ? destinations_[*result] : InBuffer(node),
-                   Value(left), Value(right), Alignment(node.tensor())};
+      call.args = {result ? InResult(node) : InBuffer(node), Value(left),
+                   Value(right), Alignment(node.tensor())};
       call.kwargs.clear();
       if (bias != nullptr) {
         auto scalar = [&](const char* name) {
@@ -145,16 +144,31 @@ class Lowerer {
             {"beta", builder_.Size(SymInt::Call("Min", {offset, 1}))}};
       }
     } else if (IsTiles(node)) {
-      for (const Node* user : node.users()) {
-        if (IsStoredTiles(*user))
-          call.kwargs.emplace_back("out", values_[user] = InBuffer(*user));
-      }
+      AddPlacesOfResults(node, call.kwargs);
     } else if (plan_.buffer[&node]) {
       call.target = "aten.scatter_.src";
     }
     values_[&node] = program_.Add(std::move(call));
   }
 
+  void AddPlacesOfResults(const Node& node, Keywords& keywords) {
+    const Tiles tiles = Tiles::Of(node).value();
+    Arguments into(tiles.identities.size());
+    for (const Node* user : node.users()) {
+      if (IsStoredTiles(*user)) {
+        keywords.emplace_back("out", values_[user] = InBuffer(*user));
+      } else if (plan_.direct[user]) {
+        into[user->arg("index").integer() - (tiles.stores ? 1 : 0)] =
+            InResult(*user);
+      }
+    }
+    keywords.emplace_back("into", Argument::List(std::move(into)));
+  }
+
+  Node* InResult(const Node& node) {
+    return builder_.Reshape(destinations_[plan_.direct[&node].value()],
+                            node.shape());
+  }
   Node* BufferOf(const Node& node) {
     return buffers_[plan_.buffer[&node].value()];
   }

@@ -4,8 +4,9 @@
 //   b = autochunk.buffer(shape, dtype, device, alignment)  # once per loop
 //   autochunk.product(out, x, w, alignment, bias=..., beta=..., alpha=...)
 //   r = autochunk.fused(segment, inputs, writes=[i, ...], compiled=True)
-//   t = autochunk.tiles.default(..., out=b)  # b takes the stored tiles
+//   t = autochunk.tiles.default(..., out=b, into=[s, None, ...])
 //
+// A kernel's stored tiles go to `out`, and each summary to its place in `into`.
 // A segment's first results are copied into inputs[i], and the rest returned.
 // A result that the program writes itself is None, and where it goes, a slice
 // or an accumulator, is one more input.

@@ -1,7 +1,6 @@
 """A tiles op that can be called."""
 
 import contextlib
-import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +15,8 @@ from ._op import TilesOp
 
 _MOST_REMEMBERED_CALLS = 256
 
-_Run = Callable[[Sequence[Tensor]], list[Tensor]]
+_Places = Sequence[Tensor | None]
+_Run = Callable[[Sequence[Tensor], _Places], list[Tensor]]
 
 
 class Kernel:
@@ -30,9 +30,16 @@ class Kernel:
         return [torch.empty(s, dtype=dtype, device=device) for s, dtype in self.op.layouts(tensors)]
 
     def __call__(
-        self, tensors: list[Tensor], repeats: Sequence[int], out: Tensor | None = None
+        self,
+        tensors: list[Tensor],
+        repeats: Sequence[int],
+        out: Tensor | None = None,
+        into: _Places = (),
     ) -> list[Tensor]:
-        """`tensors` are the operands and the bounds. `out` takes the stored tiles."""
+        """`tensors` are the operands and the bounds.
+
+        `out` takes the stored tiles. `into` may have a contiguous place for each summary.
+        """
         stored = []
         if self.op.stores:
             stored = [self.allocate(tensors)[0] if out is None else out]
@@ -54,7 +61,11 @@ class Kernel:
                 if len(self._remembered) >= _MOST_REMEMBERED_CALLS:
                     self._remembered.clear()
                 run = self._remembered[key] = self._prepare(tensors, repeats)
-            return stored + run(tensors)
+            summaries = run(tensors, into)
+        for place, summary in zip(into, summaries, strict=False):
+            if place is not None and place is not summary:
+                place.copy_(summary)
+        return stored + summaries
 
     def _prepare(self, tensors: Sequence[Tensor], repeats: Sequence[int]) -> _Run:
         if not self._has_failed and all(each.numel() for each in tensors):
@@ -74,4 +85,4 @@ class Kernel:
                     f"kernels=False gives a faster one. The cause: {error!r}"
                 )
                 warnings.warn(message, ChunkingWarning, stacklevel=2)
-        return functools.partial(_blocks.run, self.op, repeats=repeats)
+        return lambda tensors, _: _blocks.run(self.op, tensors, repeats)

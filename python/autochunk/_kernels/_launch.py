@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import importlib
+import itertools
 import linecache
 import math
 from collections.abc import Sequence
@@ -199,11 +200,15 @@ class Launch:
         sizes = self._columns, self._batch, self._rows, self._span, self._group
         return [*arguments, *outputs, *sizes, *self._repeats]
 
-    def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        """Returns the summaries."""
-        device = self._device
+    def __call__(
+        self, tensors: Sequence[Tensor], into: Sequence[Tensor | None] = ()
+    ) -> list[Tensor]:
+        """Returns the summaries, each in its place if that is aligned as the kernel expects."""
         outputs = [
-            torch.empty(shape, dtype=dtype, device=device) for shape, dtype in self._summaries
+            place
+            if place is not None and place.data_ptr() % 16 == 0
+            else torch.empty(shape, dtype=dtype, device=self._device)
+            for (shape, dtype), place in itertools.zip_longest(self._summaries, into)
         ]
         if self._parts == 1 or not outputs:
             self._run(*self._bound(tensors, outputs))

@@ -10,7 +10,7 @@ from torch import Tensor
 # An input or a result, with the dim that is cut if there is one.
 _Whole = tuple[Any, int | str | None]
 # Its offset and size, its inputs, and where its results go.
-_Chunk = tuple[int, int, Sequence[Any], Sequence[Tensor]]
+_Chunk = tuple[int, int, list[Any], list[Any]]
 
 # Gathering the rows has to save at least this share of them.
 _LEAST_IDLE_SHARE = 1 / 16
@@ -30,8 +30,11 @@ def ranges(
         yield offset, min(chunk_size, extent - offset), parts[: len(inputs)], parts[len(inputs) :]
 
 
-def needed_rows(mask: Tensor, chunk_size: int) -> Tensor | None:
-    """Those that the mask marks, and a few more; None for all. This waits for the device."""
+def needed_rows(mask: Tensor, chunk_size: int) -> tuple[Tensor, int] | None:
+    """All rows, with those that the mask marks first, and how many to compute; None for all.
+
+    This waits for the device.
+    """
     if mask.is_cuda and torch.cuda.is_current_stream_capturing():
         return None
     whole, rest = divmod(max(int(mask.sum()), 1), chunk_size)
@@ -39,23 +42,52 @@ def needed_rows(mask: Tensor, chunk_size: int) -> Tensor | None:
     count = whole * chunk_size + min(rest + -rest % step, chunk_size)
     if count > len(mask) * (1 - _LEAST_IDLE_SHARE):
         return None
-    return mask.argsort(descending=True, stable=True)[:count]
+    return mask.argsort(descending=True, stable=True), count
+
+
+def _by_width(values: Sequence[_Whole], rows: int) -> tuple[dict[int, int], dict[int, int]]:
+    """The cut dims of the values that have one element in a row, and of the wider ones."""
+    narrow: dict[int, int] = {}
+    wide: dict[int, int] = {}
+    for i, (value, dim) in enumerate(values):
+        if isinstance(dim, int):
+            (narrow if value.numel() == rows else wide)[i] = dim
+    return narrow, wide
 
 
 def gathered(
-    inputs: Sequence[_Whole], targets: Sequence[_Whole], rows: Tensor, chunk_size: int
+    inputs: Sequence[_Whole], targets: Sequence[_Whole], order: Tensor, count: int, chunk_size: int
 ) -> Iterator[_Chunk]:
-    """Chunks of these rows alone. In the others, results are 0."""
-    cut = {
-        i: (value.zero_(), dim) for i, (value, dim) in enumerate(targets) if isinstance(dim, int)
-    }
-    for step, index in enumerate(rows.split(chunk_size)):
-        own = [x.index_select(dim, index) if isinstance(dim, int) else x for x, dim in inputs]
-        places = [value for value, _ in targets]
-        for i, (value, dim) in cut.items():
-            places[i] = value.new_empty(*value.shape[:dim], len(index), *value.shape[dim + 1 :])
-        yield step * chunk_size, len(index), own, places
-        for i, (value, dim) in cut.items():
-            value.index_copy_(dim, index, places[i])
+    """Chunks of the first `count` rows in this order. In the others, results are 0.
+
+    Narrow values are reordered once, which spares each chunk a launch for each. They keep their
+    full length, or their strides would change with `count`, and segments be compiled for each.
+    chunker/cost/fusion.cc counts these copies.
+    """
+    narrow_inputs, wide_inputs = _by_width(inputs, len(order))
+    narrow_targets, wide_targets = _by_width(targets, len(order))
+    sources: list[_Whole] = [(value, None) for value, _ in inputs]
+    for i, dim in narrow_inputs.items():
+        sources[i] = inputs[i][0].index_select(dim, order).narrow(dim, 0, count), dim
+    sinks: list[_Whole] = [(value, None) for value, _ in targets]
+    reordered = {i: torch.zeros_like(targets[i][0]) for i in narrow_targets}
+    for i, dim in narrow_targets.items():
+        sinks[i] = reordered[i].narrow(dim, 0, count), dim
+    for i in wide_targets:
+        targets[i][0].zero_()
+
+    chunks = ranges(sources, sinks, count, chunk_size)
+    for chunk, index in zip(chunks, order[:count].split(chunk_size), strict=True):
+        _, size, own, places = chunk
+        for i, dim in wide_inputs.items():
+            own[i] = own[i].index_select(dim, index)
+        for i, dim in wide_targets.items():
+            shape = places[i].shape
+            places[i] = places[i].new_empty(*shape[:dim], size, *shape[dim + 1 :])
+        yield chunk
+        for i, dim in wide_targets.items():
+            targets[i][0].index_copy_(dim, index, places[i])
         own.clear()
         places.clear()
+    for i, dim in narrow_targets.items():
+        targets[i][0].index_copy_(dim, order, reordered[i])

@@ -125,7 +125,7 @@ class _Loop:
             if rows is None:
                 chunks = ranges(inputs, targets, extent, chunk_size)
             else:
-                chunks = gathered(inputs, targets, rows, chunk_size)
+                chunks = gathered(inputs, targets, *rows, chunk_size)
             # One kernel for both chunk sizes halves the wait for a C++ compiler. On a GPU,
             # compiling is quick and kernels gain from knowing their sizes.
             is_uneven = rows is not None or extent % chunk_size > 0

@@ -128,7 +128,8 @@ class Program:
             elif target == TILES:
                 repeats = [each for each in kwargs["repeats"] if each is not None]
                 kernel = Kernel(TilesOp(TilesOp.describe(node), *args[:2]))
-                values[name] = call_step(kernel, args[2] + args[3], repeats, kwargs.get("out"))
+                places = kwargs.get("out"), kwargs["into"]
+                values[name] = call_step(kernel, args[2] + args[3], repeats, *places)
             elif target == "autochunk.fused":
                 segment = Segment(args[0], kwargs["writes"], kwargs["compiled"])
                 values[name] = call_step(functools.partial(_fused, segment), scratch, args[1])

@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 import zoo
 from case import Size
+from support import error_of
 from tiling import DEVICE, FORCED, Tiled
 
 import autochunk
-from autochunk._loops import _program
+from autochunk._loops import _program, _segment
 
 SIZE = Size(batch=4, seq=48, hidden=8, vocab=403, dtype=torch.float32, device=DEVICE)
 
@@ -44,6 +45,28 @@ def test_only_labelled_rows_are_computed(count, computed, with_kernels, rows_com
     tiled = Tiled(summed, labelled(count, size), 0, FORCED if with_kernels else [])
     assert [loop["skips"] for loop in tiled.loops] == [True]
     assert tiled.is_right() and sum(rows_computed) == computed
+
+
+def test_only_wide_values_are_gathered_for_each_chunk(rows_computed):
+    def moves(count):
+        tiled = Tiled(summed, labelled(count), flags=[], plan="--num-chunks=12")
+        with torch.profiler.profile() as profile:
+            tiled.step()
+        calls = [event.name for event in profile.events()]
+        return calls.count("aten::index_select"), calls.count("aten::index_copy_")
+
+    one, five = moves(16), moves(80)
+    assert rows_computed == [16] * 6
+    # The hidden states and their gradient, but not the labels or the losses.
+    assert (five[0] - one[0], five[1] - one[1]) == (4, 4) and min(one) > 1
+
+
+def test_another_number_of_labels_compiles_nothing(monkeypatch):
+    fast = autochunk.compile(summed, num_chunks=12, kernels=False)
+    assert error_of(fast, summed, labelled(40)) < 1e-5
+    monkeypatch.setattr(_segment.Segment, "_compile", None)
+    for count in (25, 90, 133):
+        assert error_of(fast, summed, labelled(count)) < 1e-5
 
 
 def test_with_shifted_logits_and_a_bias(rows_computed):

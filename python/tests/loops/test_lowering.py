@@ -5,9 +5,11 @@ import torch
 from case import WORKLOADS, Size
 from measure import peak_bytes, step
 from support import error_of, head, last_report, linear_ce
+from tiling import DEVICE, Tiled
 from zoo import up
 
 import autochunk
+from autochunk._loops import _loop
 
 # Rows long enough to be padded, and not aligned.
 WIDE = Size(batch=2, seq=128, hidden=8, vocab=1203, dtype=torch.float32, device="cpu")
@@ -54,3 +56,18 @@ def test_a_returned_column_does_not_keep_the_whole_in_memory(trains):
     fast = autochunk.compile(first_column, num_chunks=16)
     assert error_of(fast, first_column, inputs) < 1e-5
     assert peak_bytes(lambda: step(fast, inputs), "cpu") < 512 * 403
+
+
+@pytest.mark.parametrize("seq", [48, 25], ids=["aligned slices", "unaligned slices"])
+@pytest.mark.parametrize("name", ["linear_ce", "grpo"])
+def test_a_heads_calls_write_its_results_themselves(name, seq, kernels, monkeypatch):
+    merged, merge = [], _loop._Loop._merge
+
+    def spy(loop, targets, parts, is_first):
+        merged.append([part for part in parts if part is not None])
+        merge(loop, targets, parts, is_first)
+
+    monkeypatch.setattr(_loop._Loop, "_merge", spy)
+    size = Size(batch=3, seq=seq, hidden=8, vocab=403, dtype=torch.bfloat16, device=DEVICE)
+    assert Tiled(*WORKLOADS[name](size), widest=0).is_right()
+    assert merged == [[]] * 3
