@@ -28,6 +28,9 @@ constexpr int64_t kEnoughChunks = 8;
 constexpr double kSlightSlowdown = 0.05;
 // Where chunking saves time, this share of that is spent on memory.
 constexpr double kShareOfGain = 0.3;
+// That has to hold on a host that takes this many times its estimate, as one
+// host does in some runs and not in others.
+constexpr double kSlowHost = 1.5;
 // Less than this is not worth a loop, however cheap.
 constexpr double kLeastBytes = 1 << 20;
 constexpr double kLeastSaving = 0.1;
@@ -136,6 +139,18 @@ std::vector<Priced> Ladder(const RegionCost& region,
   return options;
 }
 
+double SecondsOnSlowHost(const RegionCost& region, const Priced& option) {
+  const std::vector<LoopCost>& loops = region.ways[option.choice.way].loops;
+  double seconds = option.seconds;
+  for (size_t i = 0; i < loops.size(); ++i) {
+    LoopCost slow = loops[i];
+    slow.least_seconds_per_chunk *= kSlowHost;
+    const int64_t size = option.choice.chunk_sizes[i];
+    seconds += LoopSeconds(slow, size) - LoopSeconds(loops[i], size);
+  }
+  return seconds;
+}
+
 // The smallest option that is only slightly slower than the fastest.
 Priced AtTheKnee(const RegionCost& region, int64_t least_count) {
   std::vector<Priced> options =
@@ -147,7 +162,8 @@ Priced AtTheKnee(const RegionCost& region, int64_t least_count) {
   const double slack = std::max(kSlightSlowdown * std::max(fastest, whole),
                                 kShareOfGain * (whole - fastest));
   std::erase_if(options, [&](const Priced& option) {
-    return option.seconds > fastest + slack;
+    return option.seconds > fastest &&
+           SecondsOnSlowHost(region, option) > fastest + slack;
   });
   return Smallest(std::move(options), kPeakTie);
 }

@@ -65,6 +65,17 @@ TEST(LedgerTest, WhatIsHeldBetweenPhasesWeighsOnTheRegionsThere) {
   EXPECT_EQ(ledger.RoomFor(0, 100).held[0], 100 - 2 - 20);
 }
 
+TEST(PlannerTest, ByDefaultASlowerHostCostsNoMoreThanTheSlack) {
+  Costs costs = CostsOf({{.mib = 1024}});
+  EXPECT_THAT(ChunkCounts(PlanByDefault(costs)), ElementsAre(47));
+  // The host could issue 50 chunks in the device's time, and a slow one 33.
+  costs.regions[0].ways[1].loops[0].least_seconds_per_chunk = 0.02;
+  EXPECT_THAT(ChunkCounts(PlanByDefault(costs)), ElementsAre(32));
+  // If it sets the pace in any case, the fewest are the fastest.
+  costs.regions[0].ways[1].loops[0].least_seconds_per_chunk = 0.13;
+  EXPECT_THAT(ChunkCounts(PlanByDefault(costs)), ElementsAre(8));
+}
+
 TEST(FrontierTest, ChunkingAndRecomputingEachDoWhatTheOtherCannot) {
   const Costs costs = CostsOf({{.mib = 1024, .slowdown = 0.2}}, 500);
   // Recomputing frees up to 400 of the other 500 MiB, in a tenth of a second.
