@@ -42,6 +42,12 @@ void ResolveSizeQueries(Graph& graph) {
   }
 }
 
+// The composite ops that Inductor does not decompose.
+bool IsLoweredWhole(const Node& node) {
+  return node.target() == "aten.glu.default" ||
+         node.target() == "aten.unbind.int";
+}
+
 }  // namespace
 
 ExpandedGraph::ExpandedGraph(const Graph& original, const Context& context)
@@ -50,8 +56,7 @@ ExpandedGraph::ExpandedGraph(const Graph& original, const Context& context)
   auto decompose = [&](Depth depth) {
     std::optional<Decomposition> step =
         Decompose(graph(), depth, [&](const Node& node) {
-          // Inductor keeps this one, since views cost it nothing.
-          const bool is_open = decomposes || node.target() == "aten.unbind.int";
+          const bool is_open = decomposes || IsLoweredWhole(node);
           return !is_open || context.HasRule(&node);
         });
     if (!step) return false;

@@ -66,7 +66,12 @@ def by_bin(scores):
     return (torch.bucketize(scores.detach(), torch.tensor([-1.0, 0.5, 2.0])) * scores).sum(1)
 
 
+def gated(scores):
+    return torch.nn.functional.glu(scores).logsumexp(1)
+
+
 LOSSES = [
+    gated,
     by_arange,
     info_nce,
     other_diagonals,
