@@ -584,10 +584,10 @@ std::vector<const Node*> DirectValues(const Loop& loop, size_t index) {
   const bool is_summary = IsTupleElement(*value) &&
                           IsTiles(*value->inputs()[0]) &&
                           !IsStoredTiles(*value);
+  const bool is_bare_product = HasKind(*value, OpKind::kMatmul) &&
+                               OperandsOfProduct(*value).bias == nullptr;
   // A product that is also read stays in a buffer, whose rows are aligned.
-  if (is_summary ||
-      (!is_read && (value->Is("aten.mm") || value->Is("aten.bmm"))))
-    return {value};
+  if (is_summary || (is_bare_product && !is_read)) return {value};
   return {};
 }
 
