@@ -83,7 +83,12 @@ class Walk {
                                                   [&](const Node* input) {
                                                     return IsDense(input);
                                                   }));
+      const double staged = IsFused() && allocates_[node] && IsFusible(*node)
+                                ? BytesBeforeLayout(*node, allocates_, context_)
+                                : 0;
+      during += staged;
       if (IsFused() && allocates_[node] && last_[node] > position &&
+          staged == 0 &&
           OverwritesOperand(*node, profile.allocations, freed[position]))
         during -= profile.allocations.back().bytes;
       for (const size_t index : freed[position])

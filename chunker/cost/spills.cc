@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 #include <utility>
 #include <vector>
 
+#include "graph/device.h"
 #include "graph/schema.h"
 #include "graph/shapes.h"
 #include "graph/traits.h"
@@ -17,6 +19,9 @@ namespace {
 
 // Inductor's realize_reads_threshold.
 constexpr size_t kMostReadsToRepeat = 4;
+// With their indices and weights, this many taps of a filter pass its
+// realize_cpu_acc_reads_threshold, and so their sum is stored.
+constexpr int kTapsPerPart = 4;
 
 bool IsPointwise(const Node& node) {
   return HasKind(node, OpKind::kPointwise) && IsUnderstood(node) &&
@@ -75,6 +80,37 @@ Sweep SweepOf(const Node& reduction, int depth) {
   std::vector<bool> dims = ReducedDims(reduction).value();
   const bool is_of_rows = std::ranges::count(dims, true) == 1 && dims.back();
   return {std::move(dims), is_of_rows ? 0 : depth};
+}
+
+// `node` or the reshape of it that a convolution in 2 dims reads; else null.
+const Node* AsConvolvedPicture(const Node& node) {
+  for (const Node* user : node.users()) {
+    if (Has(*user, Trait::kConvolves) && node.tensor().rank() == 4 &&
+        user->arg("input").node() == &node)
+      return &node;
+    if (!IsReshape(*user)) continue;
+    if (const Node* picture = AsConvolvedPicture(*user)) return picture;
+  }
+  return nullptr;
+}
+
+// The most lookups in one operand that the kernel for `node` does.
+int CountOfTaps(const Node& node, const NodeMap<bool>& stored) {
+  int most = 0;
+  std::map<const Node*, int> taps;
+  std::set<const Node*> seen;
+  WalkInputs(
+      &node,
+      [&](const Node* each) {
+        if (!seen.insert(each).second || each->type().tensor() == nullptr ||
+            each->shape() != node.shape() || (each != &node && stored[each]))
+          return false;
+        if (HasKind(*each, OpKind::kIndexing) && !each->inputs().empty())
+          most = std::max(most, ++taps[each->inputs()[0]]);
+        return IsPointwise(*each);
+      },
+      [](const Node*) {});
+  return most;
 }
 
 }  // namespace
@@ -138,6 +174,26 @@ void StoreLongSums(const Graph& graph, NodeMap<bool>& stored) {
         (!IsPointwise(*node) && !HasKind(*node, OpKind::kIndexing)))
       own = {node};
   }
+}
+
+double BytesBeforeLayout(const Node& node, const NodeMap<bool>& stored,
+                         const Context& context) {
+  const TensorType* type = node.type().tensor();
+  if (type == nullptr || !IsCpu(type->device)) return 0;
+  const Node* picture = AsConvolvedPicture(node);
+  if (picture == nullptr) return 0;
+  // Inductor drops a clone, such as the one that a pixel shuffle ends with.
+  const Node* computed = &node;
+  if (Has(node, Trait::kClones) && IsReshape(*node.inputs()[0]))
+    computed = node.inputs()[0]->inputs()[0];
+  // What is computed in another shape is stored in that first.
+  const bool is_reshaped = computed->shape() != picture->shape() &&
+                           IsPointwise(*computed) &&
+                           (computed == &node || !stored[computed]);
+  const int copies =
+      is_reshaped ? 1
+                  : std::max(CountOfTaps(node, stored) / kTapsPerPart - 1, 0);
+  return copies * static_cast<double>(context.Bytes(&node));
 }
 
 }  // namespace autochunk

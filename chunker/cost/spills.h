@@ -7,6 +7,7 @@
 #ifndef AUTOCHUNK_CHUNKER_COST_SPILLS_H_
 #define AUTOCHUNK_CHUNKER_COST_SPILLS_H_
 
+#include "chunker/support/context.h"
 #include "chunker/support/target.h"
 #include "graph/graph.h"
 
@@ -19,6 +20,12 @@ NodeMap<bool> Spills(const Graph& graph, const Target& target);
 // Inductor also stores a value that several ops read, once it is made from more
 // than a few stored values of its own size, as a residual stream is.
 void StoreLongSums(const Graph& graph, NodeMap<bool>& stored);
+
+// On the CPU, Inductor lays a picture out with its channels last for a
+// convolution, in a loop that it does not fuse with those that run in another
+// order. These are the bytes that such loops store on the way to `node`.
+double BytesBeforeLayout(const Node& node, const NodeMap<bool>& stored,
+                         const Context& context);
 
 }  // namespace autochunk
 
