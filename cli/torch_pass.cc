@@ -191,7 +191,8 @@ absl::StatusOr<Exit> PrintDeferralPolicy(const Flags& flags) {
         {"amplification_of_activations", policy.amplification_of_activations},
         {"most_rounds", policy.most_rounds},
         {"most_repeats", policy.most_repeats},
-        {"repeats_per_slicing", policy.repeats_per_slicing}};
+        {"repeats_per_slicing", policy.repeats_per_slicing},
+        {"shrinkage", policy.shrinkage}};
   }
   std::cout << Dump(answer) << "\n";
   return Exit::kDone;

@@ -43,7 +43,8 @@ DeferralPolicy PolicyFor(const Options& options, const DeviceProfile& device) {
           .amplification_of_activations = has_budget ? 2 : 16,
           .most_rounds = 3,
           .most_repeats = 16,
-          .repeats_per_slicing = 4};
+          .repeats_per_slicing = 4,
+          .shrinkage = 4};
 }
 
 EagerCost CostOfEager(const Graph& graph, const Context& context) {

@@ -37,6 +37,9 @@ struct DeferralPolicy {
   // A time for the sake of thin slices counts as at least this many, since each
   // tends to be compiled anew.
   int64_t repeats_per_slicing;
+  // A large value that is needed whole is still computed in chunks if one that
+  // it is made from has more than this many times its bytes.
+  int64_t shrinkage;
 };
 
 DeferralPolicy PolicyFor(const Options& options, const DeviceProfile& device);

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from .._telling import Place
-from .._torch._engine import Hooks
+from .._torch._engine import Hooks, backward_pass
 from .._torch._top_level import at_top_level
 from ._buffers import Buffer, Group, Hollow, stop_waiting, waiting
 from ._deferral import Origin
@@ -92,7 +92,7 @@ def _is_read_too_often(steps: Sequence[Step], origin: Origin) -> bool:
 
 
 def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
-    """Computes small buffers together."""
+    """Computes buffers together, in chunks if that pays."""
     outputs = [buffer.read() for buffer in buffers]
     tensors = [buffer.base_tensor() for buffer in buffers]
     wants_gradient = [
@@ -158,6 +158,16 @@ def _with_neighbours(buffer: Buffer) -> list[Buffer]:
     return found if buffer in found else [*found, buffer]
 
 
+def _is_end_of_larger(buffer: Buffer, steps: Sequence[Step]) -> bool:
+    """Whether it is all that is left of far larger values, as an upscaler's picture is."""
+    group = buffer.group.top()
+    large = [each for each in waiting() if each.floor and each.group.top() is group]
+    if large != [buffer] or buffer.is_mask or group.picks or backward_pass() is not None:
+        return False
+    most = buffer.origin.policy.shrinkage * buffer.base.spec.nbytes()
+    return any(step.large_bytes > most for step in steps)
+
+
 def fill(tensor: Hollow, hooks: Hooks | None, cause: str | None) -> None:
     """`hooks` are the user's for saved tensors. `cause` is for the warning, should it be large."""
     with _LOCK, at_top_level():
@@ -165,12 +175,16 @@ def fill(tensor: Hollow, hooks: Hooks | None, cause: str | None) -> None:
             return
         if (operand := buffer.base.operand) is not None:
             buffer.fill(operand.read(buffer.origin.place))
-        elif buffer.floor:
+            return
+        if buffer.floor:
             steps = history([buffer.read()])
-            _tell_whole(steps, cause)
-            _replay(steps)
-        else:
-            _run(_with_neighbours(buffer), hooks)
+            if not _is_end_of_larger(buffer, steps):
+                _tell_whole(steps, cause)
+                _replay(steps)
+                return
+            if cause is None:
+                _tell_whole(steps, None)
+        _run(_with_neighbours(buffer), hooks)
 
 
 def is_sliver(tensor: Hollow) -> bool:

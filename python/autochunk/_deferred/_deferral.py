@@ -25,6 +25,7 @@ class Policy:
     most_rounds: int
     most_repeats: int
     repeats_per_slicing: int
+    shrinkage: int
 
 
 @functools.lru_cache(maxsize=64)

@@ -33,6 +33,10 @@ class _Declined(Exception):
     """Stops Inductor, since the excerpt is better run op by op."""
 
 
+class _NeedsFixedSizes(Exception):
+    """Stops Inductor, since the pass can cut more if the sizes are numbers."""
+
+
 class _ExcerptPass(ChunkingPass):
     def __init__(self, deferral: Deferral) -> None:
         super().__init__(**dataclasses.asdict(deferral.settings))
@@ -59,6 +63,8 @@ class _ExcerptPass(ChunkingPass):
         return answer
 
     def _amended(self, report: Report) -> Report:
+        if any(remark["code"] == "dynamic-size" for remark in report.remarks):
+            raise _NeedsFixedSizes
         self.report = report
         return report
 
@@ -160,6 +166,8 @@ def _compile(excerpt: Excerpt, varying: set[int], deferral: Deferral) -> Program
         program.is_valid = tracer.validity()
     except _Declined:
         pass
+    except _NeedsFixedSizes:
+        return _compile(excerpt, set(program.factors), deferral)
     except ChunkingError:
         raise
     except Exception as error:

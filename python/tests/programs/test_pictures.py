@@ -120,6 +120,63 @@ def test_a_step_stays_within_its_budget(route, name):
     assert peaks[0] < 12 * 2**20 < peaks[1] / 2
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        resized("bicubic", scale_factor=2),
+        resized("bilinear", scale_factor=2),
+        lambda x, w: F.pixel_shuffle(x, 2),
+        lambda x, w: F.group_norm(x, 4),
+    ],
+    ids=["bicubic", "bilinear", "pixel_shuffle", "group_norm"],
+)
+def test_the_prediction_counts_what_is_stored_to_lay_a_picture_out(layer):
+    def fn(picture, first, last):
+        x = layer(F.conv2d(picture, first, padding=1), None)
+        return F.conv2d(x, last[:, : x.shape[1]])
+
+    inputs = SMALL.data(1, 3, 200, 160), SMALL.data(32, 3, 3, 3), SMALL.data(2, 32, 3, 3)
+    whole = autochunk.compile(fn, memory_budget="1GiB")
+    whole(*inputs)
+    measured = peak_bytes(lambda: whole(*inputs), "cpu")
+    assert last_report().peak_after == pytest.approx(measured, rel=0.1)
+
+
+def upscaler(picture, first, last):
+    x = F.conv2d(picture, first, padding=1).relu()
+    return F.conv2d(F.interpolate(x, scale_factor=2, mode="bilinear"), last, padding=1)
+
+
+def upscaler_inputs(rows):
+    return SMALL.leaf(1, 1, rows, 96), SMALL.leaf(32, 1, 3, 3), SMALL.leaf(1, 32, 3, 3, scale=0.1)
+
+
+@pytest.mark.parametrize("read", [autochunk.materialize, lambda x: torch.from_numpy(x.numpy())])
+def test_a_deferred_picture_that_outgrows_its_input_is_computed_in_chunks(read):
+    deferred = autochunk.defer(upscaler, memory_budget="10MiB", strict=True)
+    for rows in (900, 1001):
+        inputs = [each.detach() for each in upscaler_inputs(rows)]
+        torch.testing.assert_close(read(deferred(*inputs)), upscaler(*inputs), rtol=0, atol=1e-3)
+        peak = peak_bytes(lambda inputs=inputs: read(deferred(*inputs)), "cpu")
+        assert peak < 12 * 2**20 < peak_bytes(lambda inputs=inputs: upscaler(*inputs), "cpu") / 3
+
+
+@pytest.mark.unfused
+def test_a_deferred_picture_that_outgrows_its_input_has_its_gradient():
+    deferred = autochunk.defer(upscaler, memory_budget="16MiB", strict=True)
+
+    def with_loss(fn):
+        def run(*inputs):
+            picture = fn(*inputs)
+            loss = picture.square().mean()
+            return autochunk.materialize(picture), loss
+
+        return run
+
+    assert error_of(with_loss(deferred), with_loss(upscaler), upscaler_inputs(900)) < 1e-4
+    assert last_report().regions
+
+
 @pytest.mark.parametrize("name", ["strided", "nearest"])
 @pytest.mark.unfused
 def test_pictures_of_other_sizes(name):
