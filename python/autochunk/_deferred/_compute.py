@@ -138,7 +138,7 @@ def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
             results = program(excerpt, excerpt.inputs)
     results = [each.base.spec.fitted(data) for each, data in zip(buffers, results, strict=True)]
     group = buffers[0].group.top()
-    may_meet = any(each.floor and each.group.top() is group for each in waiting())
+    may_meet = any(each.floor and each not in buffers for each in _waiting_beside(buffers[0]))
     keeps_picks = may_meet and has_picks(steps)
     for buffer, data in zip(buffers, results, strict=True):
         buffer.fill(data)
@@ -152,20 +152,37 @@ def _run(buffers: Sequence[Buffer], hooks: Hooks | None) -> list[Tensor]:
     return results
 
 
-def _with_neighbours(buffer: Buffer) -> list[Buffer]:
+def _waiting_beside(buffer: Buffer) -> list[Buffer]:
     group = buffer.group.top()
-    found = [each for each in waiting() if not each.floor and each.group.top() is group]
+    return [each for each in waiting() if each.group.top() is group]
+
+
+def _with_neighbours(buffer: Buffer) -> list[Buffer]:
+    found = [each for each in _waiting_beside(buffer) if not each.floor]
     return found if buffer in found else [*found, buffer]
 
 
 def _is_end_of_larger(buffer: Buffer, steps: Sequence[Step]) -> bool:
-    """Whether it is all that is left of far larger values, as an upscaler's picture is."""
-    group = buffer.group.top()
-    large = [each for each in waiting() if each.floor and each.group.top() is group]
-    if large != [buffer] or buffer.is_mask or group.picks or backward_pass() is not None:
+    """Whether all that is left of its record is far smaller than what it is made from."""
+    large = [each for each in _waiting_beside(buffer) if each.floor]
+    if buffer not in large or any(each.is_mask for each in large) or buffer.group.top().picks:
         return False
-    most = buffer.origin.policy.shrinkage * buffer.base.spec.nbytes()
+    # Once its own backward pass has begun, that goes op by op. A checkpoint records anew.
+    if backward_pass() != buffer.origin.backward_pass:
+        return False
+    most = buffer.origin.policy.shrinkage * max(each.base.spec.nbytes() for each in large)
     return any(step.large_bytes > most for step in steps)
+
+
+def _fill_large(buffer: Buffer, hooks: Hooks | None, cause: str | None) -> None:
+    steps = history([buffer.read()])
+    if not _is_end_of_larger(buffer, steps):
+        _tell_whole(steps, cause)
+        _replay(steps)
+        return
+    if cause is None:
+        _tell_whole(steps, None)
+    _run(_waiting_beside(buffer), hooks)
 
 
 def fill(tensor: Hollow, hooks: Hooks | None, cause: str | None) -> None:
@@ -175,16 +192,10 @@ def fill(tensor: Hollow, hooks: Hooks | None, cause: str | None) -> None:
             return
         if (operand := buffer.base.operand) is not None:
             buffer.fill(operand.read(buffer.origin.place))
-            return
-        if buffer.floor:
-            steps = history([buffer.read()])
-            if not _is_end_of_larger(buffer, steps):
-                _tell_whole(steps, cause)
-                _replay(steps)
-                return
-            if cause is None:
-                _tell_whole(steps, None)
-        _run(_with_neighbours(buffer), hooks)
+        elif buffer.floor:
+            _fill_large(buffer, hooks, cause)
+        else:
+            _run(_with_neighbours(buffer), hooks)
 
 
 def is_sliver(tensor: Hollow) -> bool:

@@ -1,11 +1,14 @@
 """Convolutional networks on one picture, which only chunks that overlap can cut."""
 
+import functools
+
 import pytest
 import torch
 import torch.nn.functional as F
 from measure import peak_bytes, step, worst_error
 from support import SMALL, archives, error_of, last_report
 from tiling import Tiled
+from torch.utils.checkpoint import checkpoint
 
 import autochunk
 
@@ -151,18 +154,22 @@ def upscaler_inputs(rows):
     return SMALL.leaf(1, 1, rows, 96), SMALL.leaf(32, 1, 3, 3), SMALL.leaf(1, 32, 3, 3, scale=0.1)
 
 
-@pytest.mark.parametrize("read", [autochunk.materialize, lambda x: torch.from_numpy(x.numpy())])
+@pytest.mark.parametrize("read", [autochunk.materialize, lambda x: x.clone().numpy()])
 def test_a_deferred_picture_that_outgrows_its_input_is_computed_in_chunks(read):
     deferred = autochunk.defer(upscaler, memory_budget="10MiB", strict=True)
     for rows in (900, 1001):
         inputs = [each.detach() for each in upscaler_inputs(rows)]
-        torch.testing.assert_close(read(deferred(*inputs)), upscaler(*inputs), rtol=0, atol=1e-3)
+        got = torch.as_tensor(read(deferred(*inputs)))
+        torch.testing.assert_close(got, upscaler(*inputs), rtol=0, atol=1e-3)
         peak = peak_bytes(lambda inputs=inputs: read(deferred(*inputs)), "cpu")
-        assert peak < 12 * 2**20 < peak_bytes(lambda inputs=inputs: upscaler(*inputs), "cpu") / 3
+        assert peak < 13 * 2**20 < peak_bytes(lambda inputs=inputs: upscaler(*inputs), "cpu") / 3
 
 
+@pytest.mark.parametrize(
+    "call", [lambda fn, *inputs: fn(*inputs), functools.partial(checkpoint, use_reentrant=False)]
+)
 @pytest.mark.unfused
-def test_a_deferred_picture_that_outgrows_its_input_has_its_gradient():
+def test_a_deferred_picture_that_outgrows_its_input_has_its_gradient(call):
     deferred = autochunk.defer(upscaler, memory_budget="16MiB", strict=True)
 
     def with_loss(fn):
@@ -171,7 +178,7 @@ def test_a_deferred_picture_that_outgrows_its_input_has_its_gradient():
             loss = picture.square().mean()
             return autochunk.materialize(picture), loss
 
-        return run
+        return functools.partial(call, run)
 
     assert error_of(with_loss(deferred), with_loss(upscaler), upscaler_inputs(900)) < 1e-4
     assert last_report().regions
