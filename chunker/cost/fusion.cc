@@ -191,13 +191,16 @@ double BytesInBuffers(const Node& node, const Context& context) {
   return bytes;
 }
 
-// What a loop copies to skip rows: a chunk of each value that it cuts, or all
-// of one that has a single element in a row.
+// What a loop copies to skip rows: a chunk of each value that it cuts. With a
+// kernel, launches set its pace, so it copies all at once of a value that has a
+// single element in a row.
 double BytesToSkipRows(const Loop& loop, const Context& context) {
   const auto rows =
       static_cast<double>(loop.extent.Evaluate(context.sizes).value());
+  const bool has_kernel = std::ranges::any_of(
+      loop.body->nodes(), [](const Node* node) { return IsTiles(*node); });
   auto copied = [&](const Node* part, int dim) {
-    return part->tensor().numel() == part->shape()[dim]
+    return has_kernel && part->tensor().numel() == part->shape()[dim]
                ? rows * static_cast<double>(ItemSize(part->tensor().dtype))
                : static_cast<double>(context.Bytes(part));
   };

@@ -45,27 +45,33 @@ def needed_rows(mask: Tensor, chunk_size: int) -> tuple[Tensor, int] | None:
     return mask.argsort(descending=True, stable=True), count
 
 
-def _by_width(values: Sequence[_Whole], rows: int) -> tuple[dict[int, int], dict[int, int]]:
-    """The cut dims of the values that have one element in a row, and of the wider ones."""
+def _by_width(values: Sequence[_Whole], most: int) -> tuple[dict[int, int], dict[int, int]]:
+    """The cut dims of the values that have at most so many elements, and of the others."""
     narrow: dict[int, int] = {}
     wide: dict[int, int] = {}
     for i, (value, dim) in enumerate(values):
         if isinstance(dim, int):
-            (narrow if value.numel() == rows else wide)[i] = dim
+            (narrow if 0 < value.numel() <= most else wide)[i] = dim
     return narrow, wide
 
 
 def gathered(
-    inputs: Sequence[_Whole], targets: Sequence[_Whole], order: Tensor, count: int, chunk_size: int
+    inputs: Sequence[_Whole],
+    targets: Sequence[_Whole],
+    order: Tensor,
+    count: int,
+    chunk_size: int,
+    spares_launches: bool,
 ) -> Iterator[_Chunk]:
     """Chunks of the first `count` rows in this order. In the others, results are 0.
 
-    Narrow values are reordered once, which spares each chunk a launch for each. They keep their
+    With `spares_launches`, values with one element in a row are reordered once. They keep their
     full length, or their strides would change with `count`, and segments be compiled for each.
     chunker/cost/fusion.cc counts these copies.
     """
-    narrow_inputs, wide_inputs = _by_width(inputs, len(order))
-    narrow_targets, wide_targets = _by_width(targets, len(order))
+    most = len(order) if spares_launches else 0
+    narrow_inputs, wide_inputs = _by_width(inputs, most)
+    narrow_targets, wide_targets = _by_width(targets, most)
     sources: list[_Whole] = [(value, None) for value, _ in inputs]
     for i, dim in narrow_inputs.items():
         sources[i] = inputs[i][0].index_select(dim, order).narrow(dim, 0, count), dim

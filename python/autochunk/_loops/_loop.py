@@ -96,8 +96,10 @@ class _Loop:
             (parameter["type"].get("size"), dim)
             for parameter, dim in zip(parameters, description["slices"], strict=False)
         ]
-        returned = description["program"]["nodes"][-1]["args"][0]["tuple"]
+        nodes = description["program"]["nodes"]
+        returned = nodes[-1]["args"][0]["tuple"]
         self._direct = [index for index, value in enumerate(returned) if value is None]
+        self._has_kernel = any(node.get("target") == TILES for node in nodes)
         is_whole = [dim is None for _, dim in self._inputs]
         is_whole += [isinstance(self._merges[index], str) for index in self._direct]
         self._program = PerGlobalState(lambda: Program(description["program"], is_whole))
@@ -125,7 +127,7 @@ class _Loop:
             if rows is None:
                 chunks = ranges(inputs, targets, extent, chunk_size)
             else:
-                chunks = gathered(inputs, targets, *rows, chunk_size)
+                chunks = gathered(inputs, targets, *rows, chunk_size, self._has_kernel)
             # One kernel for both chunk sizes halves the wait for a C++ compiler. On a GPU,
             # compiling is quick and kernels gain from knowing their sizes.
             is_uneven = rows is not None or extent % chunk_size > 0

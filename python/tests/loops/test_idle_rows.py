@@ -11,7 +11,7 @@ from support import error_of
 from tiling import DEVICE, FORCED, Tiled
 
 import autochunk
-from autochunk._loops import _program, _segment
+from autochunk._loops import _loop, _program, _segment
 
 SIZE = Size(batch=4, seq=48, hidden=8, vocab=403, dtype=torch.float32, device=DEVICE)
 
@@ -47,9 +47,10 @@ def test_only_labelled_rows_are_computed(count, computed, with_kernels, rows_com
     assert tiled.is_right() and sum(rows_computed) == computed
 
 
-def test_only_wide_values_are_gathered_for_each_chunk(rows_computed):
+def test_beside_a_kernel_only_wide_values_are_gathered_for_each_chunk(rows_computed, kernels):
     def moves(count):
-        tiled = Tiled(summed, labelled(count), flags=[], plan="--num-chunks=12")
+        inputs = labelled(count, dataclasses.replace(SIZE, dtype=torch.bfloat16))
+        tiled = Tiled(summed, inputs, 0, plan="--num-chunks=12")
         with torch.profiler.profile() as profile:
             tiled.step()
         calls = [event.name for event in profile.events()]
@@ -57,11 +58,14 @@ def test_only_wide_values_are_gathered_for_each_chunk(rows_computed):
 
     one, five = moves(16), moves(80)
     assert rows_computed == [16] * 6
-    # The hidden states and their gradient, but not the labels or the losses.
-    assert (five[0] - one[0], five[1] - one[1]) == (4, 4) and min(one) > 1
+    # The hidden states, in two shapes, and their gradient; none of the seven narrow values.
+    assert (five[0] - one[0], five[1] - one[1]) == (8, 4) and one[0] > 2 and one[1] > 1
 
 
-def test_another_number_of_labels_compiles_nothing(monkeypatch):
+@pytest.mark.parametrize("spares_launches", [False, True])
+def test_another_number_of_labels_compiles_nothing(spares_launches, monkeypatch):
+    gathered = _loop.gathered
+    monkeypatch.setattr(_loop, "gathered", lambda *args: gathered(*args[:-1], spares_launches))
     fast = autochunk.compile(summed, num_chunks=12, kernels=False)
     assert error_of(fast, summed, labelled(40)) < 1e-5
     monkeypatch.setattr(_segment.Segment, "_compile", None)
