@@ -11,6 +11,7 @@
 #include "chunker/support/onnx_runtime.h"
 #include "graph/attention.h"
 #include "graph/schema.h"
+#include "graph/shapes.h"
 #include "graph/tiles.h"
 #include "graph/traits.h"
 #include "graph/views.h"
@@ -174,10 +175,10 @@ double DistanceWorkspace(const Node& node, const Context& context,
 // Whether a median is taken along a dim whose elements are adjacent.
 bool IsAlongDenseDim(const Node& node, const TensorType& input) {
   if (node.args().size() < 2 || !node.args()[1].is_int()) return false;
-  const int64_t given = node.args()[1].integer();
-  const int64_t dim = given < 0 ? given + input.rank() : given;
-  if (dim < 0 || dim >= input.rank()) return false;
-  return input.strides ? (*input.strides)[dim] == 1 : dim == input.rank() - 1;
+  const absl::StatusOr<int> dim =
+      WrapDim(node.args()[1].integer(), input.rank());
+  if (!dim.ok() || input.rank() == 0) return false;
+  return input.strides ? (*input.strides)[*dim] == 1 : *dim == input.rank() - 1;
 }
 
 // On the CPU, kthvalue reorders a copy of its operand, and indices with it.

@@ -96,7 +96,5 @@ def explain(
                 raise
     if not found:
         raise ChunkingError("the call has no tensor operations that torch.compile can trace")
-    report = max(
-        found, key=lambda r: (any(x["code"] == "graph-break" for x in r.remarks), r.peak_before)
-    )
+    report = max(found, key=lambda r: (r._has_remark("graph-break"), r.peak_before))
     return _with_doubt(report) if stand_ins.has_guessed else report

@@ -44,6 +44,9 @@ class Report:
     def _has_changes(self) -> bool:
         return bool(self.regions or self.masks or self.recomputed)
 
+    def _has_remark(self, code: str) -> bool:
+        return any(remark["code"] == code for remark in self.remarks)
+
 
 # Bounded, since a long run may compile without end.
 _REPORTS: collections.deque[Report] = collections.deque(maxlen=1024)

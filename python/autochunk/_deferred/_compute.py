@@ -162,9 +162,9 @@ def _with_neighbours(buffer: Buffer) -> list[Buffer]:
     return found if buffer in found else [*found, buffer]
 
 
-def _is_end_of_larger(buffer: Buffer, steps: Sequence[Step]) -> bool:
-    """Whether all that is left of its record is far smaller than what it is made from."""
-    large = [each for each in _waiting_beside(buffer) if each.floor]
+def _is_end_of_larger(buffer: Buffer, left: Sequence[Buffer], steps: Sequence[Step]) -> bool:
+    """Whether all that is `left` of its record is far smaller than what it is made from."""
+    large = [each for each in left if each.floor]
     if buffer not in large or any(each.is_mask for each in large) or buffer.group.top().picks:
         return False
     # Once its own backward pass has begun, that goes op by op. A checkpoint records anew.
@@ -175,14 +175,14 @@ def _is_end_of_larger(buffer: Buffer, steps: Sequence[Step]) -> bool:
 
 
 def _fill_large(buffer: Buffer, hooks: Hooks | None, cause: str | None) -> None:
-    steps = history([buffer.read()])
-    if not _is_end_of_larger(buffer, steps):
+    steps, left = history([buffer.read()]), _waiting_beside(buffer)
+    if not _is_end_of_larger(buffer, left, steps):
         _tell_whole(steps, cause)
         _replay(steps)
         return
     if cause is None:
         _tell_whole(steps, None)
-    _run(_waiting_beside(buffer), hooks)
+    _run(left, hooks)
 
 
 def fill(tensor: Hollow, hooks: Hooks | None, cause: str | None) -> None:

@@ -63,7 +63,7 @@ class _ExcerptPass(ChunkingPass):
         return answer
 
     def _amended(self, report: Report) -> Report:
-        if any(remark["code"] == "dynamic-size" for remark in report.remarks):
+        if report._has_remark("dynamic-size"):
             raise _NeedsFixedSizes
         self.report = report
         return report
@@ -72,8 +72,7 @@ class _ExcerptPass(ChunkingPass):
         return True  # The caller judges, by `stores_whole`.
 
     def is_too_small(self) -> bool:
-        codes = {remark["code"] for remark in self.report.remarks} if self.report else set()
-        return "not-worth-it" in codes
+        return self.report is not None and self.report._has_remark("not-worth-it")
 
     def obstacle(self) -> str | None:
         if self.report is None or self._settings.memory_budget is not None:

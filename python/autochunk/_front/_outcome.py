@@ -84,7 +84,7 @@ class Outcome:
             torch.is_grad_enabled()
             and bool(self._keys)
             and not self._has_dropped
-            and any(each["code"] == "returned" for report in reports for each in report.remarks)
+            and any(report._has_remark("returned") for report in reports)
         )
 
     def _about_drop(self) -> str:

@@ -57,9 +57,7 @@ def heed(report: Report, graph: fx.Graph) -> None:
         not report.regions or _graphs.has_merged_counts(graph)
     ):
         attempt.start_again(_attempts.THROUGH_MASKS, is_on=False)
-    if attempt.is_new_to(_attempts.FIXED_SIZES) and any(
-        remark["code"] == "dynamic-size" for remark in report.remarks
-    ):
+    if attempt.is_new_to(_attempts.FIXED_SIZES) and report._has_remark("dynamic-size"):
         if (call := _accounts.current()) is not None:
             call.graphs_with_limits += 1
         attempt.start_again(_attempts.FIXED_SIZES)
