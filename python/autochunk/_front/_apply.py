@@ -15,6 +15,8 @@ from .._debug import _checked_loop, _verify
 from .._loops import _formula, _loop, _snapshot
 from .._torch import _graphs, _inductor, _partitioner
 
+_CONSTANTS = torch.ops.aten.full.default, torch.ops.prims.iota.default
+
 
 class _Editor:
     def __init__(self, graph: fx.Graph, answer: Json, repro: Json) -> None:
@@ -75,17 +77,22 @@ class _Editor:
 
         It stores what a product or a loop reads in backward. Once that reader has moved to forward,
         it might store an input in the operand's place, which the caller is free to overwrite.
+        Constants have no input, and to store one takes a kernel of its own.
         """
         touched: set[fx.Node] = set()
         stored: set[fx.Node] = set()
+        constants: set[fx.Node] = set()
         for name in new:
             node = self._nodes[name]
-            bases = map(_graphs.view_base, (node, *node.all_input_nodes))
+            read = node.all_input_nodes
+            if node.target in _CONSTANTS or (read and constants.issuperset(read)):
+                constants.add(node)
+            bases = map(_graphs.view_base, (node, *read))
             if name not in self._backward:
                 touched.update(bases)
             elif node.target in (_loop.OP, _checked_loop.OP):
                 stored.update(bases)
-        for node in touched - stored:
+        for node in touched - stored - constants:
             if node.op == "call_function" and isinstance(node.meta.get("val"), Tensor):
                 _partitioner.save_unless_tagged(node)
 

@@ -39,6 +39,7 @@ class Kernel:
         """`tensors` are the operands and the bounds.
 
         `out` takes the stored tiles. `into` may have a contiguous place for each summary.
+        Tensors on the meta device get the kernel compiled in the background.
         """
         stored = []
         if self.op.stores:
@@ -68,6 +69,11 @@ class Kernel:
         return stored + summaries
 
     def _prepare(self, tensors: Sequence[Tensor], repeats: Sequence[int]) -> _Run:
+        if tensors[0].is_meta:
+            from ._tuning import compile_ahead
+
+            compile_ahead(self.op, tensors, repeats)
+            return lambda tensors, _: self.allocate(tensors)[self.op.stores :]
         if not self._has_failed and all(each.numel() for each in tensors):
             try:
                 from ._tuning import tuned

@@ -6,6 +6,7 @@ import importlib
 import itertools
 import linecache
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,9 @@ _MOST_PROGRAMS = 65535  # Along the second dim of a grid.
 _REGISTERS = 65536  # Of a multiprocessor.
 # A kernel that mostly skips has this many programs look at the rows.
 _SKIPPING_PROGRAMS = 4
+
+# By source. Whoever needs a kernel that is being compiled waits for that.
+_COMPILING: dict[str, threading.Lock] = {}
 
 
 @functools.cache
@@ -61,7 +65,7 @@ def _can_describe(tensor: Tensor) -> bool:
     row_bytes = tensor.stride(1) * tensor.element_size()
     return (
         not is_interpreted()
-        and torch.cuda.get_device_capability(tensor.device) >= (9, 0)
+        and torch.cuda.get_device_capability() >= (9, 0)
         # Triton 3.6 aborts the process on booleans and on 8-byte elements.
         and tensor.dtype in (torch.float16, torch.bfloat16, torch.float32)
         and tensor.size(0) == 1 == tensor.stride(2)
@@ -85,7 +89,10 @@ class _CheckedDescriptor(TensorDescriptor):
 
 
 class Launch:
-    """`tensors` are the operands, the bounds, and then what takes the stored tiles."""
+    """Compiles for the current GPU, which takes only the tensors' layouts. `load` has to follow.
+
+    `tensors` are the operands, the bounds, and then what takes the stored tiles.
+    """
 
     def __init__(
         self, op: TilesOp, tile: TileShape, tensors: Sequence[Tensor], repeats: Sequence[int]
@@ -113,7 +120,6 @@ class Launch:
             "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee",
         )
         self.source = source(op, variant)
-        self._functions = _functions(self.source, is_interpreted())
 
         # The arguments, with None in the place of each tensor.
         self._arguments: list[Any] = []
@@ -127,7 +133,9 @@ class Launch:
         self._repeats = [n for t, r in zip(repeated, repeats, strict=True) for n in (t.size(0), r)]
         self._span = self._group = 1
         self.spills = 0  # How many of a thread's values have found no register.
-        self._build(tensors, depths)
+        with _COMPILING.setdefault(self.source, threading.Lock()):
+            self._functions = _functions(self.source, is_interpreted())
+            self._kernel = self._compiled(tensors)
 
     def _described(self, tensors: Sequence[Tensor], depths: Sequence[int]) -> dict[int, list[int]]:
         """The block of each tensor that is passed as a descriptor."""
@@ -144,19 +152,27 @@ class Launch:
             return {}
         return {index: block for index, block in blocks.items() if _can_describe(tensors[index])}
 
-    def _build(self, tensors: Sequence[Tensor], depths: Sequence[int]) -> None:
-        op, tile, kernel = self._op, self.tile, self._functions["tiles"]
-        outputs = [torch.empty(1, dtype=dtype, device=self._device) for _, dtype in self._summaries]
+    def _sample_outputs(self) -> list[Tensor]:
+        return [torch.empty(1, dtype=dtype, device=self._device) for _, dtype in self._summaries]
+
+    def _compiled(self, tensors: Sequence[Tensor]) -> Any:
+        if is_interpreted():
+            return self._functions["tiles"]
+        return self._functions["tiles"].warmup(
+            *self._bound(tensors, self._sample_outputs(), TensorDescriptor),
+            grid=(1,),
+            num_warps=self.tile.warps,
+            num_stages=self.tile.stages,
+            # Or a value that is fused with the subtraction of its maximum could exceed that.
+            enable_fp_fusion=False,
+        )
+
+    def load(self, tensors: Sequence[Tensor]) -> None:
+        """Puts the kernel on the GPU, and spreads the work by how much of that it takes."""
+        op, tile, kernel = self._op, self.tile, self._kernel
+        depths, outputs = sizes_of(op, tensors)[0], self._sample_outputs()
         slots, cache = 4, 0
         if not is_interpreted():
-            kernel = kernel.warmup(
-                *self._bound(tensors, outputs, TensorDescriptor),
-                grid=(1,),
-                num_warps=tile.warps,
-                num_stages=tile.stages,
-                # Or a value that is fused with the subtraction of its maximum could exceed that.
-                enable_fp_fusion=False,
-            )
             kernel[1, 1, 1]  # Loads it, which fails if it does not fit.
             self.spills = kernel.n_spills
             gpu = torch.cuda.get_device_properties(self._device)

@@ -59,6 +59,8 @@ class TilesOp:
             if node["op"] == "call_function" and self.dims(node["type"]) == (ROWS, COLUMNS)
         ]
         self.operations = len(targets)
+        # What it computes, on whichever device.
+        self.outline = [self.operands, [(x.get("target"), x.get("args")) for x in body["nodes"]]]
         self.has_long_functions = any(each.startswith(_LONG_FUNCTIONS) for each in targets)
 
     @staticmethod

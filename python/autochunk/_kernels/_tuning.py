@@ -26,6 +26,7 @@ _MOST_SPILLS = 64
 # Fewer elements take less time than any choice could save.
 _LEAST_ELEMENTS = 1 << 24
 _CHOICE = "tile_shape"
+_AHEAD = ThreadPoolExecutor(thread_name_prefix="autochunk")
 
 _Build = Callable[[TileShape], Launch | None]
 _Rounds = list[list[TileShape]]
@@ -38,9 +39,11 @@ def _built(
     # Each thread has its own current device.
     with torch.cuda.device_of(tensors[0]):
         try:
-            return Launch(op, shape, tensors, repeats)
+            launch = Launch(op, shape, tensors, repeats)
+            launch.load(tensors)
         except OutOfResources:
             return None
+    return launch
 
 
 def _milliseconds(launch: Launch, tensors: Sequence[Tensor]) -> float:
@@ -66,28 +69,60 @@ def _fastest(build: _Build, rounds: _Rounds, tensors: Sequence[Tensor]) -> TileS
     return best.tile if best else _shapes.SMALLEST
 
 
+class _Choices:
+    """`shapes` are those to try on the current GPU, the best known first."""
+
+    def __init__(self, op: TilesOp, tensors: Sequence[Tensor]) -> None:
+        sizes, frame = sizes_of(op, tensors), op.frame(tensors)
+        gpu = None if is_interpreted() else torch.cuda.get_device_properties()
+        room = sys.maxsize if gpu is None else gpu.shared_memory_per_multiprocessor - RESERVED_BYTES
+        self.rounds = _shapes.candidates(op, *sizes, room)
+        self.shapes = [*itertools.chain(*self.rounds), _shapes.SMALLEST]
+        self.needs_timing = False
+        if (
+            gpu is not None
+            and not op.updates
+            and math.prod(frame) >= _LEAST_ELEMENTS
+            # Sums depend on the shape.
+            and not torch.are_deterministic_algorithms_enabled()
+        ):
+            # Similar lengths share a choice.
+            lengths = [size.bit_length() // 3 for size in frame]
+            key = repr([op.outline, sizes, lengths, self.shapes, gpu.name, triton.__version__])
+            self._cache = get_cache_manager(hashlib.sha256(key.encode()).hexdigest())
+            path = self._cache.get_file(_CHOICE)
+            self.needs_timing = path is None
+            if path is not None:
+                self._prefer(Path(path).read_text())
+
+    def _prefer(self, chosen: str) -> None:
+        self.shapes.sort(key=lambda shape: repr(shape) != chosen)
+
+    def choose(self, shape: TileShape) -> None:
+        self._cache.put(repr(shape), _CHOICE, binary=False)
+        self._prefer(repr(shape))
+
+
 def tuned(op: TilesOp, tensors: Sequence[Tensor], repeats: Sequence[int]) -> Launch:
-    sizes, frame = sizes_of(op, tensors), op.frame(tensors)
+    choices = _Choices(op, tensors)
     build = functools.cache(functools.partial(_built, op, tensors, repeats))
-    gpu = None if is_interpreted() else torch.cuda.get_device_properties(tensors[0].device)
-    room = sys.maxsize if gpu is None else gpu.shared_memory_per_multiprocessor - RESERVED_BYTES
-    rounds = _shapes.candidates(op, *sizes, room)
-    shapes = [*itertools.chain(*rounds), _shapes.SMALLEST]
-    if (
-        gpu is not None
-        and not op.updates
-        and math.prod(frame) >= _LEAST_ELEMENTS
-        # Sums depend on the shape.
-        and not torch.are_deterministic_algorithms_enabled()
-    ):
-        # Similar lengths share a choice.
-        lengths = [size.bit_length() // 3 for size in frame]
-        key = repr([op.body, sizes, lengths, shapes, gpu.name, triton.__version__])
-        cache = get_cache_manager(hashlib.sha256(key.encode()).hexdigest())
-        path = cache.get_file(_CHOICE)
-        if path is None and not torch.cuda.is_current_stream_capturing():
-            path = cache.put(repr(_fastest(build, rounds, tensors)), _CHOICE, binary=False)
-        if path is not None:
-            chosen = Path(path).read_text()
-            shapes.sort(key=lambda shape: repr(shape) != chosen)
-    return next(filter(None, map(build, shapes)))
+    if choices.needs_timing and not torch.cuda.is_current_stream_capturing():
+        choices.choose(_fastest(build, choices.rounds, tensors))
+    return next(filter(None, map(build, choices.shapes)))
+
+
+def compile_ahead(op: TilesOp, tensors: Sequence[Tensor], repeats: Sequence[int]) -> None:
+    """Has other threads compile what `tuned` will ask for first, given tensors of these layouts.
+
+    They load nothing, which could break a CUDA graph's capture. If they fail, `tuned` does too.
+    """
+    if is_interpreted():
+        return
+    choices, device = _Choices(op, tensors), torch.cuda.current_device()
+
+    def compile_one(shape: TileShape) -> None:
+        with torch.cuda.device(device):
+            Launch(op, shape, tensors, repeats)
+
+    for shape in choices.rounds[0] if choices.needs_timing else choices.shapes[:1]:
+        _AHEAD.submit(compile_one, shape)

@@ -1,6 +1,5 @@
 """Takes a loop's inputs and results apart into chunks."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,12 +21,11 @@ def ranges(
     inputs: Sequence[_Whole], targets: Sequence[_Whole], extent: int, chunk_size: int
 ) -> Iterator[_Chunk]:
     """An extent of 0 has one empty chunk."""
-    columns = [
-        value.split(chunk_size, dim) if isinstance(dim, int) else itertools.repeat(value)
-        for value, dim in (*inputs, *targets)
-    ]
-    for offset, *parts in zip(range(0, max(extent, 1), chunk_size), *columns, strict=False):
-        yield offset, min(chunk_size, extent - offset), parts[: len(inputs)], parts[len(inputs) :]
+    wholes = *inputs, *targets
+    for offset in range(0, max(extent, 1), chunk_size):
+        size = min(chunk_size, extent - offset)
+        parts = [x.narrow(dim, offset, size) if isinstance(dim, int) else x for x, dim in wholes]
+        yield offset, size, parts[: len(inputs)], parts[len(inputs) :]
 
 
 def needed_rows(mask: Tensor, chunk_size: int) -> tuple[Tensor, int] | None:
@@ -37,7 +35,7 @@ def needed_rows(mask: Tensor, chunk_size: int) -> tuple[Tensor, int] | None:
     """
     if mask.is_cuda and torch.cuda.is_current_stream_capturing():
         return None
-    whole, rest = divmod(max(int(mask.sum()), 1), chunk_size)
+    whole, rest = divmod(max(int(mask.cpu().count_nonzero()), 1), chunk_size)
     step = max(chunk_size // _SIZES_OF_LAST_CHUNK, 1)
     count = whole * chunk_size + min(rest + -rest % step, chunk_size)
     if count > len(mask) * (1 - _LEAST_IDLE_SHARE):

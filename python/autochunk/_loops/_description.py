@@ -16,6 +16,7 @@ import torch
 from .._core import Json
 from .._torch import _options
 from .._torch._segments import global_state
+from .._torch._top_level import without_autocast
 
 _Code = TypeVar("_Code")
 
@@ -68,10 +69,10 @@ def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def running_under(settings: Json, device_type: str) -> Iterator[None]:
+def running_under(settings: Json) -> Iterator[None]:
     with (
         torch.no_grad(),
-        torch.autocast(device_type, enabled=False),
+        without_autocast(),
         _default_dtype(getattr(torch, settings["default_dtype"].split(".")[1])),
     ):
         yield

@@ -19,6 +19,7 @@ from .._kernels._op import TILES, TilesOp
 from ._chunks import gathered, needed_rows, ranges
 from ._description import PerGlobalState, pack, present_settings, running_under, unpack
 from ._program import Program, Scratch
+from ._rehearsal import on_meta, rehearse
 
 
 def _anonymous(graph: Json) -> Json:
@@ -122,7 +123,8 @@ class _Loop:
         given: dict[bool, Iterator[object]] = {True: iter(tensors), False: iter(sizes[2:])}
         inputs = [(next(given[size is None]), dim) for size, dim in self._inputs]
         targets = list(zip(outputs, self._merges, strict=True))
-        with running_under(self.settings, outputs[0].device.type):
+        with running_under(self.settings):
+            program = self._program.get()
             rows = needed_rows(tensors[-1], chunk_size) if self._description.get("skips") else None
             if rows is None:
                 chunks = ranges(inputs, targets, extent, chunk_size)
@@ -133,7 +135,6 @@ class _Loop:
             is_uneven = rows is not None or extent % chunk_size > 0
             varies = len(sizes) > 2 or (outputs[0].is_cpu and is_uneven)
             scratch = Scratch(varies, self.settings["options"])
-            program = self._program.get()
             for offset, size, own, places in chunks:
                 # How many rows are left over changes from step to step.
                 scratch.varies |= rows is not None and size < chunk_size
@@ -141,6 +142,11 @@ class _Loop:
                 self._merge(places, program(scratch, offset, size, *own, *direct), offset == 0)
                 del direct
         return outputs
+
+    def run_on_meta(self, tensors: list[Tensor], sizes: list[int]) -> None:
+        if self._has_kernel:
+            first_chunk = [min(sizes[:2]), *sizes[1:]]
+            _Loop(on_meta(self._description)).run(tensors, first_chunk)
 
     def _merge(self, targets: Sequence[Json], parts: Sequence[Json], is_first: bool) -> None:
         # Last first: an index is compared by the value before it, as that was.
@@ -167,8 +173,10 @@ class _Tiles:
         return self._kernel.allocate(tensors)
 
     def run(self, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:
-        with running_under(self.settings, tensors[0].device.type):
+        with running_under(self.settings):
             return self._kernel(tensors, sizes)
+
+    run_on_meta = run
 
 
 @functools.lru_cache(maxsize=1024)
@@ -190,6 +198,7 @@ def _run(description: str, tensors: list[Tensor], sizes: list[int]) -> list[Tens
 
 def _fake(description: str, tensors: list[Tensor], sizes: list[Size]) -> list[Tensor]:
     loop = _load(description)
+    rehearse(loop.run_on_meta, tensors, sizes)
     return _returned(loop.allocate(tensors, sizes), loop.settings)
 
 

@@ -12,7 +12,7 @@ FIXED_SIZES: Change = ("automatic_dynamic_shapes", False)
 
 
 def usual_options() -> dict[str, Any]:
-    """To patch in around a call, which then sets back what an attempt has left changed."""
+    """To set back after a call, since an attempt may have left them changed."""
     return {name: getattr(torch._dynamo.config, name) for name, _ in (THROUGH_MASKS, FIXED_SIZES)}
 
 

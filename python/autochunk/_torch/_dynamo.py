@@ -1,7 +1,8 @@
 """Dynamo's backends, graphs and bytecode."""
 
+import contextlib
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -43,18 +44,27 @@ def example_inputs(module: fx.GraphModule) -> list[Any]:
     return [node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder")]
 
 
-def tracing_whole(more_compilations: int = 0) -> Any:
+@contextlib.contextmanager
+def tracing_whole(more_compilations: int = 0) -> Iterator[None]:
     """Keeps Dynamo from leaving code uncompiled where it need not.
 
     It would for a checkpoint with a Python side effect, which eager mode repeats in backward, and
     for a function that it has compiled too often.
     """
     config: Any = torch._dynamo.config
-    return config.patch(
-        skip_fwd_side_effects_in_bwd_under_checkpoint=True,
-        **usual_options(),
-        recompile_limit=config.recompile_limit + more_compilations,
-    )
+    changes = {
+        "skip_fwd_side_effects_in_bwd_under_checkpoint": True,
+        "recompile_limit": config.recompile_limit + more_compilations,
+    }
+    # `config.patch` defines a class each time, which is too slow for every call.
+    before = usual_options() | {name: getattr(config, name) for name in changes}
+    try:
+        for name, value in changes.items():
+            setattr(config, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(config, name, value)
 
 
 def example_numel(node: fx.Node) -> int:

@@ -67,6 +67,13 @@ def configured_joint_pass() -> Any:
     return config.joint_custom_pre_pass
 
 
+def is_lowering() -> bool:
+    """Whether Inductor is at a node, whose operands then have the strides that they will run with."""
+    from torch._inductor.virtualized import V
+
+    return isinstance(V.current_node, fx.Node)
+
+
 def runs_without_python() -> bool:
     """Whether the graph is to be replayed as a CUDA graph, or called from C++."""
     from torch._inductor import config

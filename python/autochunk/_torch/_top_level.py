@@ -2,8 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import torch
+
+
+def without_autocast() -> Any:
+    """On any device, and in a tenth of the time that `torch.autocast` takes."""
+    return torch._C._DisableAutocast()
 
 
 @contextlib.contextmanager
@@ -18,7 +24,7 @@ def at_top_level() -> Iterator[None]:
             torch._C.DispatchKeySet(keys.BackendSelect).add(keys.ADInplaceOrView),
             torch._C.DispatchKeySet(keys.Undefined),
         ),
-        torch._C._DisableAutocast(),
+        without_autocast(),
         _disable_current_modes(),
         torch._C.DisableTorchFunction(),
         torch.no_grad(),

@@ -10,6 +10,7 @@ from tiling import DEVICE, PROFILE, Tiled
 
 import autochunk
 from autochunk._kernels import _availability
+from autochunk._loops import _loop
 
 SIZE = Size(batch=2, seq=75, hidden=8, vocab=301, dtype=torch.bfloat16, device=DEVICE)
 
@@ -24,12 +25,48 @@ def kernels_of_last_report():
     return [kernel for region in last_report().regions for kernel in region["kernels"]]
 
 
+def narrow_attention(size):
+    return zoo.attention, [size.leaf(1, 2, 150, 4) for _ in range(3)]
+
+
 def test_a_loop_around_a_kernel(monkeypatch):
     monkeypatch.setenv("AUTOCHUNK_DEVICE_PROFILE", f"{PROFILE},widest_product=0")
     fn, inputs = WORKLOADS["ce_ignore_3d"](SIZE)
     assert error_of(autochunk.compile(fn, num_chunks=3, verify=True), fn, inputs) < 0.008
     assert [kernel["stores"] for kernel in kernels_of_last_report()] == [True]
     assert "a kernel over the tiles of [150, 301], which it stores once" in str(last_report())
+
+
+@pytest.mark.parametrize(("case", "widest"), [(zoo.linear_ce, 0), (narrow_attention, 256)])
+def test_kernels_are_compiled_ahead_for_the_layouts_they_get(case, widest, monkeypatch):
+    from autochunk._kernels import _launch, _tuning
+
+    def layouts(op, tensors, repeats):
+        return repr([op.outline, repeats, [(x.shape, _launch._strides(x)) for x in tensors]])
+
+    ahead, built, tuned = set(), {}, _tuning.tuned
+
+    def spy(op, *arguments):
+        built.setdefault(op, layouts(op, *arguments))
+        return tuned(op, *arguments)
+
+    monkeypatch.setenv("AUTOCHUNK_DEVICE_PROFILE", f"{PROFILE},widest_product={widest}")
+    monkeypatch.setattr(_tuning, "compile_ahead", lambda *given: ahead.add(layouts(*given)))
+    monkeypatch.setattr(_tuning, "tuned", spy)
+    _loop._load.cache_clear()
+    fn, inputs = case(SIZE)
+    with torch._inductor.config.patch(fx_graph_cache=False):
+        step(autochunk.compile(fn, num_chunks=3, dynamic=case is zoo.linear_ce), inputs)
+    assert len(built) > 1 and ahead == set(built.values())
+
+
+def test_scalar_constants_are_not_saved_for_backward():
+    saved = []
+    fn, inputs = narrow_attention(SIZE)
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        autochunk.compile(fn, num_chunks=3)(*inputs)
+    assert kernels_of_last_report() and saved
+    assert all(x.dim() > 0 for x in saved)
 
 
 def test_dynamic_lengths_share_one_graph():

@@ -12,6 +12,7 @@ from autochunk._kernels import _shapes, _tuning
 from autochunk._kernels._source import TileShape
 
 FIRST, RIVAL, SMALLER = (TileShape(64, columns, 64, 4, 3) for columns in (256, 128, 64))
+OP = mock.Mock(outline="outline", updates=False, frame=lambda _: (1, 1 << 14, 1 << 14))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +28,7 @@ def tune(monkeypatch, tmp_path):
     gpu = mock.Mock(shared_memory_per_multiprocessor=1 << 17)
     gpu.name = "made up"
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: gpu)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: gpu)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
     monkeypatch.setattr(_shapes, "candidates", lambda *_: [[FIRST, RIVAL], [SMALLER]])
     monkeypatch.setattr(_tuning, "sizes_of", lambda *_: ((), ()))
@@ -41,8 +42,7 @@ def tune(monkeypatch, tmp_path):
             return Built(shape, *fitting[shape]) if shape in fitting else None
 
         monkeypatch.setattr(_tuning, "_built", built)
-        op = mock.Mock(body="body", updates=False, frame=lambda _: (1, 1 << 14, 1 << 14))
-        return _tuning.tuned(op, [torch.empty(0)], []).tile, builds
+        return _tuning.tuned(OP, [torch.empty(0)], []).tile, builds
 
     return tune
 
@@ -58,6 +58,19 @@ def test_the_faster_rival_wins_and_is_remembered(tune):
 def test_spills_call_for_another_round(tune, milliseconds, wanted):
     chosen, builds = tune({FIRST: (2, 0), RIVAL: (1, 500), SMALLER: (milliseconds, 0)})
     assert chosen == wanted and len(builds) == 3
+
+
+def test_what_is_compiled_ahead_is_what_the_first_call_asks_for(tune, monkeypatch):
+    def ahead():
+        shapes = []
+        monkeypatch.setattr(_tuning, "_AHEAD", mock.Mock(submit=lambda _, x: shapes.append(x)))
+        _tuning.compile_ahead(OP, [torch.empty(0, device="meta")], [])
+        return shapes
+
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    assert ahead() == [FIRST, RIVAL]
+    tune({FIRST: (2, 0), RIVAL: (1, 500), SMALLER: (0.5, 0)})
+    assert ahead() == [SMALLER]
 
 
 def test_the_smallest_is_the_last_resort(tune):
