@@ -122,13 +122,19 @@ bool LooksUpEach(const Node& node, int depth = 0) {
              });
 }
 
-// A library call other than a product takes the padding out of a buffer that it
-// reads.
+// Whether it is a library call that takes the padding out of a buffer that it
+// reads. An update's copy is its result.
+bool WantsDenseRows(const Node& node) {
+  return IsLibraryCall(node) && !HasKind(node, OpKind::kMatmul) &&
+         !Has(node, Trait::kUpdates) && !IsTiles(node);
+}
+
 double BytesCopiedToUnpad(const Node& node, const FusionPlan& plan,
                           const Context& context) {
   double most = 0;
   for (const Node* input : node.inputs()) {
-    if (plan.buffer[ViewBase(input)] &&
+    const std::optional<size_t> buffer = plan.buffer[ViewBase(input)];
+    if (buffer && plan.is_padded[*buffer] &&
         MayHavePaddedRows(ViewBase(input)->tensor(), context.target))
       most = std::max(most, static_cast<double>(context.Bytes(input)));
   }
@@ -251,6 +257,7 @@ class FusionPlanner {
     SeparateWrites();
     FindLastReads();
     AssignBuffers();
+    ChoosePadding();
     return std::move(plan_);
   }
 
@@ -470,6 +477,25 @@ class FusionPlanner {
     }
   }
 
+  // Products need aligned rows. Other writers gain less from them than it costs
+  // a library to take the padding out again.
+  void ChoosePadding() {
+    std::vector<bool> is_copied(plan_.buffers.size());
+    std::vector<bool> is_multiplied(plan_.buffers.size());
+    for (const Node* node : nodes_) {
+      const bool is_product = HasKind(*node, OpKind::kMatmul);
+      if (is_product && plan_.buffer[node])
+        is_multiplied[*plan_.buffer[node]] = true;
+      for (const Node* input : node->inputs()) {
+        const std::optional<size_t> buffer = plan_.buffer[base_[input]];
+        if (buffer && is_product) is_multiplied[*buffer] = true;
+        if (buffer && WantsDenseRows(*node)) is_copied[*buffer] = true;
+      }
+    }
+    for (size_t i = 0; i < plan_.buffers.size(); ++i)
+      plan_.is_padded.push_back(is_multiplied[i] || !is_copied[i]);
+  }
+
   bool CanReplace(const Node& held, const Node& node, int time) const {
     if (plan_.last_read[&held] > time || plan_.time[&held] == time)
       return false;
@@ -602,10 +628,7 @@ double BytesCopiedForRows(const Node& node, const Loop& loop,
                           const FusionPlan& plan, const Context& context) {
   if (HasKind(node, OpKind::kMatmul))
     return BytesCopiedToAlign(node, loop, plan, context);
-  // An update's copy is its result.
-  return IsLibraryCall(node) && !Has(node, Trait::kUpdates) && !IsTiles(node)
-             ? BytesCopiedToUnpad(node, plan, context)
-             : 0;
+  return WantsDenseRows(node) ? BytesCopiedToUnpad(node, plan, context) : 0;
 }
 
 double WorkspaceBytes(const Loop& loop, const FusionPlan& plan,

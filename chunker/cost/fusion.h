@@ -39,6 +39,7 @@ struct FusionPlan {
   // The first value that each buffer holds, and each value's buffer.
   std::vector<const Node*> buffers;
   NodeMap<std::optional<size_t>> buffer;
+  std::vector<bool> is_padded;  // By buffer: whether its rows are aligned.
 
   // For a value that goes straight into a result of the loop, which one.
   NodeMap<std::optional<size_t>> direct;

@@ -146,6 +146,62 @@ double SecondsOfCopies(const Loop& loop, const Context& context) {
   return seconds;
 }
 
+// Of one chunk, with those of its merges.
+double SecondsOfNodes(const Loop& loop, int64_t size, const Context& context) {
+  const Sizes sizes = loop.SizesOfChunk(context.sizes, 0, size);
+  const Context inner = context.At(sizes);
+  double seconds =
+      SecondsOutsideLoops(*loop.body, inner) + SecondsOfCopies(loop, inner);
+  const Arguments results = loop.body->results();
+  const Type merged = loop.ResultType();
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Node* result = results[i].node();
+    const DType dtype = result->tensor().dtype;
+    const bool accumulates = loop.results[i].merge != Merge::kConcat;
+    const int64_t products = std::ssize(
+        context.target.fuses ? DirectValues(loop, i) : loop.DirectProducts(i));
+    // Read and written once more, less the write that a direct product saves.
+    const int64_t item_bytes =
+        (2 * ItemSize((*merged.tuple())[i].tensor()->dtype) -
+         (products == 0 ? 0 : ItemSize(dtype) * (accumulates ? 1 : 2))) *
+        std::max<int64_t>(products, 1);
+    const DeviceProfile& device = context.target.ProfileOf(result->tensor());
+    seconds += device.launch + static_cast<double>(inner.Numel(result)) *
+                                   static_cast<double>(item_bytes) /
+                                   device.bandwidth;
+  }
+  return seconds;
+}
+
+const DeviceProfile& DeviceOf(const Loop& loop, const Context& context) {
+  return context.target.ProfileOf(loop.values[0]->tensor());
+}
+
+// Whether it is compiled, for a device that runs behind the host.
+bool IsIssuedByHost(const Loop& loop, const Context& context) {
+  return context.target.fuses && DeviceOf(loop, context).host_call > 0;
+}
+
+double LaunchesPerChunk(const Loop& loop, const Context& context) {
+  const Sizes sizes = loop.SizesOfChunk(
+      context.sizes, 0, loop.extent.Evaluate(context.sizes).value());
+  const Context inner = context.At(sizes);
+  const FusionPlan plan = PlanFusion(loop, inner);
+  size_t calls = std::ranges::count(plan.is_written, false);
+  // A segment has about one kernel for each size among its results.
+  std::set<std::pair<int, int64_t>> kernels;
+  for (const Node* node : loop.body->nodes()) {
+    if (IsLibraryCall(*node)) ++calls;
+    if (IsSplitProduct(*node, context)) ++calls;
+    if (GathersInput(*node, loop)) ++calls;
+    // A second kernel merges the summaries of a row's parts.
+    if (IsTiles(*node) && !Tiles::Of(*node).value().identities.empty()) ++calls;
+    if (const int time = plan.time[node].value_or(1); time % 2 == 0)
+      kernels.emplace(time, inner.Numel(node));
+  }
+  return static_cast<double>(calls + kernels.size());
+}
+
 }  // namespace
 
 double SecondsOutsideLoops(const Graph& graph, const Context& context,
@@ -175,52 +231,20 @@ NodeMap<double> SecondsByNode(const Graph& graph, const Context& context) {
 }
 
 double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context) {
-  const Sizes sizes = loop.SizesOfChunk(context.sizes, 0, size);
-  const Context inner = context.At(sizes);
-  double seconds =
-      SecondsOutsideLoops(*loop.body, inner) + SecondsOfCopies(loop, inner);
-  const Arguments results = loop.body->results();
-  const Type merged = loop.ResultType();
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Node* result = results[i].node();
-    const DType dtype = result->tensor().dtype;
-    const bool accumulates = loop.results[i].merge != Merge::kConcat;
-    const int64_t products = std::ssize(
-        context.target.fuses ? DirectValues(loop, i) : loop.DirectProducts(i));
-    // Read and written once more, less the write that a direct product saves.
-    const int64_t item_bytes =
-        (2 * ItemSize((*merged.tuple())[i].tensor()->dtype) -
-         (products == 0 ? 0 : ItemSize(dtype) * (accumulates ? 1 : 2))) *
-        std::max<int64_t>(products, 1);
-    const DeviceProfile& device = context.target.ProfileOf(result->tensor());
-    seconds += device.launch + static_cast<double>(inner.Numel(result)) *
-                                   static_cast<double>(item_bytes) /
-                                   device.bandwidth;
-  }
-  return seconds;
+  if (!IsIssuedByHost(loop, context))
+    return SecondsOfNodes(loop, size, context);
+  // A segment's values share kernels, which a node by itself does not show.
+  DeviceProfile device = DeviceOf(loop, context);
+  const double launch = std::exchange(device.launch, 0);
+  Context without_launches = context;
+  without_launches.target.device = &device;
+  return SecondsOfNodes(loop, size, without_launches) +
+         launch * LaunchesPerChunk(loop, context);
 }
 
 double HostSecondsPerChunk(const Loop& loop, const Context& context) {
-  const Arguments results = loop.body->results();
-  const double each = context.target.ProfileOf(*results[0].tensor()).host_call;
-  if (each == 0 || !context.target.fuses) return 0;
-  const Sizes sizes = loop.SizesOfChunk(
-      context.sizes, 0, loop.extent.Evaluate(context.sizes).value());
-  const Context inner = context.At(sizes);
-  const FusionPlan plan = PlanFusion(loop, inner);
-  size_t calls = std::ranges::count(plan.is_written, false);
-  // A segment has about one kernel for each size among its results.
-  std::set<std::pair<int, int64_t>> kernels;
-  for (const Node* node : loop.body->nodes()) {
-    if (IsLibraryCall(*node)) ++calls;
-    if (IsSplitProduct(*node, context)) ++calls;
-    if (GathersInput(*node, loop)) ++calls;
-    // A second kernel merges the summaries of a row's parts.
-    if (IsTiles(*node) && !Tiles::Of(*node).value().identities.empty()) ++calls;
-    if (const int time = plan.time[node].value_or(1); time % 2 == 0)
-      kernels.emplace(time, inner.Numel(node));
-  }
-  return each * static_cast<double>(calls + kernels.size());
+  if (!IsIssuedByHost(loop, context)) return 0;
+  return DeviceOf(loop, context).host_call * LaunchesPerChunk(loop, context);
 }
 
 FreshPages FreshPagesOf(const MemoryProfile& memory, const Context& context) {

@@ -64,8 +64,11 @@ class Lowerer {
               ? program_.AddInput("destination", results[i].node()->type())
               : nullptr);
     }
-    for (const Node* first : plan_.buffers)
-      buffers_.push_back(AddBuffer(first->tensor()));
+    for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+      const TensorType& type = plan_.buffers[i]->tensor();
+      buffers_.push_back(
+          AddBuffer(type, plan_.is_padded[i] ? Alignment(type) : 1));
+    }
     for (int time = 0; time < plan_.end_time; ++time) {
       const std::vector<const Node*>& due = plan_.due[time];
       if (time % 2 == 1) {
@@ -88,8 +91,7 @@ class Lowerer {
   }
 
   // Rows of a symbolic length are only placed apart, by whoever allocates them.
-  Node* AddBuffer(const TensorType& type) {
-    const int64_t alignment = Alignment(type);
+  Node* AddBuffer(const TensorType& type, int64_t alignment) {
     Shape shape = type.shape;
     if (!shape.empty() && shape.back().is_constant() &&
         shape.back().value() >= kLeastPaddedRow * alignment)

@@ -106,7 +106,7 @@ DeviceProfile GpuProfile(const Properties& given) {
           .bandwidth = kShareOfBandwidth * given.peak_bandwidth,
           .element_ops = kShareInPointwise * each.in_float * clocks,
           .launch = 10e-6,
-          .host_call = 70e-6,
+          .host_call = 55e-6,
           .doubt = 1.04,
           .widest_product = 256,
           .row_alignment = 128,
