@@ -1,6 +1,6 @@
 """A tiles op that can be called."""
 
-import contextlib
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +19,11 @@ _Places = Sequence[Tensor | None]
 _Run = Callable[[Sequence[Tensor], _Places], list[Tensor]]
 
 
+def _on_their_device(run: _Run, tensors: Sequence[Tensor], into: _Places) -> list[Tensor]:
+    with torch.cuda.device_of(tensors[0]):
+        return run(tensors, into)
+
+
 class Kernel:
     def __init__(self, op: TilesOp) -> None:
         self.op = op
@@ -29,24 +34,16 @@ class Kernel:
         device = tensors[0].device
         return [torch.empty(s, dtype=dtype, device=device) for s, dtype in self.op.layouts(tensors)]
 
-    def __call__(
-        self,
-        tensors: list[Tensor],
-        repeats: Sequence[int],
-        out: Tensor | None = None,
-        into: _Places = (),
-    ) -> list[Tensor]:
-        """`tensors` are the operands and the bounds.
+    def bind(
+        self, repeats: Sequence[int], tensors: list[Tensor], out: Tensor | None = None, *_: object
+    ) -> Callable[..., list[Tensor]]:
+        """A function of (repeats, tensors, out, into), for these repeats, layouts and alignments.
 
-        `out` takes the stored tiles. `into` may have a contiguous place for each summary.
-        Tensors on the meta device get the kernel compiled in the background.
+        `tensors` are the operands and the bounds. `out` takes the stored tiles. `into` may have a
+        contiguous place for each summary. On the meta device, this compiles in the background.
         """
-        stored = []
         if self.op.stores:
-            stored = [self.allocate(tensors)[0] if out is None else out]
-            if self.op.updates and stored[0].data_ptr() != tensors[0].data_ptr():
-                stored[0].copy_(tensors[0])
-        tensors = tensors + stored
+            tensors = [*tensors, self.allocate(tensors)[0] if out is None else out]
         device = tensors[0].device
         key = (
             device,
@@ -55,14 +52,30 @@ class Kernel:
             *repeats,
             *[(each.shape, each.stride(), each.data_ptr() % 16) for each in tensors],
         )
-        is_elsewhere = device.type == "cuda" and device.index != torch.cuda.current_device()
-        with torch.cuda.device(device) if is_elsewhere else contextlib.nullcontext():
-            run = self._remembered.get(key)
-            if run is None:
-                if len(self._remembered) >= _MOST_REMEMBERED_CALLS:
-                    self._remembered.clear()
+        run = self._remembered.get(key)
+        if run is None:
+            if len(self._remembered) >= _MOST_REMEMBERED_CALLS:
+                self._remembered.clear()
+            with torch.cuda.device_of(tensors[0]):
                 run = self._remembered[key] = self._prepare(tensors, repeats)
-            summaries = run(tensors, into)
+        if device.type == "cuda" and device.index != torch.cuda.current_device():
+            run = functools.partial(_on_their_device, run)
+        return functools.partial(self._call, run)
+
+    def _call(
+        self,
+        run: _Run,
+        _repeats: Sequence[int],
+        tensors: list[Tensor],
+        out: Tensor | None = None,
+        into: _Places = (),
+    ) -> list[Tensor]:
+        stored = []
+        if self.op.stores:
+            stored = [self.allocate(tensors)[0] if out is None else out]
+            if self.op.updates and stored[0].data_ptr() != tensors[0].data_ptr():
+                stored[0].copy_(tensors[0])
+        summaries = run(tensors + stored, into)
         for place, summary in zip(into, summaries, strict=False):
             if place is not None and place is not summary:
                 place.copy_(summary)

@@ -38,7 +38,8 @@ class _Formula:
     def __call__(self, sizes: list[int], tensors: list[Tensor], is_compiled: bool = True) -> Any:
         segment = self._compiled.get() if is_compiled else self._uncompiled
         with running_under(self._settings):
-            return segment([0, *sizes, *tensors], bool(sizes), self._settings["options"])
+            inputs = [0, *sizes, *tensors]
+            return segment.bind(bool(sizes), self._settings["options"], inputs)(inputs)
 
 
 @functools.lru_cache(maxsize=256)

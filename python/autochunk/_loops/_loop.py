@@ -174,7 +174,7 @@ class _Tiles:
 
     def run(self, tensors: list[Tensor], sizes: list[int]) -> list[Tensor]:
         with running_under(self.settings):
-            return self._kernel(tensors, sizes)
+            return self._kernel.bind(sizes, tensors)(sizes, tensors)
 
     run_on_meta = run
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -17,52 +17,30 @@ _LEAST_SIZE_TO_COPY = 128
 
 _SETTING_LOCK = threading.Lock()
 
-
-_Split = tuple[str, tuple[int, int]]  # Of "m", "k" or "n", into an aligned part and a tail.
+_ALL = slice(None)
+_Block = tuple[slice, slice, slice]  # Of the rows, the depth and the columns.
 
 
 @functools.lru_cache(maxsize=1024)
-def _splits(
+def _blocks(
     sizes: tuple[int, ...], a: tuple[int, ...], b: tuple[int, ...], item_size: int, alignment: int
-) -> tuple[_Split, ...]:
-    """The dims that have a tail in the way of the fast kernels. `a` and `b` are strides."""
+) -> list[_Block]:
+    """Cuts off the tails that are in the way of the fast kernels. `a` and `b` are strides."""
+
+    def parts(size: int, is_dense: bool) -> list[slice]:
+        if is_dense and size * item_size % _NEEDED_BYTES and size >= 4 * alignment > 4:
+            return [slice(size - size % alignment), slice(size - size % alignment, None)]
+        return [_ALL]
+
     m, k, n = sizes[-3:]
-    dims = [("k", k, 1 in (a[-1], b[-2])), ("m", m, a[-2] == 1), ("n", n, True)]
-    return tuple(
-        (name, (size - size % alignment, size % alignment))
-        for name, size, is_dense in dims
-        if is_dense and size * item_size % _NEEDED_BYTES and size >= 4 * alignment
-    )
+    depth, *tails = parts(k, 1 in (a[-1], b[-2]))
+    # The depth's tail goes first, so that only a small partial sum is rounded twice.
+    first = [(_ALL, tail, _ALL) for tail in tails]
+    return first + [(i, depth, j) for i in parts(m, a[-2] == 1) for j in parts(n, True)]
 
 
-def _multiply(
-    splits: tuple[_Split, ...],
-    out: Tensor,
-    a: Tensor,
-    b: Tensor,
-    bias: Tensor | None,
-    beta: float,
-    alpha: float,
-) -> None:
-    if not splits:
-        _call_library(out, a, b, bias, beta, alpha)
-        return
-    (name, sizes), rest = splits[0], splits[1:]
-    if name == "k":
-        lefts, rights = a.split_with_sizes(sizes, -1), b.split_with_sizes(sizes, -2)
-        # The tail goes first, so that only a small partial sum is rounded twice.
-        _call_library(out, lefts[1], rights[1], bias, beta, alpha)
-        _multiply(rest, out, lefts[0], rights[0], out, 1, alpha)
-        return
-    dim = -2 if name == "m" else -1
-    parts = out.split_with_sizes(sizes, dim)
-    lefts = a.split_with_sizes(sizes, dim) if name == "m" else (a, a)
-    rights = b.split_with_sizes(sizes, dim) if name == "n" else (b, b)
-    biases: Any = parts if bias is out else (bias, bias)
-    if bias is not None and bias is not out:
-        biases = bias.expand(out.shape).split_with_sizes(sizes, dim)
-    for part, left, right, added in zip(parts, lefts, rights, biases, strict=True):
-        _multiply(rest, part, left, right, added, beta, alpha)
+def _part(matrix: Tensor, rows: slice, columns: slice) -> Tensor:
+    return matrix if rows is columns is _ALL else matrix[..., rows, columns]
 
 
 @contextlib.contextmanager
@@ -96,10 +74,42 @@ def _call_library(
         add(bias, a.to(out.dtype), b.to(out.dtype), beta=beta, alpha=alpha, out=out)
 
 
+class _InBlocks:
+    def __init__(self, alignment: int, lasts: Sequence[bool], *matrices: Tensor) -> None:
+        _, a, b = matrices
+        sizes = (*a.shape, b.size(-1))
+        self._blocks = _blocks(sizes, a.stride(), b.stride(), a.element_size(), alignment)
+        self._kept = [self._parts(i, x) if lasts[i] else None for i, x in enumerate(matrices)]
+
+    def _parts(self, role: int, matrix: Tensor) -> list[Tensor]:
+        rows, columns = ((0, 2), (0, 1), (1, 2))[role]
+        return [_part(matrix, block[rows], block[columns]) for block in self._blocks]
+
+    def __call__(
+        self, out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, beta: float, alpha: float
+    ) -> Tensor:
+        if len(self._blocks) == 1:
+            _call_library(out, a, b, bias, beta, alpha)
+            return out
+        parts = [self._kept[i] or self._parts(i, x) for i, x in enumerate((out, a, b))]
+        for (m, k, n), part, left, right in zip(self._blocks, *parts, strict=True):
+            if k.stop is not None:
+                _call_library(part, left, right, part, 1, alpha)
+            elif bias is None or bias is out:
+                _call_library(part, left, right, None if bias is None else part, beta, alpha)
+            else:
+                _call_library(part, left, right, _part(bias.expand(out.shape), m, n), beta, alpha)
+        return out
+
+
+def _has_unaligned_rows(matrix: Tensor) -> bool:
+    step, pitch = sorted(matrix.stride()[-2:])
+    return step == 1 and pitch * matrix.element_size() % _NEEDED_BYTES != 0
+
+
 def _with_aligned_rows(matrix: Tensor, alignment: int) -> Tensor:
     """Itself, or else a copy whose rows, or columns, are a multiple of `alignment` apart."""
-    step, pitch = sorted(matrix.stride()[-2:])
-    if step != 1 or pitch * matrix.element_size() % _NEEDED_BYTES == 0:
+    if not _has_unaligned_rows(matrix):
         return matrix
     rows = matrix.mT if matrix.stride(-1) != 1 else matrix
     *leading, width = rows.shape
@@ -107,28 +117,28 @@ def _with_aligned_rows(matrix: Tensor, alignment: int) -> Tensor:
     return copy if rows is matrix else copy.mT
 
 
-def product(
-    out: Tensor,
-    a: Tensor,
-    b: Tensor,
-    alignment: int,
-    bias: Tensor | None = None,
-    beta: float = 1,
-    alpha: float = 1,
+def _through_copies(
+    alignment: int, out: Tensor, a: Tensor, b: Tensor, bias: Tensor | None, *factors: float
 ) -> Tensor:
-    """out = beta * bias + alpha * a @ b, where `bias` may be `out`, and `out` may be wider.
+    target, a, b = (_with_aligned_rows(each, alignment) for each in (out, a, b))
+    multiply = _InBlocks(alignment, [False] * 3, target, a, b)
+    multiply(target, a, b, target if bias is out else bias, *factors)
+    return out if target is out else out.copy_(target)
+
+
+def bind_product(
+    alignment: int, lasts: Sequence[bool], out: Tensor, a: Tensor, b: Tensor, *_: object
+) -> Callable[..., Tensor]:
+    """A function of (out, a, b, bias, beta, alpha), for matrices that are laid out as these are.
+
+    It sets out = beta * bias + alpha * a @ b, where `bias` may be `out`, and `out` may be wider.
+    `lasts` says which of the three matrices are the very same in each call.
 
     A dim such as a vocabulary of 50257 is split into an aligned part and a short tail, which is
     as fast as padding it and needs no padded copy of the weight. Only a matrix that has such a dim
     as its rows' length, and is no buffer of the loop's, is copied.
     """
-    splits: tuple[_Split, ...] = ()
-    target = out
-    if alignment > 1:
-        sizes = (*a.shape, b.size(-1))
-        if a.element_size() == 2 and min(sizes[-3:]) >= _LEAST_SIZE_TO_COPY:
-            target = _with_aligned_rows(out, alignment)
-            a, b = _with_aligned_rows(a, alignment), _with_aligned_rows(b, alignment)
-        splits = _splits(sizes, a.stride(), b.stride(), a.element_size(), alignment)
-    _multiply(splits, target, a, b, target if bias is out else bias, beta, alpha)
-    return out if target is out else out.copy_(target)
+    is_large = a.element_size() == 2 and min(*a.shape[-2:], b.size(-1)) >= _LEAST_SIZE_TO_COPY
+    if alignment > 1 and is_large and any(map(_has_unaligned_rows, (out, a, b))):
+        return functools.partial(_through_copies, alignment)
+    return _InBlocks(alignment, lasts, out, a, b)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,10 +13,12 @@ from .._bridge import _decode
 from .._core import Json
 from .._kernels._kernel import Kernel
 from .._kernels._op import TILES, TilesOp
-from ._product import product
-from ._segment import Segment
+from ._product import bind_product
+from ._segment import Segment, uses_offset
 
-_BUFFER = "autochunk.buffer"
+_BUFFER, _PRODUCT, _FUSED = (f"autochunk.{name}" for name in ("buffer", "product", "fused"))
+# Slices are aligned alike if their offsets are a multiple of this apart.
+_ALIGNMENT = 16
 # A schema does not tell these from views that may copy, such as `contiguous`.
 _NEVER_COPY = tuple(
     f"aten.{name}."
@@ -25,6 +26,10 @@ _NEVER_COPY = tuple(
 )
 # Sizes are plain integers by now, and these take the host less time.
 _OF_INTEGERS: dict[str, Callable[..., Any]] = {"torch.sym_min": min, "torch.sym_max": max}
+
+# Takes a call's arguments, and returns a function for all that are laid out as those are.
+_Bind = Callable[..., Callable[..., Any]]
+_Bound = dict[int, Callable[..., Any]]  # By the place of a call in the program.
 
 
 @dataclass
@@ -35,6 +40,7 @@ class Scratch:
     options: Mapping[str, str]  # Inductor's, to compile them with.
     buffers: dict[str, Tensor] = field(default_factory=dict)
     prepared: dict[int, list[Any]] = field(default_factory=dict)  # By the size of a chunk.
+    bound: dict[tuple[int, int], _Bound] = field(default_factory=dict)  # By that and its alignment.
 
 
 def _buffer(
@@ -59,8 +65,32 @@ def _buffer(
     return held
 
 
-def _fused(segment: Segment, scratch: Scratch, inputs: list[Any]) -> Any:
-    return segment(inputs, scratch.varies, scratch.options)
+def _bind_segment(segment: Segment, scratch: Scratch, inputs: list[Any]) -> Callable[..., Any]:
+    run = segment.bind(scratch.varies, scratch.options, inputs)
+    return lambda _, inputs: run(inputs)
+
+
+def _call(binds: Sequence[_Bind], bound: _Bound, place: int, *arguments: Any) -> Any:
+    run = bound.get(place)
+    if run is None:
+        run = bound[place] = binds[place](*arguments)
+    return run(*arguments)
+
+
+def _has_equal_chunks(encoded: Json) -> bool:
+    """Whether the offset says nothing but whether products start their sums."""
+    offset = encoded["nodes"][0]["name"]
+    targets = {node["name"]: node.get("target") for node in encoded["nodes"]}
+    follow = {offset}
+    for node in encoded["nodes"]:
+        read = _decode.inputs_of(node)
+        if node.get("target") == _FUSED and not uses_offset(encoded["subgraphs"][targets[read[0]]]):
+            read = read[2:]
+        if node.get("target") != _PRODUCT and not follow.isdisjoint(read):
+            if "size" not in node.get("type", ()):
+                return False
+            follow.add(node["name"])
+    return True
 
 
 def _is_mere_view(node: Json, types: Mapping[str, Json]) -> bool:
@@ -78,11 +108,13 @@ class Program:
     """Called with a Scratch, the chunk's offset and size, and the program's other inputs.
 
     `is_whole` says which of those others are the same for each chunk. Buffers and views that follow
-    from them and from the size are made once for each size.
+    from them and from the size are made once for each size. If the offset changes no layout, calls
+    also look up their kernels only once.
     """
 
     def __init__(self, encoded: Json, is_whole: Sequence[bool]) -> None:
-        self._steps: list[Callable[..., Any]] = []  # Those that keep what they have compiled.
+        self._binds: list[_Bind] = []  # They keep what they have compiled.
+        self._has_equal_chunks = _has_equal_chunks(encoded)
         types = _decode.types(encoded)
         names = [node["name"] for node in _decode.inputs(encoded)]
         fixed = {name for name, flag in zip(names, [False, True, *is_whole], strict=True) if flag}
@@ -99,20 +131,21 @@ class Program:
             (shared if is_fixed else rest).append(node)
         made = [node["name"] for node in shared]
         output = {"name": "", "op": "output", "args": [[{"node": name} for name in made]]}
-        self._prepare = self._function(encoded, names, [*shared, output])
-        self._run = self._function(encoded, names + made, rest)
+        self._prepare = self._function(encoded, names, [*shared, output], fixed)
+        self._run = self._function(encoded, names + made, rest, fixed)
 
-    def _function(self, encoded: Json, parameters: list[str], nodes: list[Json]) -> Any:
+    def _function(
+        self, encoded: Json, parameters: list[str], nodes: list[Json], fixed: set[str]
+    ) -> Any:
         graph = fx.Graph()
-        steps, scratch = graph.placeholder("steps"), graph.placeholder("scratch")
+        binds, bound, scratch = map(graph.placeholder, ("binds", "bound", "scratch"))
         values: dict[str, Any] = {
             name: graph.placeholder(f"input_{i}") for i, name in enumerate(parameters)
         }
 
-        def call_step(step: Callable[..., Any], *inputs: Any) -> fx.Node:
-            found = graph.call_function(operator.getitem, (steps, len(self._steps)))
-            self._steps.append(step)
-            return graph.call_method("__call__", (found, *inputs))
+        def call(bind: _Bind, *inputs: Any) -> fx.Node:
+            self._binds.append(bind)
+            return graph.call_function(_call, (binds, bound, len(self._binds) - 1, *inputs))
 
         for node in nodes:
             name, target = node["name"], node.get("target", "")
@@ -123,16 +156,19 @@ class Program:
                 graph.output(args[0])
             elif target == _BUFFER:
                 values[name] = graph.call_function(_buffer, (scratch, name, *args))
-            elif target == "autochunk.product":
-                values[name] = graph.call_function(product, args, kwargs)
+            elif target == _PRODUCT:
+                lasts = [each in fixed for each in _decode.names_read(node["args"])]
+                bind = functools.partial(bind_product, args[3], lasts)
+                terms = kwargs.get("bias"), kwargs.get("beta", 1), kwargs.get("alpha", 1)
+                values[name] = call(bind, *args[:3], *terms)
             elif target == TILES:
                 repeats = [each for each in kwargs["repeats"] if each is not None]
                 kernel = Kernel(TilesOp(TilesOp.describe(node), *args[:2]))
                 places = kwargs.get("out"), kwargs["into"]
-                values[name] = call_step(kernel, args[2] + args[3], repeats, *places)
-            elif target == "autochunk.fused":
+                values[name] = call(kernel.bind, repeats, args[2] + args[3], *places)
+            elif target == _FUSED:
                 segment = Segment(args[0], kwargs["writes"], kwargs["compiled"])
-                values[name] = call_step(functools.partial(_fused, segment), scratch, args[1])
+                values[name] = call(functools.partial(_bind_segment, segment), scratch, args[1])
             else:
                 function = _OF_INTEGERS.get(target) or _decode.target(target)
                 values[name] = graph.call_function(function, args, kwargs)
@@ -140,5 +176,9 @@ class Program:
 
     def __call__(self, scratch: Scratch, offset: int, size: int, *inputs: object) -> Any:
         if size not in scratch.prepared:
-            scratch.prepared[size] = self._prepare(self._steps, scratch, offset, size, *inputs)
-        return self._run(self._steps, scratch, offset, size, *inputs, *scratch.prepared[size])
+            scratch.prepared[size] = self._prepare((), {}, scratch, offset, size, *inputs)
+        key = size, offset % _ALIGNMENT
+        bound = scratch.bound.setdefault(key, {}) if self._has_equal_chunks else {}
+        return self._run(
+            self._binds, bound, scratch, offset, size, *inputs, *scratch.prepared[size]
+        )

@@ -1,5 +1,6 @@
 """The pointwise ops and reductions between a loop's library calls, compiled by Inductor."""
 
+import itertools
 import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -62,6 +63,11 @@ def _inlined_ops(graph: Json) -> int:
     return max(counts.values())
 
 
+def uses_offset(graph: Json) -> bool:
+    """The chunk's offset is a segment's first input. It is left out of account unless it is used."""
+    return any(graph["nodes"][0]["name"] in _decode.inputs_of(node) for node in graph["nodes"])
+
+
 @dataclass
 class _Kernel:
     roles: tuple[Any, ...]
@@ -77,14 +83,14 @@ class Segment:
         self._writes = writes
         self._is_compiled = is_compiled
         self._parameters = _decode.inputs(encoded)
-        # The chunk's offset comes first. It is left out of account unless it is used.
-        offset = self._parameters[0]["name"]
-        self._uses_offset = any(offset in _decode.inputs_of(node) for node in encoded["nodes"])
+        self._uses_offset = uses_offset(encoded)
         self._kernels: list[_Kernel] = []
         self._remembered: dict[tuple[Any, ...], tuple[_Kernel, list[int]]] = {}
 
-    def __call__(self, inputs: list[Any], varies: bool, options: Mapping[str, str]) -> Any:
-        """`options` are Inductor's, and the same in each call."""
+    def bind(
+        self, varies: bool, options: Mapping[str, str], inputs: list[Any]
+    ) -> Callable[[list[Any]], Any]:
+        """For inputs with these sizes and layouts. `options` are Inductor's, and never change."""
         inputs = [inputs[0] + _LEAST_SYMBOL if self._uses_offset else 0, *inputs[1:]]
         key = tuple(value if isinstance(value, int) else value.stride() for value in inputs)
         found = self._remembered.get(key)
@@ -93,7 +99,8 @@ class Segment:
                 self._remembered.clear()
             found = self._remembered[key] = self._find(inputs, varies or self._uses_offset, options)
         kernel, variables = found
-        return kernel.run(*variables, *(value for value in inputs if not isinstance(value, int)))
+        is_tensor = [not isinstance(value, int) for value in inputs]
+        return lambda inputs: kernel.run(*variables, *itertools.compress(inputs, is_tensor))
 
     def _find(
         self, inputs: list[Any], varies: bool, options: Mapping[str, str]

@@ -174,14 +174,14 @@ MASKS = {
 
 @pytest.mark.parametrize("mask", MASKS)
 def test_masked_tiles_are_skipped(mask, monkeypatch):
-    shares, call = [], _kernel.Kernel.__call__
+    shares, bind = [], _kernel.Kernel.bind
 
-    def spy(kernel, tensors, *arguments):
+    def spy(kernel, repeats, tensors):
         first, end = tensors[-2:]
         shares.append(float((end - first).clamp(0, 200).float().mean()) / 200)
-        return call(kernel, tensors, *arguments)
+        return bind(kernel, repeats, tensors)
 
-    monkeypatch.setattr(_kernel.Kernel, "__call__", spy)
+    monkeypatch.setattr(_kernel.Kernel, "bind", spy)
     ids = (torch.arange(200, device=DEVICE) // torch.tensor([[[70]], [[90]]], device=DEVICE)).long()
     tiled = Tiled(attend(MASKS[mask]), (*(HALF.leaf(2, 1, 200, 8) for _ in range(3)), ids))
     assert len(tiled.kernels) == 4 and not tiled.loops and tiled.is_right()

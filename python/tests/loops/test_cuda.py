@@ -11,7 +11,7 @@ from measure import fresh, step, worst_error
 from support import error_of, last_report
 
 import autochunk
-from autochunk._loops import _program
+from autochunk._loops import _product
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -99,13 +99,13 @@ def test_a_loop_runs_on_the_stream_of_its_line():
         with side:
             return (h @ w.T).float().logsumexp(1)
 
-    def product(*args, multiply=_program.product, **kwargs):
+    def call_library(*args, multiply=_product._call_library):
         streams.add(torch.cuda.current_stream().stream_id)
-        return multiply(*args, **kwargs)
+        return multiply(*args)
 
     h, w = SIZE.leaf(4096, 64).detach(), SIZE.weight(8195, 64).detach()
     torch.cuda.synchronize()
-    with mock.patch.object(_program, "product", product):
+    with mock.patch.object(_product, "_call_library", call_library):
         got = autochunk.compile(fn, num_chunks=7, strict=True, kernels=False)(h, w)
     want = fn(h, w)
     torch.cuda.synchronize()

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from case import WORKLOADS, Size
 from measure import peak_bytes, step
 from support import error_of, head, last_report, linear_ce
@@ -9,7 +10,7 @@ from tiling import DEVICE, Tiled
 from zoo import up
 
 import autochunk
-from autochunk._loops import _loop
+from autochunk._loops import _loop, _program
 
 # Rows long enough to be padded, and not aligned.
 WIDE = Size(batch=2, seq=128, hidden=8, vocab=1203, dtype=torch.float32, device="cpu")
@@ -33,6 +34,31 @@ def test_nothing_in_the_padding_reaches_a_result(name, as_for_a_gpu):
     fn, inputs = WORKLOADS[name](WIDE)
     assert error_of(autochunk.compile(fn, num_chunks=2), fn, inputs) < 1e-5
     assert last_report().regions
+
+
+@pytest.mark.parametrize(("rows", "padded"), [("topk", False), ("product", True)])
+def test_rows_are_not_padded_just_to_be_copied(rows, padded, kernels, monkeypatch):
+    def fn(h, w):
+        scores = (h @ w.T).tanh()
+        return scores.topk(3).values if rows == "topk" else scores @ w
+
+    widths, buffer = set(), _program._buffer
+    monkeypatch.setattr(_program, "_buffer", lambda *x: widths.add(x[2][-1]) or buffer(*x))
+    size = Size(batch=2, seq=64, hidden=8, vocab=1203, dtype=torch.bfloat16, device=DEVICE)
+    assert Tiled(fn, (size.data(1203, 8), size.data(1203, 8)), widest=0).is_right()
+    assert widths == {1216 if padded else 1203}
+
+
+@pytest.mark.parametrize(("window", "lookups"), [(1, 1), (5, 3)])
+def test_kernels_are_looked_up_once_unless_the_offset_matters(window, lookups, monkeypatch):
+    def fn(x, wide, narrow):
+        return F.conv1d(F.conv1d(x, wide).tanh().softmax(1), narrow, padding=window // 2)
+
+    segments, bind = [], _program._bind_segment
+    monkeypatch.setattr(_program, "_bind_segment", lambda *x: segments.append(x[0]) or bind(*x))
+    inputs = WIDE.data(1, 2, 960), WIDE.data(64, 2, 1), WIDE.data(2, 64, window)
+    assert Tiled(fn, inputs, flags=[]).is_right()
+    assert {segments.count(each) for each in segments} == {lookups}
 
 
 def test_native_accumulation_trades_precision_for_memory():

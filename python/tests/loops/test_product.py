@@ -7,7 +7,10 @@ from support import error_of, last_report
 
 import autochunk
 from autochunk._loops import _product
-from autochunk._loops._product import product
+
+
+def product(out, a, b, alignment, bias=None, beta=1, alpha=1):
+    return _product.bind_product(alignment, [False] * 3, out, a, b)(out, a, b, bias, beta, alpha)
 
 
 @pytest.mark.parametrize("batch", [(), (2,)])
@@ -23,6 +26,15 @@ def test_unaligned_dims_are_split_without_changing_the_result(batch, bias_shape)
         bias = out if bias_shape == "out" else torch.randn(bias_shape)
         want = 0.5 * bias + 2 * a @ b
         torch.testing.assert_close(product(out, a, b, 8, bias, 0.5, 2), want, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("lasts", itertools.product([False, True], repeat=3))
+def test_only_the_parts_of_matrices_that_last_are_kept(lasts):
+    first, second = ([torch.randn(37, 37) for _ in range(3)] for _ in range(2))
+    out, a, b = (x if flag else y for x, y, flag in zip(first, second, lasts, strict=True))
+    multiply = _product.bind_product(8, lasts, *first)
+    want = out + a @ b
+    torch.testing.assert_close(multiply(out, a, b, out, 1, 1), want, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("flips", [False, True])
