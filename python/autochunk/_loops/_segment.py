@@ -64,7 +64,7 @@ def _inlined_ops(graph: Json) -> int:
 
 
 def uses_offset(graph: Json) -> bool:
-    """The chunk's offset is a segment's first input. It is left out of account unless it is used."""
+    """A segment's first input is the chunk's offset. Unless that is used, kernels ignore it."""
     return any(graph["nodes"][0]["name"] in _decode.inputs_of(node) for node in graph["nodes"])
 
 

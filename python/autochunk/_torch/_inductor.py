@@ -68,7 +68,7 @@ def configured_joint_pass() -> Any:
 
 
 def is_lowering() -> bool:
-    """Whether Inductor is at a node, whose operands then have the strides that they will run with."""
+    """Whether Inductor is at a node, whose operands then have their final strides."""
     from torch._inductor.virtualized import V
 
     return isinstance(V.current_node, fx.Node)
