@@ -9,7 +9,7 @@ from torch import Tensor, fx
 from .._torch import _options
 
 # The first error in building one, after which graphs get loops instead.
-failures: list[Exception] = []
+failures: list[str] = []
 
 
 def is_interpreted() -> bool:

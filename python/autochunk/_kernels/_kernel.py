@@ -42,8 +42,6 @@ class Kernel:
         `tensors` are the operands and the bounds. `out` takes the stored tiles. `into` may have a
         contiguous place for each summary. On the meta device, this compiles in the background.
         """
-        if self.op.stores:
-            tensors = [*tensors, self.allocate(tensors)[0] if out is None else out]
         device = tensors[0].device
         key = (
             device,
@@ -51,16 +49,23 @@ class Kernel:
             torch.backends.cuda.matmul.fp32_precision,
             *repeats,
             *[(each.shape, each.stride(), each.data_ptr() % 16) for each in tensors],
+            None if out is None else (out.stride(), out.data_ptr() % 16),
         )
         run = self._remembered.get(key)
         if run is None:
             if len(self._remembered) >= _MOST_REMEMBERED_CALLS:
                 self._remembered.clear()
             with torch.cuda.device_of(tensors[0]):
-                run = self._remembered[key] = self._prepare(tensors, repeats)
+                run = self._prepare(tensors + self._stored(tensors, out), repeats)
+            self._remembered[key] = run
         if device.type == "cuda" and device.index != torch.cuda.current_device():
             run = functools.partial(_on_their_device, run)
         return functools.partial(self._call, run)
+
+    def _stored(self, tensors: Sequence[Tensor], out: Tensor | None) -> list[Tensor]:
+        if not self.op.stores:
+            return []
+        return self.allocate(tensors)[:1] if out is None else [out]
 
     def _call(
         self,
@@ -70,11 +75,9 @@ class Kernel:
         out: Tensor | None = None,
         into: _Places = (),
     ) -> list[Tensor]:
-        stored = []
-        if self.op.stores:
-            stored = [self.allocate(tensors)[0] if out is None else out]
-            if self.op.updates and stored[0].data_ptr() != tensors[0].data_ptr():
-                stored[0].copy_(tensors[0])
+        stored = self._stored(tensors, out)
+        if self.op.updates and stored[0].data_ptr() != tensors[0].data_ptr():
+            stored[0].copy_(tensors[0])
         summaries = run(tensors + stored, into)
         for place, summary in zip(into, summaries, strict=False):
             if place is not None and place is not summary:
@@ -98,7 +101,7 @@ class Kernel:
             except Exception as error:
                 # The graph around it is compiled by now.
                 self._has_failed = True
-                _availability.failures.append(error)
+                _availability.failures.append(repr(error))
                 message = (
                     "autochunk: a kernel could not be built, and runs as a slow loop instead. "
                     f"kernels=False gives a faster one. The cause: {error!r}"

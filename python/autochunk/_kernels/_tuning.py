@@ -6,7 +6,6 @@ import itertools
 import math
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -15,18 +14,19 @@ from torch import Tensor
 from triton.runtime.cache import get_cache_manager
 from triton.runtime.errors import OutOfResources
 
+from .._torch._inductor import settle_triton_cache
 from . import _shapes
 from ._availability import is_interpreted
 from ._launch import RESERVED_BYTES, Launch, sizes_of
 from ._op import TilesOp
 from ._source import TileShape
+from ._threads import POOL
 
 # If the fastest so far spills more, a smaller tile may be several times as fast.
 _MOST_SPILLS = 64
 # Fewer elements take less time than any choice could save.
 _LEAST_ELEMENTS = 1 << 24
 _CHOICE = "tile_shape"
-_AHEAD = ThreadPoolExecutor(thread_name_prefix="autochunk")
 
 _Build = Callable[[TileShape], Launch | None]
 _Rounds = list[list[TileShape]]
@@ -59,13 +59,12 @@ def _milliseconds(launch: Launch, tensors: Sequence[Tensor]) -> float:
 def _fastest(build: _Build, rounds: _Rounds, tensors: Sequence[Tensor]) -> TileShape:
     times: dict[Launch, float] = {}
     best = None
-    with ThreadPoolExecutor() as pool:
-        for shapes in rounds:
-            launches = list(pool.map(build, shapes))
-            times |= {each: _milliseconds(each, tensors) for each in launches if each}
-            best = min(times, key=times.__getitem__, default=None)
-            if best and best.spills <= _MOST_SPILLS:
-                break
+    for shapes in rounds:
+        launches = list(POOL.map(build, shapes))
+        times |= {each: _milliseconds(each, tensors) for each in launches if each}
+        best = min(times, key=times.__getitem__, default=None)
+        if best and best.spills <= _MOST_SPILLS:
+            break
     return best.tile if best else _shapes.SMALLEST
 
 
@@ -75,6 +74,8 @@ class _Choices:
     def __init__(self, op: TilesOp, tensors: Sequence[Tensor]) -> None:
         sizes, frame = sizes_of(op, tensors), op.frame(tensors)
         gpu = None if is_interpreted() else torch.cuda.get_device_properties()
+        if gpu is not None:
+            settle_triton_cache()
         room = sys.maxsize if gpu is None else gpu.shared_memory_per_multiprocessor - RESERVED_BYTES
         self.rounds = _shapes.candidates(op, *sizes, room)
         self.shapes = [*itertools.chain(*self.rounds), _shapes.SMALLEST]
@@ -125,4 +126,4 @@ def compile_ahead(op: TilesOp, tensors: Sequence[Tensor], repeats: Sequence[int]
             Launch(op, shape, tensors, repeats)
 
     for shape in choices.rounds[0] if choices.needs_timing else choices.shapes[:1]:
-        _AHEAD.submit(compile_one, shape)
+        POOL.submit(compile_one, shape)

@@ -28,7 +28,8 @@ def _blocks(
     """Cuts off the tails that are in the way of the fast kernels. `a` and `b` are strides."""
 
     def parts(size: int, is_dense: bool) -> list[slice]:
-        if is_dense and size * item_size % _NEEDED_BYTES and size >= 4 * alignment > 4:
+        is_in_the_way = alignment > 1 and is_dense and size * item_size % _NEEDED_BYTES
+        if is_in_the_way and size >= 4 * alignment:
             return [slice(size - size % alignment), slice(size - size % alignment, None)]
         return [_ALL]
 
@@ -79,7 +80,8 @@ class _InBlocks:
         _, a, b = matrices
         sizes = (*a.shape, b.size(-1))
         self._blocks = _blocks(sizes, a.stride(), b.stride(), a.element_size(), alignment)
-        self._kept = [self._parts(i, x) if lasts[i] else None for i, x in enumerate(matrices)]
+        keeps = [flag and len(self._blocks) > 1 for flag in lasts]
+        self._kept = [self._parts(i, x) if keeps[i] else None for i, x in enumerate(matrices)]
 
     def _parts(self, role: int, matrix: Tensor) -> list[Tensor]:
         rows, columns = ((0, 2), (0, 1), (1, 2))[role]
@@ -93,7 +95,8 @@ class _InBlocks:
             return out
         parts = [self._kept[i] or self._parts(i, x) for i, x in enumerate((out, a, b))]
         for (m, k, n), part, left, right in zip(self._blocks, *parts, strict=True):
-            if k.stop is not None:
+            follows_tail = k.stop is not None
+            if follows_tail:
                 _call_library(part, left, right, part, 1, alpha)
             elif bias is None or bias is out:
                 _call_library(part, left, right, None if bias is None else part, beta, alpha)

@@ -17,6 +17,8 @@ from ._product import bind_product
 from ._segment import Segment, uses_offset
 
 _BUFFER, _PRODUCT, _FUSED = (f"autochunk.{name}" for name in ("buffer", "product", "fused"))
+# The layouts of their results follow from their operands'. A user's op may go by the data.
+_KNOWN = ("aten.", "prims.", "operator.", "torch.sym_", TILES, _BUFFER, _PRODUCT, _FUSED)
 # Slices are aligned alike if their offsets are a multiple of this apart.
 _ALIGNMENT = 16
 # A schema does not tell these from views that may copy, such as `contiguous`.
@@ -77,19 +79,26 @@ def _call(binds: Sequence[_Bind], bound: _Bound, place: int, *arguments: Any) ->
     return run(*arguments)
 
 
-def _has_equal_chunks(encoded: Json) -> bool:
+def _calls_only_known_ops(graph: Json) -> bool:
+    targets = [node["target"] for node in graph["nodes"] if node["op"] == "call_function"]
+    return all(each.startswith(_KNOWN) for each in targets) and all(
+        map(_calls_only_known_ops, graph.get("subgraphs", {}).values())
+    )
+
+
+def _ignores_offset(encoded: Json) -> bool:
     """Whether the offset says nothing but whether products start their sums."""
-    offset = encoded["nodes"][0]["name"]
     targets = {node["name"]: node.get("target") for node in encoded["nodes"]}
-    follow = {offset}
+    from_offset = {encoded["nodes"][0]["name"]}
     for node in encoded["nodes"]:
         read = _decode.inputs_of(node)
-        if node.get("target") == _FUSED and not uses_offset(encoded["subgraphs"][targets[read[0]]]):
-            read = read[2:]
-        if node.get("target") != _PRODUCT and not follow.isdisjoint(read):
+        if node.get("target") == _FUSED:
+            segment, _offset, *others = read
+            read = read if uses_offset(encoded["subgraphs"][targets[segment]]) else others
+        if node.get("target") != _PRODUCT and not from_offset.isdisjoint(read):
             if "size" not in node.get("type", ()):
                 return False
-            follow.add(node["name"])
+            from_offset.add(node["name"])
     return True
 
 
@@ -108,13 +117,13 @@ class Program:
     """Called with a Scratch, the chunk's offset and size, and the program's other inputs.
 
     `is_whole` says which of those others are the same for each chunk. Buffers and views that follow
-    from them and from the size are made once for each size. If the offset changes no layout, calls
-    also look up their kernels only once.
+    from them and from the size are made once for each size. If layouts follow from the size too,
+    calls look up their kernels only once.
     """
 
     def __init__(self, encoded: Json, is_whole: Sequence[bool]) -> None:
         self._binds: list[_Bind] = []  # They keep what they have compiled.
-        self._has_equal_chunks = _has_equal_chunks(encoded)
+        self._repeats_layouts = _ignores_offset(encoded) and _calls_only_known_ops(encoded)
         types = _decode.types(encoded)
         names = [node["name"] for node in _decode.inputs(encoded)]
         fixed = {name for name, flag in zip(names, [False, True, *is_whole], strict=True) if flag}
@@ -178,7 +187,7 @@ class Program:
         if size not in scratch.prepared:
             scratch.prepared[size] = self._prepare((), {}, scratch, offset, size, *inputs)
         key = size, offset % _ALIGNMENT
-        bound = scratch.bound.setdefault(key, {}) if self._has_equal_chunks else {}
+        bound = scratch.bound.setdefault(key, {}) if self._repeats_layouts else {}
         return self._run(
             self._binds, bound, scratch, offset, size, *inputs, *scratch.prepared[size]
         )

@@ -1,6 +1,7 @@
 """Inductor's passes, options and caches."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -72,6 +73,13 @@ def is_lowering() -> bool:
     from torch._inductor.virtualized import V
 
     return isinstance(V.current_node, fx.Node)
+
+
+def settle_triton_cache() -> None:
+    """Moves Triton's cache into Inductor's, as Inductor does once it builds a kernel."""
+    from torch._inductor.runtime.cache_dir_utils import triton_cache_dir
+
+    os.environ.setdefault("TRITON_CACHE_DIR", triton_cache_dir(torch.cuda.current_device()))
 
 
 def runs_without_python() -> bool:

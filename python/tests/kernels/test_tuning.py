@@ -29,6 +29,7 @@ def tune(monkeypatch, tmp_path):
     gpu.name = "made up"
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: gpu)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
     monkeypatch.setattr(_shapes, "candidates", lambda *_: [[FIRST, RIVAL], [SMALLER]])
     monkeypatch.setattr(_tuning, "sizes_of", lambda *_: ((), ()))
@@ -63,14 +64,20 @@ def test_spills_call_for_another_round(tune, milliseconds, wanted):
 def test_what_is_compiled_ahead_is_what_the_first_call_asks_for(tune, monkeypatch):
     def ahead():
         shapes = []
-        monkeypatch.setattr(_tuning, "_AHEAD", mock.Mock(submit=lambda _, x: shapes.append(x)))
-        _tuning.compile_ahead(OP, [torch.empty(0, device="meta")], [])
+        with mock.patch.object(_tuning.POOL, "submit", lambda _, shape: shapes.append(shape)):
+            _tuning.compile_ahead(OP, [torch.empty(0, device="meta")], [])
         return shapes
 
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     assert ahead() == [FIRST, RIVAL]
     tune({FIRST: (2, 0), RIVAL: (1, 500), SMALLER: (0.5, 0)})
     assert ahead() == [SMALLER]
+
+
+def test_a_choice_is_kept_in_inductors_cache(tune, monkeypatch, tmp_path):
+    monkeypatch.delenv("TRITON_CACHE_DIR")
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    tune({FIRST: (2, 0)})
+    assert len(list(tmp_path.glob("triton/0/*/tile_shape"))) == 1
 
 
 def test_the_smallest_is_the_last_resort(tune):

@@ -61,6 +61,25 @@ def test_kernels_are_looked_up_once_unless_the_offset_matters(window, lookups, m
     assert {segments.count(each) for each in segments} == {lookups}
 
 
+def test_a_users_op_may_lay_out_each_chunk_differently(monkeypatch):
+    monkeypatch.setattr("autochunk._rules._registered", {})
+
+    @torch.library.custom_op("test_lowering::scores", mutates_args=())
+    def scores(q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+        return q @ k.T if q.any() else (k @ q.T).T
+
+    scores.register_fake(lambda q, k: q.new_empty(len(q), len(k)))
+    autochunk.register_rule(scores, "q_,k_->qk")
+
+    def fn(q, k):
+        return (scores(q, k) + k[:, 0]).logsumexp(1)
+
+    q, k = WIDE.data(576, 8), WIDE.data(301, 8)
+    q[384:] = 0
+    assert error_of(autochunk.compile(fn, num_chunks=3, strict=True), fn, (q, k)) < 1e-5
+    assert last_report().regions[0]["loops"][0]["extent"] == 576
+
+
 def test_native_accumulation_trades_precision_for_memory():
     inputs = [t.bfloat16() if t.is_floating_point() else t for t in head(tokens=1024)]
     errors, peaks = [], []
