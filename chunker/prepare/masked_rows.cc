@@ -321,10 +321,14 @@ class RowLifter {
     };
     bool fits =
         !axis->is_positional && has_only_these(node, &signature->result);
+    const bool takes_shape =
+        HasKind(node, OpKind::kView) ||
+        std::ranges::all_of(node.inputs(), [](const Node* input) {
+          return input->type().size() != nullptr;
+        });
     node.ForEachSlot([&](const Argument& slot) {
       // A loop cannot be told their number.
-      fits &= slot.node() != count_ || HasKind(node, OpKind::kView) ||
-              node.inputs().size() == 1;
+      fits &= slot.node() != count_ || takes_shape;
       fits &= has_only_these(*slot.node(), signature->DimsOf(slot));
     });
     const bool sums = axis->merge == Merge::kSum &&
