@@ -101,6 +101,7 @@ void AddReduceRules(RuleRegistry& rules) {
   AddAll(rules,
          "logsumexp max.dim min.dim var.correction var.dim var_mean.correction",
          {Reduce(std::nullopt)});
+  AddAll(rules, "kthvalue median.dim nanmedian.dim", {Reduce(std::nullopt)});
 
   AddAll(rules,
          "_log_softmax _softmax cummax cummin cumprod logcumsumexp sort topk",

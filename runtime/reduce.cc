@@ -189,6 +189,26 @@ Kernel Softmax(bool in_log) {
   });
 }
 
+// `rank(call, length, nans)` is the place of the wanted element once a lane is
+// sorted, with its NaNs last.
+template <typename Rank>
+Kernel Selected(Rank rank) {
+  return Reduction(
+      [=]<typename T>(T, const Call& call, const Lanes& lanes, int64_t lane) {
+        const std::vector<T> values = lanes.Values<T>(lane);
+        std::vector<int64_t> order(values.size());
+        std::iota(order.begin(), order.end(), 0);
+        std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+          return IsAbove(values[b], values[a]);
+        });
+        const int64_t nans =
+            std::ranges::count_if(values, [](T x) { return std::isnan(x); });
+        const int64_t position = order[rank(call, lanes.length(), nans)];
+        call.results[0].Set(lane, values[position]);
+        call.results[1].Set(lane, position);
+      });
+}
+
 // Stable. The results' length says how many to keep.
 Kernel Sorted(const char* descending) {
   return AlongDim([=]<typename T>(T, const Call& call, const Lanes& in,
@@ -246,6 +266,16 @@ void AddReduceKernels(KernelTable& table) {
   table.Add("_log_softmax_backward_data", SoftmaxBackward<true>);
   table.Add("_softmax", Softmax(/*in_log=*/false));
   table.Add("_log_softmax", Softmax(/*in_log=*/true));
+  table.Add("kthvalue", Selected([](const Call& call, int64_t, int64_t) {
+              return call.operand("k").At<int64_t>(0) - 1;
+            }));
+  table.Add("median.dim", Selected([](const Call&, int64_t all, int64_t nans) {
+              return nans > 0 ? all - nans : (all - 1) / 2;
+            }));
+  table.Add("nanmedian.dim",
+            Selected([](const Call&, int64_t all, int64_t nans) {
+              return nans == all ? 0 : (all - nans - 1) / 2;
+            }));
   table.Add("sort", Sorted("descending"));
   table.Add("topk", Sorted("largest"));
 }

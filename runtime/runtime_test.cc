@@ -36,6 +36,18 @@ std::vector<double> Values(const std::string& lines) {
   return Outputs(lines).value()[0].ToVector();
 }
 
+TEST(ExecutorTest, SelectsAmongNansAsPyTorchDoes) {
+  // Two NaNs, and then four numbers that rise.
+  auto index = [](const std::string& call) {
+    return Values("s = aten.sub(f, 2); l = aten.log(s); p = " + call +
+                  "; r = operator.getitem(p, 1)");
+  };
+  EXPECT_THAT(index("aten.median.dim(l, 0)"), ElementsAre(0));
+  EXPECT_THAT(index("aten.nanmedian.dim(l, 0)"), ElementsAre(3));
+  EXPECT_THAT(index("aten.kthvalue(l, 4)"), ElementsAre(5));
+  EXPECT_THAT(index("aten.kthvalue(l, 5)"), ElementsAre(0));
+}
+
 TEST(ExecutorTest, Computes) {
   EXPECT_THAT(Values("t = aten.t(x); r = aten.mm(x, t)"),
               ElementsAre(5, 14, 14, 50));

@@ -213,7 +213,10 @@ double KernelFlops(const Node& node, const Sizes& sizes) {
 
 double KernelPasses(const Node& node) {
   if (Has(node, Trait::kSorts)) return kPassesToSort;
-  return Has(node, Trait::kRanks) ? kPassesToRank : 0;
+  const bool selects = Has(node, Trait::kRanks) ||
+                       Has(node, Trait::kFindsKth) ||
+                       Has(node, Trait::kFindsMedian);
+  return selects ? kPassesToRank : 0;
 }
 
 double KernelWorkspace(const Node& node, const Context& context,

@@ -91,7 +91,9 @@ TEST(LivenessTest, TheCopiesThatASelectionMakesAreCounted) {
   auto copies = [](const char* call) {
     const Graph graph = Parse(absl::Substitute(
         "def forward(self, x: f32[64, 64]):\n    y = $0\n    return y", call));
-    return UnderInductor(graph).peak / (64 * 64 * 4);
+    const auto result =
+        static_cast<double>(graph.Find("y")->type().Bytes({}).value_or(0));
+    return (UnderInductor(graph).peak - result) / (64 * 64 * 4);
   };
   EXPECT_EQ(copies("aten.kthvalue.default(x, 5, 1)"), 3);
   EXPECT_EQ(copies("aten.median.dim(x, 0)"), 1);

@@ -96,6 +96,17 @@ absl::StatusOr<Type> InferTopK(const Node& node) {
   return Self(node).With(std::move(shape));
 }
 
+absl::StatusOr<Type> InferKth(const Node& node) {
+  AC_ASSIGN_OR_RETURN(Type type, InferExtreme(node));
+  const TensorType& self = Self(node);
+  const SymInt size =
+      self.rank() == 0 ? 1 : self.shape[DimOf(node, self.rank())];
+  const SymInt k = node.arg("k").size().value();
+  AC_RETURN_IF_ERROR(ExpectAtLeast(k, 1, "`k`"));
+  AC_RETURN_IF_ERROR(ExpectAtLeast(size - k, 0, "the dim's size less `k`"));
+  return type;
+}
+
 absl::StatusOr<Type> InferSoftmax(const Node& node) {
   AC_ASSIGN_OR_RETURN(const Type type, InferAlongDim(node));
   return node.arg("half_to_float").boolean() ? type.tensor()->With(DType::kF32)
@@ -145,13 +156,19 @@ void AddReduceSchemas(SchemaTable& table) {
       "topk",
       "Tensor self, Size k, int dim=-1, bool largest=True, bool sorted=True",
       kKernel, WithIndices<InferTopK>);
+  table.Add("kthvalue", "Tensor self, Size k, int dim=-1, bool keepdim=False",
+            kKernel, WithIndices<InferKth>);
+  table.Add("median.dim nanmedian.dim",
+            "Tensor self, int dim, bool keepdim=False", kKernel,
+            WithIndices<InferExtreme>);
   table.Add("_log_softmax _softmax", "Tensor self, int dim, bool half_to_float",
             kKernel, InferSoftmax);
   table.Add("_log_softmax_backward_data _softmax_backward_data",
             "Tensor grad_output, Tensor output, int dim, DType input_dtype",
             kKernel, InferSoftmaxBackward);
 
-  table.Restrict(DTypes::kNumbers, "argmax argmin");
+  table.Restrict(DTypes::kNumbers,
+                 "argmax argmin kthvalue median.dim nanmedian.dim");
   table.Restrict(
       DTypes::kFloats,
       "_log_softmax _log_softmax_backward_data _softmax _softmax_backward_data "

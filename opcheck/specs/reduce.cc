@@ -88,12 +88,15 @@ void AddAlongDim(SpecTable& specs) {
   const Param distinct = TensorIn(
       "self", {.dtypes = {DType::kF64, DType::kF32, DType::kI64, DType::kI32},
                .elements = Elements::kDistinct});
+  const Constraint k_fits = {
+      "k.most", [](const Args& a) { return a.integer("k") <= SizeAlong()(a); }};
   specs.Add("sort", {distinct, Dim(), Bool("descending")}, {in_range});
   specs.Add("topk", {distinct, Int("k", -1, 5), Dim(), Bool("largest")},
-            {in_range, AtLeast("k", 0), {"k.most", [](const Args& a) {
-                                           return a.integer("k") <=
-                                                  SizeAlong()(a);
-                                         }}});
+            {in_range, AtLeast("k", 0), k_fits});
+  specs.Add("kthvalue", {distinct, Int("k", 0, 5), Dim(), Bool("keepdim")},
+            {in_range, AtLeast("k", 1), k_fits});
+  specs.Add("median.dim nanmedian.dim", {distinct, Dim(), Bool("keepdim")},
+            {in_range, ReducesSomething()});
 
   specs.Add("_log_softmax _softmax",
             {self, Dim(), OneOf("half_to_float", {false})}, {in_range, floats});

@@ -72,7 +72,14 @@ def sampled_volume(x, y):
     return F.grid_sample(volume, grid, align_corners=True).sin().sum(1)
 
 
+def ranked(x, y):
+    scores = (x @ y.T).tanh()
+    middle = scores.median(1, keepdim=True).values
+    return scores.kthvalue(7, 1).values + (scores - middle).square().nanmedian(1).values
+
+
 PROGRAMS = [rounds, blocks, shared_table, all_pairs, best_pairs, diagonal, triangular, cholesky]
+PROGRAMS += [ranked]
 
 
 @pytest.mark.parametrize("fn", [*PROGRAMS, sampled, sampled_volume])
@@ -139,6 +146,15 @@ def test_rows_under_a_boolean_mask(fn, route):
         assert error_of(chunked, fn, (h, w, labels)) < 1e-5
     assert peak_bytes(lambda: step(chunked, (h, w, y - 300)), "cpu") < 512 * 1201 * 4 / 2
     assert not torch._dynamo.config.capture_dynamic_output_shape_ops
+
+
+@pytest.mark.unfused
+def test_rows_under_a_boolean_mask_with_a_dynamic_vocabulary():
+    chunked = autochunk.compile(masked_loss, num_chunks=16, strict=True, dynamic=True)
+    for tokens, vocab in ((512, 1201), (300, 999)):
+        h, w, y = head(tokens=tokens, vocab=vocab)
+        assert error_of(chunked, masked_loss, (h, w, y - 300)) < 1e-5
+    assert last_report().peak_after < 512 * 1201 * 4 / 2
 
 
 def test_a_program_that_branches_on_the_selected_rows_still_runs():
