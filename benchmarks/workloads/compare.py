@@ -59,6 +59,7 @@ def draw_panel(axes, rows: list[dict]) -> None:
             color = OURS if row["engine"] == "native" else THEIRS
             axes.plot(row["peak"], row["ms"], marker, color=color, label=label, fillstyle="none")
     axes.set(xscale="log", xlabel="peak MiB", ylabel="ms for a step", ylim=(0, None))
+    axes.set_xlim(left=min(axes.get_xlim()[0], 900))  # Within one decade, the labels overlap.
     axes.set_title(f"{rows[0]['workload']}, size {rows[0]['size']}")
     axes.grid(alpha=0.25)
     axes.legend(fontsize=7)
