@@ -8,7 +8,7 @@ import torch
 
 
 def without_autocast() -> Any:
-    """On any device, and in a tenth of the time that `torch.autocast` takes."""
+    """On any device, and for less of the host's time than `torch.autocast` takes."""
     return torch._C._DisableAutocast()
 
 
