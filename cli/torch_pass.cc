@@ -14,6 +14,7 @@
 #include "chunker/pass.h"
 #include "chunker/plan/call_budget.h"
 #include "chunker/plan/deferral.h"
+#include "chunker/regions/equal_sizes.h"
 #include "chunker/regions/large_values.h"
 #include "cli/commands.h"
 #include "cli/torch_remarks.h"
@@ -176,6 +177,20 @@ absl::StatusOr<Exit> PrintLargeValues(const Flags& flags) {
   return Exit::kDone;
 }
 
+// The expressions that symbols should be taken for, before the graph is
+// planned.
+absl::StatusOr<Exit> PrintEqualSizes(const Flags& flags) {
+  AC_ASSIGN_OR_RETURN(const Options options, flags.PlanningOptions());
+  AC_ASSIGN_OR_RETURN(const std::string text, ReadFile(flags.file(0)));
+  AC_ASSIGN_OR_RETURN(const Graph graph, internal::ParseTrustedJson(text));
+  AC_RETURN_IF_ERROR(Verify(graph));
+  OrderedJson answer = OrderedJson::object();
+  for (const auto& [symbol, value] : EqualSizes(graph, Context::For(options)))
+    answer[symbol] = value.ToString();
+  std::cout << Dump(answer) << "\n";
+  return Exit::kDone;
+}
+
 // What autochunk.defer puts off, on the CPU and on any other device.
 absl::StatusOr<Exit> PrintDeferralPolicy(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const Options options, flags.GivenOptions());
@@ -225,6 +240,7 @@ std::vector<Command> TorchCommands() {
                      "--no-surveys --taken= --frugal --graph-break=",
             .plans = true}},
           {"_torch_large", PrintLargeValues, {}},
+          {"_torch_equal_sizes", PrintEqualSizes, {.plans = true}},
           {"_torch_deferral", PrintDeferralPolicy, {.files = 0, .plans = true}},
           {"_torch_step", TorchStep, {.flags = "--dynamo", .files = 0}},
           {"_check_flags", CheckFlags, {.files = 0, .plans = true}}};

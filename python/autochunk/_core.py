@@ -64,6 +64,11 @@ def chunk(graph: Json, flags: Sequence[str]) -> Json:
     return json.loads(call(["_torch_pass", "-", *flags], json.dumps(graph)))
 
 
+def equal_sizes(graph: Json, flags: Sequence[str]) -> Json:
+    """An expression for each symbol that the graph would better do without."""
+    return json.loads(call(["_torch_equal_sizes", "-", *flags], json.dumps(graph)))
+
+
 @functools.lru_cache(maxsize=64)
 def check_flags(flags: tuple[str, ...]) -> int | None:
     """Raises ValueError for flags that the core would refuse. Returns a budget that is in bytes."""

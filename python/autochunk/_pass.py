@@ -11,14 +11,14 @@ from typing import Any
 from torch import fx
 
 from . import _core, _rules, _versions
-from ._bridge import _encode
+from ._bridge import _encode, _sizes
 from ._core import Json
 from ._debug import _bisect_state, _repro
 from ._front import _apply
 from ._kernels import _availability
 from ._report import ChunkingError, ChunkingWarning, Report, publish
 from ._settings import Settings
-from ._torch import _devices, _graphs, _inductor
+from ._torch import _devices, _guards, _inductor
 
 
 def to_report(answer: Json, with_curve: bool = False) -> Report:
@@ -27,12 +27,26 @@ def to_report(answer: Json, with_curve: bool = False) -> Report:
     return Report(**{key: answer["report"][key] for key in keys}, _text=text, _html=answer["html"])
 
 
+def _size_flags(graph: fx.Graph) -> list[str]:
+    return [f"--size={name}={size}" for name, size in _encode.size_hints(graph).items()]
+
+
+def _equate_sizes(graph: fx.Graph) -> None:
+    """Gives logits and their labels one length, where PyTorch has a symbol for each."""
+    if len(flags := _size_flags(graph)) < 2:
+        return
+    equal = _core.equal_sizes(_encode.encode(graph), [*flags, *_rules.flags()])
+    symbols = _guards.input_symbols(graph)
+    with _versions.tolerating("sizes that vary may keep a value from being chunked"):
+        _guards.equate_sizes(_sizes.evaluate(list(pair), symbols) for pair in equal.items())
+
+
 def pose(graph: fx.Graph, settings: Settings) -> tuple[Json, list[str]]:
     """The graph and the flags for the core."""
     _inductor.fuse_plain_attention(graph)
-    hints = [f"--size={name}={size}" for name, size in _encode.size_hints(graph).items()]
+    _equate_sizes(graph)
     device = ",".join(f"{name}={value}" for name, value in _devices.properties(graph).items())
-    flags = [f"--device-profile={device}", *settings.flags(), *_rules.flags(), *hints]
+    flags = [f"--device-profile={device}", *settings.flags(), *_rules.flags(), *_size_flags(graph)]
     return _encode.encode(graph), flags + (_availability.flags(graph) if settings.kernels else [])
 
 
@@ -112,7 +126,7 @@ class ChunkingPass(_inductor.CustomGraphPass):
             if bill := answer.get("bill"):
                 self._bill = bill | {"sizes": _encode.size_hints(graph)}
                 with _versions.tolerating("a plan is not made again for larger inputs"):
-                    _graphs.limit_sizes(graph, bill["limits"])
+                    _guards.limit_sizes(graph, bill["limits"])
         except Exception as error:
             cause = str(error) if isinstance(error, ChunkingError) else repr(error)
             if encoded is not None:

@@ -1,8 +1,7 @@
 """Symbolic sizes, operators and fake tensors in an FX graph."""
 
 import contextlib
-import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeGuard
 
 import torch
@@ -51,32 +50,6 @@ def symbols_among(values: Iterable[object]) -> dict[str, int]:
     """The place of each value that is a bare symbol, by its name."""
     named = {expression(x): i for i, x in enumerate(values) if isinstance(x, torch.SymInt)}
     return {name: place for name, place in named.items() if name.isidentifier()}
-
-
-def limit_sizes(graph: fx.Graph, limits: Sequence[Mapping[str, int]]) -> None:
-    """Has Dynamo compile anew unless all sizes are within one of the limits.
-
-    A size that the user has given a range must take any value in it, so then there is no limit.
-    """
-    from torch._guards import TracingContext
-    from torch.fx.experimental.symbolic_shapes import StrictMinMaxConstraint
-
-    values = [node.meta.get("val") for node in graph.find_nodes(op="placeholder")]
-    values += [size for value in values if isinstance(value, torch.Tensor) for size in value.shape]
-    sizes: dict[str, Any] = {name: values[place] for name, place in symbols_among(values).items()}
-    if not limits or not sizes:
-        return
-    tracing = TracingContext.try_get()
-    for context in tracing.tensor_to_context.values() if tracing else ():
-        given = getattr(context, "constraint_sizes", None) or ()
-        if any(isinstance(each, StrictMinMaxConstraint) for each in given):
-            return
-    # SymPy takes minutes over the same as a disjunction.
-    excesses = (
-        functools.reduce(torch.sym_max, (sizes[name] - most for name, most in limit.items()))
-        for limit in limits
-    )
-    bool(functools.reduce(torch.sym_min, excesses) <= 0)  # Asking adds the guard.
 
 
 def is_operator(target: object) -> TypeGuard[torch._ops.OpOverload]:
