@@ -97,11 +97,12 @@ void AddReduceRules(RuleRegistry& rules) {
                             {},
                             EmitArgReduce,
                             Ranking{"aten.amin.default", Merge::kMin}});
-  // To cut a dim that these reduce, canonicalization writes them out.
+  // To cut a dim that one of these reduces, canonicalization has to write it
+  // out.
   AddAll(rules,
-         "logsumexp max.dim min.dim var.correction var.dim var_mean.correction",
+         "logsumexp max.dim min.dim var.correction var.dim var_mean.correction "
+         "kthvalue median.dim nanmedian.dim",
          {Reduce(std::nullopt)});
-  AddAll(rules, "kthvalue median.dim nanmedian.dim", {Reduce(std::nullopt)});
 
   AddAll(rules,
          "_log_softmax _softmax cummax cummin cumprod logcumsumexp sort topk",

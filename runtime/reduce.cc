@@ -189,6 +189,20 @@ Kernel Softmax(bool in_log) {
   });
 }
 
+// The positions of the values, of which the first `count` are in stable order.
+template <typename T>
+std::vector<int64_t> OrderOf(const std::vector<T>& values, int64_t count,
+                             bool descends) {
+  std::vector<int64_t> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::partial_sort(order.begin(), order.begin() + count, order.end(),
+                    [&](int64_t a, int64_t b) {
+                      if (IsAbove(values[a], values[b])) return descends;
+                      return IsAbove(values[b], values[a]) ? !descends : a < b;
+                    });
+  return order;
+}
+
 // `rank(call, length, nans)` is the place of the wanted element once a lane is
 // sorted, with its NaNs last.
 template <typename Rank>
@@ -196,11 +210,8 @@ Kernel Selected(Rank rank) {
   return Reduction(
       [=]<typename T>(T, const Call& call, const Lanes& lanes, int64_t lane) {
         const std::vector<T> values = lanes.Values<T>(lane);
-        std::vector<int64_t> order(values.size());
-        std::iota(order.begin(), order.end(), 0);
-        std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
-          return IsAbove(values[b], values[a]);
-        });
+        const std::vector<int64_t> order =
+            OrderOf(values, lanes.length(), /*descends=*/false);
         const int64_t nans =
             std::ranges::count_if(values, [](T x) { return std::isnan(x); });
         const int64_t position = order[rank(call, lanes.length(), nans)];
@@ -215,14 +226,8 @@ Kernel Sorted(const char* descending) {
                                   const std::vector<Lanes>& outs,
                                   int64_t lane) {
     const std::vector<T> values = in.Values<T>(lane);
-    const bool down = call.node.arg(descending).boolean();
-    std::vector<int64_t> order(values.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + outs[0].length(),
-                      order.end(), [&](int64_t a, int64_t b) {
-                        if (IsAbove(values[a], values[b])) return down;
-                        return IsAbove(values[b], values[a]) ? !down : a < b;
-                      });
+    const std::vector<int64_t> order =
+        OrderOf(values, outs[0].length(), call.node.arg(descending).boolean());
     std::vector<T> sorted(outs[0].length());
     for (size_t i = 0; i < sorted.size(); ++i) sorted[i] = values[order[i]];
     outs[0].Write(lane, sorted);

@@ -141,11 +141,11 @@ WayCost CostOf(const Way& way, const Analysis& analysis, size_t region,
                   0.0});
     own.bytes =
         least.during[node] - own.bytes_per_step - earlier_results(stage.phase);
-    const double one_step = SecondsPerChunk(loop, 1, context);
-    own.seconds_per_step =
-        (SecondsPerChunk(loop, own.extent, context) - one_step) / steps;
+    const ChunkTimes times(loop, context);
+    const double one_step = times.OnDevice(1);
+    own.seconds_per_step = (times.OnDevice(own.extent) - one_step) / steps;
     own.seconds_per_chunk = one_step - own.seconds_per_step;
-    own.least_seconds_per_chunk = HostSecondsPerChunk(loop, context);
+    own.least_seconds_per_chunk = times.OnHost();
     const FreshPages pages = FreshPagesPerChunk(loop, own.extent, context);
     own.recycled_share = pages.share;
     own.seconds_of_fresh_pages = pages.seconds;

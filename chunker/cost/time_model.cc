@@ -225,26 +225,29 @@ NodeMap<double> SecondsByNode(const Graph& graph, const Context& context) {
         std::clamp<int64_t>(loop.chunk_size.Evaluate(context.sizes).value_or(1),
                             1, std::max<int64_t>(extent, 1));
     seconds[node] = static_cast<double>(CeilDiv(extent, size)) *
-                    SecondsPerChunk(loop, size, context);
+                    ChunkTimes(loop, context).OnDevice(size);
   }
   return seconds;
 }
 
-double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context) {
-  if (!IsIssuedByHost(loop, context))
-    return SecondsOfNodes(loop, size, context);
-  // A segment's values share kernels, which a node by itself does not show.
-  DeviceProfile device = DeviceOf(loop, context);
-  const double launch = std::exchange(device.launch, 0);
-  Context without_launches = context;
-  without_launches.target.device = &device;
-  return SecondsOfNodes(loop, size, without_launches) +
-         launch * LaunchesPerChunk(loop, context);
+ChunkTimes::ChunkTimes(const Loop& loop, const Context& context)
+    : loop_(loop), context_(context) {
+  if (IsIssuedByHost(loop, context))
+    launches_ = LaunchesPerChunk(loop, context);
 }
 
-double HostSecondsPerChunk(const Loop& loop, const Context& context) {
-  if (!IsIssuedByHost(loop, context)) return 0;
-  return DeviceOf(loop, context).host_call * LaunchesPerChunk(loop, context);
+double ChunkTimes::OnDevice(int64_t size) const {
+  if (!launches_) return SecondsOfNodes(loop_, size, context_);
+  // A segment's values share kernels, which a node by itself does not show.
+  DeviceProfile device = DeviceOf(loop_, context_);
+  const double launch = std::exchange(device.launch, 0);
+  Context without_launches = context_;
+  without_launches.target.device = &device;
+  return SecondsOfNodes(loop_, size, without_launches) + launch * *launches_;
+}
+
+double ChunkTimes::OnHost() const {
+  return DeviceOf(loop_, context_).host_call * launches_.value_or(0);
 }
 
 FreshPages FreshPagesOf(const MemoryProfile& memory, const Context& context) {

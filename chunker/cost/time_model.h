@@ -5,6 +5,7 @@
 #define AUTOCHUNK_CHUNKER_COST_TIME_MODEL_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "chunker/cost/liveness.h"
@@ -21,11 +22,21 @@ double SecondsOutsideLoops(const Graph& graph, const Context& context,
 
 NodeMap<double> SecondsByNode(const Graph& graph, const Context& context);
 
-// The seconds for one chunk of `size`.
-double SecondsPerChunk(const Loop& loop, int64_t size, const Context& context);
+// What one chunk of a loop takes. It keeps references to both arguments.
+class ChunkTimes {
+ public:
+  ChunkTimes(const Loop& loop, const Context& context);
 
-// The seconds that the host needs to issue one chunk's work.
-double HostSecondsPerChunk(const Loop& loop, const Context& context);
+  double OnDevice(int64_t size) const;
+  // To issue its work, whatever its size. 0 if the host does that work itself.
+  double OnHost() const;
+
+ private:
+  const Loop& loop_;
+  const Context& context_;
+  // Where the host issues them. Otherwise each stored node counts as one.
+  std::optional<double> launches_;
+};
 
 // On the CPU, the allocator hands a large buffer back to the system, and so the
 // next one has to fault its pages in. The other estimates leave that out,

@@ -16,6 +16,7 @@ from .._bridge import _decode
 from .._core import Json
 from .._loops import _description, _loop
 from .._report import ChunkingError, ChunkingWarning
+from .._torch._top_level import without_autocast
 from . import _repro, _verify
 
 
@@ -64,11 +65,7 @@ def _run(
 ) -> Any:
     pending = _pending(task)
     for each in pending:
-        with (
-            torch.no_grad(),
-            torch.autocast(tensors[0].device.type, enabled=False),
-            _description.settings_of(description),
-        ):
+        with torch.no_grad(), without_autocast(), _description.settings_of(description):
             _check(each, [*region_tensors, *region_sizes])
     pending.clear()
     return _loop.OP(description, tensors, sizes)

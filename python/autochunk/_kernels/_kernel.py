@@ -11,7 +11,7 @@ from torch import Tensor
 from .._report import ChunkingWarning
 from .._torch._segments import compile_lock
 from . import _availability, _blocks
-from ._op import TilesOp
+from ._op import ALIGNMENT, TilesOp
 
 _MOST_REMEMBERED_CALLS = 256
 
@@ -48,8 +48,8 @@ class Kernel:
             torch.are_deterministic_algorithms_enabled(),
             torch.backends.cuda.matmul.fp32_precision,
             *repeats,
-            *[(each.shape, each.stride(), each.data_ptr() % 16) for each in tensors],
-            None if out is None else (out.stride(), out.data_ptr() % 16),
+            *[(each.shape, each.stride(), each.data_ptr() % ALIGNMENT) for each in tensors],
+            None if out is None else (out.stride(), out.data_ptr() % ALIGNMENT),
         )
         run = self._remembered.get(key)
         if run is None:

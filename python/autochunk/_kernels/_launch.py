@@ -18,7 +18,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from . import _shapes
 from ._availability import is_interpreted
-from ._op import COLUMNS, ROWS, TilesOp
+from ._op import ALIGNMENT, COLUMNS, ROWS, TilesOp
 from ._source import MERGED_ROWS, MOST_HELD_DEPTH, TileShape, Variant, source
 
 RESERVED_BYTES = 1024  # What CUDA keeps of the shared memory, for each program.
@@ -70,7 +70,7 @@ def _can_describe(tensor: Tensor) -> bool:
         and tensor.dtype in (torch.float16, torch.bfloat16, torch.float32)
         and tensor.size(0) == 1 == tensor.stride(2)
         and tensor.stride(1) >= tensor.size(2)
-        and row_bytes % 16 == 0 == tensor.data_ptr() % 16
+        and row_bytes % ALIGNMENT == 0 == tensor.data_ptr() % ALIGNMENT
     )
 
 
@@ -104,6 +104,7 @@ class Launch:
             raise ValueError("an axis of 2^30 elements is too long for a kernel")
         self._summaries = op.layouts(tensors)[op.stores :]
         depths, widths = sizes_of(op, tensors)
+        self._depths, self._summary_bytes = depths, op.summary_bytes(tensors)
         self._layouts = {
             index: (list(tensors[index].shape[1:]), list(tensors[index].stride()[1:]), block)
             for index, block in self._described(tensors, depths).items()
@@ -128,7 +129,8 @@ class Launch:
             self._places.append(len(self._arguments))
             self._arguments += [None] if index in self._layouts else [None, *_strides(tensor)]
         if op.stores:
-            self._arguments.append(min(tensors[-1].stride(1), -(-self._columns // 16) * 16))
+            padded = self._columns + -self._columns % ALIGNMENT
+            self._arguments.append(min(tensors[-1].stride(1), padded))
         repeated = [t for each, t in zip(op.operands, tensors, strict=False) if each.repeats]
         self._repeats = [n for t, r in zip(repeated, repeats, strict=True) for n in (t.size(0), r)]
         self._span = self._group = 1
@@ -167,10 +169,10 @@ class Launch:
             enable_fp_fusion=False,
         )
 
-    def load(self, tensors: Sequence[Tensor]) -> None:
+    def load(self) -> None:
         """Puts the kernel on the GPU, and spreads the work by how much of that it takes."""
         op, tile, kernel = self._op, self.tile, self._kernel
-        depths, outputs = sizes_of(op, tensors)[0], self._sample_outputs()
+        depths, outputs = self._depths, self._sample_outputs()
         slots, cache = 4, 0
         if not is_interpreted():
             kernel[1, 1, 1]  # Loads it, which fails if it does not fit.
@@ -192,7 +194,7 @@ class Launch:
         is_deep = max(depths) > MOST_HELD_DEPTH
         least = math.ceil(slots * tile.rows * bytes_along(ROWS) / cache) if is_deep and cache else 1
         programs = min(units, _SKIPPING_PROGRAMS if op.updates else _MOST_PROGRAMS)
-        self._span = _shapes.span(programs, tiles, slots, op.summary_bytes(tensors), least)
+        self._span = _shapes.span(programs, tiles, slots, self._summary_bytes, least)
         self._parts = math.ceil(tiles / self._span)
         self._group = min(max(cache // (self._columns * bytes_along(COLUMNS)), 1), self._batch)
         self._run = _launcher(kernel, self._parts, programs)
@@ -222,7 +224,7 @@ class Launch:
         """Returns the summaries, each in its place if that is aligned as the kernel expects."""
         outputs = [
             place
-            if place is not None and place.data_ptr() % 16 == 0
+            if place is not None and place.data_ptr() % ALIGNMENT == 0
             else torch.empty(shape, dtype=dtype, device=self._device)
             for (shape, dtype), place in itertools.zip_longest(self._summaries, into)
         ]

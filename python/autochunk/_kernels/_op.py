@@ -14,6 +14,8 @@ from .._core import Json
 
 TILES = "autochunk.tiles.default"
 ROWS, COLUMNS = "rows", "columns"
+# Triton compiles a kernel for whether each address and each integer is a multiple of this.
+ALIGNMENT = 16
 # CUDA's versions take hundreds of instructions, which are repeated for each element of a thread.
 _LONG_FUNCTIONS = ("aten.cos.", "aten.pow.", "aten.sin.", "aten.tan.")
 

@@ -40,7 +40,7 @@ def _built(
     with torch.cuda.device_of(tensors[0]):
         try:
             launch = Launch(op, shape, tensors, repeats)
-            launch.load(tensors)
+            launch.load()
         except OutOfResources:
             return None
     return launch

@@ -12,15 +12,13 @@ from torch import Tensor, fx
 from .._bridge import _decode
 from .._core import Json
 from .._kernels._kernel import Kernel
-from .._kernels._op import TILES, TilesOp
+from .._kernels._op import ALIGNMENT, TILES, TilesOp
 from ._product import bind_product
 from ._segment import Segment, uses_offset
 
 _BUFFER, _PRODUCT, _FUSED = (f"autochunk.{name}" for name in ("buffer", "product", "fused"))
 # The layouts of their results follow from their operands'. A user's op may go by the data.
 _KNOWN = ("aten.", "prims.", "operator.", "torch.sym_", TILES, _BUFFER, _PRODUCT, _FUSED)
-# Slices are aligned alike if their offsets are a multiple of this apart.
-_ALIGNMENT = 16
 # A schema does not tell these from views that may copy, such as `contiguous`.
 _NEVER_COPY = tuple(
     f"aten.{name}."
@@ -186,7 +184,7 @@ class Program:
     def __call__(self, scratch: Scratch, offset: int, size: int, *inputs: object) -> Any:
         if size not in scratch.prepared:
             scratch.prepared[size] = self._prepare((), {}, scratch, offset, size, *inputs)
-        key = size, offset % _ALIGNMENT
+        key = size, offset % ALIGNMENT  # Slices that are so far apart are aligned alike.
         bound = scratch.bound.setdefault(key, {}) if self._repeats_layouts else {}
         return self._run(
             self._binds, bound, scratch, offset, size, *inputs, *scratch.prepared[size]
