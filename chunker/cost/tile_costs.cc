@@ -11,9 +11,13 @@
 namespace autochunk {
 namespace {
 
-// Of a library's rate. Without tensor cores, Triton's products are slow.
-constexpr double kShareWithTensorCores = 0.95;
-constexpr double kShareWithoutTensorCores = 0.3;
+// Of a library's rate in the same type.
+constexpr double kShareOfRate = 0.95;
+// Of its rate in bfloat16, for a float32 product in parts. Each element of the
+// tile then takes so many operations more, if it is the result or an operand.
+constexpr double kShareInParts = 0.09;
+constexpr double kCostOfJoiningParts = 12;
+constexpr double kCostOfSplitting = 25;
 // A product is padded to this depth, and to this width.
 constexpr double kLeastDepth = 16;
 // In additions.
@@ -62,12 +66,21 @@ double SecondsOfTiles(const Node& node, const Context& context) {
     if (step->op() != Op::kCallFunction || HasKind(*step, OpKind::kView))
       continue;
     if (HasKind(*step, OpKind::kMatmul)) {
-      const double rate = device.FlopsIn(OperandType(*step));
-      in_products +=
-          2 * std::max(DepthOf(*step, tiles, context.sizes), kLeastDepth) /
-          (rate * (rate * 4 > device.half_flops ? kShareWithTensorCores
-                                                : kShareWithoutTensorCores));
-      deep_products += tiles.AxisOf(step->shape()[1]) ? 1 : 0;
+      const DType dtype = OperandType(*step);
+      const double depth = DepthOf(*step, tiles, context.sizes);
+      // With a single column, it is a multiplication and perhaps a sum.
+      if (depth == 1) {
+        operations += 2;
+        continue;
+      }
+      const bool makes_tile = tiles.AxisOf(step->shape()[1]).has_value();
+      const bool in_parts = dtype == DType::kF32 && device.splits_float32;
+      in_products += 2 * std::max(depth, kLeastDepth) /
+                     (in_parts ? kShareInParts * device.bfloat_flops
+                               : kShareOfRate * device.FlopsIn(dtype));
+      if (in_parts)
+        operations += makes_tile ? kCostOfJoiningParts : kCostOfSplitting;
+      deep_products += makes_tile ? 1 : 0;
       continue;
     }
     const Shape& shape = HasKind(*step, OpKind::kReduction)

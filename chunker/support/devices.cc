@@ -84,7 +84,9 @@ DeviceProfile CpuProfile(const Properties& given) {
           .doubt = 1,
           .widest_product = 256,
           .row_alignment = 1,
+          .tile_side = 1,
           .widens_products = false,
+          .splits_float32 = false,
           .has_slow_functions = true,
           .fuses_writes = false};
 }
@@ -99,7 +101,8 @@ DeviceProfile GpuProfile(const Properties& given) {
   const double in_half = kShareOnTensorCores * each.in_half * clocks;
   // Tensor cores take bfloat16 and TensorFloat-32 from Ampere on.
   const bool is_ampere = given.capability >= 8;
-  return {.flops = is_ampere && given.tf32 != 0 ? in_half / 2 : in_float,
+  const bool has_tf32 = is_ampere && given.tf32 != 0;
+  return {.flops = has_tf32 ? in_half / 2 : in_float,
           .half_flops = in_half,
           .bfloat_flops = is_ampere ? in_half : in_float,
           .double_flops = kShareInFloat * each.in_double * clocks,
@@ -110,7 +113,9 @@ DeviceProfile GpuProfile(const Properties& given) {
           .doubt = 1.04,
           .widest_product = 256,
           .row_alignment = 128,
+          .tile_side = 256,
           .widens_products = true,
+          .splits_float32 = !has_tf32,
           .has_slow_functions = false,
           .fuses_writes = true};
 }

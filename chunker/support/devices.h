@@ -31,8 +31,12 @@ struct DeviceProfile {
   // The bytes that rows of a matrix must be apart, as a multiple, for the
   // fastest kernels; 1 if it does not matter.
   int64_t row_alignment;
+  // The longer side of the tiles that its fastest products work in.
+  int64_t tile_side;
   // Whether a half-precision product can add straight into float32.
   bool widens_products;
+  // Whether a tile kernel makes a float32 product of six in bfloat16.
+  bool splits_float32;
   // Whether a tanh or the like costs more than a pass over memory.
   bool has_slow_functions;
   // Whether Inductor can be trusted to overwrite several buffers in one kernel.

@@ -8,7 +8,7 @@ import torch
 import triton.language as tl
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 
-from . import _branchless
+from . import _branchless, _parts
 from ._statements import LIBDEVICE
 
 
@@ -30,14 +30,22 @@ def _by_torch(name: str) -> Callable[..., tl.tensor]:
 
 globals().update({name: _by_torch(name) for name in LIBDEVICE})
 sqrt, tanh = map(InterpretedFunction, (_branchless.sqrt, _branchless.tanh))
+parts, if_finite = map(InterpretedFunction, (_parts.parts, _parts.if_finite))
 
 
 def maxima(tile: tl.tensor, dim: int) -> tl.tensor:
     return _by_numpy(lambda data: data.max(dim))(tile)
 
 
-def dot(a: tl.tensor, b: tl.tensor, total: tl.tensor, _precision: str) -> tl.tensor:
-    return tl.dot(a.to(tl.float32), b.to(tl.float32), total, input_precision="ieee")
+def _widened(x: tl.tensor) -> tl.tensor:
+    """The interpreter's own conversion gets subnormal numbers wrong."""
+    if x.dtype != tl.bfloat16:
+        return x.to(tl.float32)
+    return _by_numpy(lambda bits: (bits.astype(np.uint32) << 16).view(np.float32))(x)
+
+
+def dot(a: tl.tensor, b: tl.tensor, total: tl.tensor) -> tl.tensor:
+    return tl.dot(_widened(a), _widened(b), total, input_precision="ieee")
 
 
 def to_bfloat16(x: tl.tensor) -> tl.tensor:

@@ -26,6 +26,8 @@ _MOST_PROGRAMS = 65535  # Along the second dim of a grid.
 _REGISTERS = 65536  # Of a multiprocessor.
 # A kernel that mostly skips has this many programs look at the rows.
 _SKIPPING_PROGRAMS = 4
+# A longer stride may be a length that varies, and each value would be compiled for.
+_MOST_COORDINATES = 64
 
 # By source. Whoever needs a kernel that is being compiled waits for that.
 _COMPILING: dict[str, threading.Lock] = {}
@@ -81,6 +83,18 @@ def _strides(tensor: Tensor) -> list[int]:
     ]
 
 
+def _fixed_strides(op: TilesOp, tensors: Sequence[Tensor]) -> frozenset[tuple[int, int]]:
+    """Those from one point to the next: of a single coordinate, or of rows that are unaligned."""
+    fixed = set()
+    for index, (operand, tensor) in enumerate(zip(op.operands, tensors, strict=False)):
+        _, pitch, step = tensor.stride()
+        if operand.dims == ("one", COLUMNS) and 1 < step <= _MOST_COORDINATES:
+            fixed.add((index, 2))
+        elif operand.dims[1] == "depth" and pitch == tensor.size(2) and pitch % ALIGNMENT:
+            fixed.add((index, 1))
+    return frozenset(fixed)
+
+
 class _CheckedDescriptor(TensorDescriptor):
     """For a layout that has been checked, which takes as long as a launch."""
 
@@ -116,9 +130,10 @@ class Launch:
             depths,
             widths,
             frozenset(None if index == last else index for index in self._layouts),
+            _fixed_strides(op, tensors),
             self._columns % tile.columns != 0,
             "tl.int32" if longest * 512 < 2**31 else "tl.int64",
-            "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee",
+            torch.backends.cuda.matmul.fp32_precision == "tf32",
         )
         self.source = source(op, variant)
 

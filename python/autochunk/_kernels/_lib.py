@@ -4,16 +4,17 @@ import triton
 import triton.language as tl
 from triton.language.extra.cuda import libdevice
 
-from . import _branchless
+from . import _branchless, _parts
 from ._statements import LIBDEVICE
 
 globals().update({name: getattr(libdevice, theirs) for name, theirs in LIBDEVICE.items()})
 sqrt, tanh = triton.jit(_branchless.sqrt), triton.jit(_branchless.tanh)
+parts, if_finite = triton.jit(_parts.parts), triton.jit(_parts.if_finite)
 
 
 @triton.jit
-def dot(a: tl.tensor, b: tl.tensor, total: tl.tensor, precision: tl.constexpr) -> tl.tensor:
-    return tl.dot(a, b, total, input_precision=precision)
+def dot(a: tl.tensor, b: tl.tensor, total: tl.tensor) -> tl.tensor:
+    return tl.dot(a, b, total, input_precision="tf32")
 
 
 @triton.jit

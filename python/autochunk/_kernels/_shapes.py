@@ -19,6 +19,9 @@ _START = 0.5
 _MOST_PAIRED_DEPTH = 1024
 # So few ops leave registers to spare, even on a whole tile.
 _FEW_OPERATIONS = 6
+# Each vector takes a register for each of a thread's rows or columns.
+_FEW_VECTORS = 8
+_MANY_VECTORS = 20
 
 
 def candidates(
@@ -33,10 +36,16 @@ def candidates(
     if op.updates:
         rounds = [[(64, 128, 64, 4, 2)]]
     elif op.has_only_vectors:
-        rivals = [] if op.has_long_functions else [(256, 32, 32, 4, 1)]
-        rounds = [[(256, 8, 32, 2, 1), *rivals]]
-    elif not matrices or any(operand.dtype == torch.float32 for operand in matrices):
+        is_light = len(op.operands) <= _FEW_VECTORS and not op.has_long_functions
+        rivals = [(256, 32, 32, 4, 1)] if is_light else []
+        warps = 2 if len(op.operands) <= _MANY_VECTORS else 4
+        rounds = [[(256, 8, 32, warps, 1), *rivals], [(256, 2, 32, 4, 1)]]
+    elif not matrices:
         rounds = [[(64, 64, 32, 4, 2), (64, 32, 32, 4, 2)]]
+    elif any(operand.dtype == torch.float32 for operand in matrices):
+        # Each tile splits its columns' matrix into parts, so more rows share that work.
+        rivals = [(128, 64, 32, 4, 2)] if products == 1 and not held else []
+        rounds = [[(128, 64, 32, 8, 2), *rivals], [(64, 32, 32, 4, 2)]]
     elif op.has_long_functions:
         # With more elements to a thread, it spills and takes several times as long to compile.
         rounds = [[(64, 64, 64, 4, 3)], [(64, 32, 64, 4, 3)]]

@@ -40,9 +40,11 @@ class Variant:
     widths: tuple[int, ...]  # Of each summary.
     # The operands that come as tensor descriptors, and None for the stored result.
     described: frozenset[int | None]
+    # The operands and dims whose strides are compiled in, which spares the addresses' registers.
+    fixed_strides: frozenset[tuple[int, int]]
     has_edge: bool  # Whether the columns end within a tile.
     index_type: str  # For offsets within a tile.
-    precision: str  # Of float32 products.
+    allows_tf32: bool
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,36 @@ _OF_TILE = _OF_PIECE | {COLUMNS: _Run("left", "along_width", "is_in_width")}
 
 def padded(size: int) -> int:
     return max(16, 1 << (size - 1).bit_length())
+
+
+def _runs(depth: int) -> list[tuple[int, int]]:
+    """Lengths and starts that cover it with little padding, as for the 64 + 2 of a `cdist`."""
+    half = padded(depth) // 2
+    rest = padded(max(depth - half, 1))
+    return [(half, 0), (rest, half)] if rest < half else [(2 * half, 0)]
+
+
+def _dot(pairs: list[tuple[str, str]], transposed: str, total: str | None, in_parts: bool) -> str:
+    """`total` plus the pairs' products."""
+
+    def added(start: str | None, left: str = "", right: str = "") -> str:
+        for a, b in pairs:
+            start = f"lib.dot({a}{left}, {b}{right}{transposed}, {start})"
+        return str(start)
+
+    if not in_parts:
+        return added(total)
+
+    def of_order(order: int, start: str | None) -> str:
+        for i in range(order + 1):
+            start = added(start, f"[{i}]", f"[{order - i}]")
+        return str(start)
+
+    # Higher orders are below float32's rounding.
+    corrections = of_order(1, f"{of_order(2, None)} * {1 / 256}")
+    product = of_order(0, f"lib.if_finite({corrections} * {1 / 256})")
+    # The tensor cores round toward zero, which would add up along a deep product.
+    return product if total is None else f"{total} + {product}"
 
 
 def _indented(lines: Iterable[str]) -> list[str]:
@@ -184,7 +216,8 @@ class _Writer:
         """Its parameters: itself and its strides."""
         if index in self._variant.described:
             return [name]
-        return [name, f"{name}_0", f"{name}_1", f"{name}_2"]
+        is_fixed = ((index, dim) in self._variant.fixed_strides for dim in range(3))
+        return [name, *(f"{name}_{d}{': tl.constexpr' * flag}" for d, flag in enumerate(is_fixed))]
 
     def _place(self) -> list[str]:
         """A group of matrices goes together, which is as many as the cache can hold."""
@@ -307,11 +340,12 @@ class _Writer:
         operand, name = self._op.operands[index], f"x{index}"
         depth = self._variant.depths[index]
         offsets = f"tl.arange(0, {step}).to({self._variant.index_type})"
-        along = _OF_TILE if start != "0" else _OF_PIECE
+        along = _OF_TILE if start == "k" else _OF_PIECE
         along = along | {"depth": _Run(start, offsets, f"({offsets} < {depth} - {start})")}
         if index in self._variant.described:
             return f"{name}.load([{along[operand.dims[0]].start}, {start}])"
-        may_end = {ROWS: True, COLUMNS: statements.is_edge, "depth": step and depth % step}
+        may_pass_depth = step and depth % step if start == "k" else int(start) + step > depth
+        may_end = {ROWS: True, COLUMNS: statements.is_edge, "depth": may_pass_depth}
         masks = [
             f"{along[axis].mask}{'' if 'one' in operand.dims else spread}"
             for axis, spread in zip(operand.dims, ("[:, None]", "[None, :]"), strict=True)
@@ -336,22 +370,32 @@ class _Writer:
     def _multiply(self, statements: Statements, a: Value, b: Value) -> str:
         """Of two operands, a @ b.T; of a tile and an operand, a @ b."""
         assert b.matrix is not None
-        depth, precision = self._variant.depths[b.matrix], repr(self._variant.precision)
+        depth = self._variant.depths[b.matrix]
+        in_parts = b.dtype == torch.float32 and not self._variant.allows_tf32
 
-        def whole(index: int, varies: bool) -> str:
-            return statements.assign(self._load(statements, index, padded(depth)), varies)
+        def factor(matrix: str) -> str:
+            return f"lib.parts({matrix})" if in_parts else matrix
+
+        def held(index: int, varies: bool, step: int, start: int = 0) -> str:
+            matrix = self._load(statements, index, step, str(start))
+            return statements.assign(factor(matrix), varies)
 
         if a.matrix is None:
-            return f"lib.dot({a.text}, {whole(b.matrix, True)}, None, {precision})"
+            tile = statements.assign(factor(a.text))
+            return _dot([(tile, held(b.matrix, True, padded(depth)))], "", None, in_parts)
         if depth <= MOST_HELD_DEPTH:
-            left, right = whole(a.matrix, False), whole(b.matrix, True)
-            return f"lib.dot({left}, {right}.T, None, {precision})"
+            runs = _runs(depth) if in_parts else [(padded(depth), 0)]
+            pairs = [(held(a.matrix, False, *run), held(b.matrix, True, *run)) for run in runs]
+            return _dot(pairs, ".T", None, in_parts)
         step, total = self._variant.tile.depth, f"sum{a.matrix}_{b.matrix}"
-        left, right = (self._load(statements, each, step, "k") for each in (a.matrix, b.matrix))
         statements.products += [
             f"{total} = tl.zeros((ROWS, WIDTH), tl.float32)",
             f"for k in range(0, {depth}, {step}):",
-            f"    {total} = lib.dot({left}, {right}.T, {total}, {precision})",
+            *(
+                f"    {total}_{side} = {factor(self._load(statements, index, step, 'k'))}"
+                for side, index in enumerate((a.matrix, b.matrix))
+            ),
+            f"    {total} = {_dot([(f'{total}_0', f'{total}_1')], '.T', total, in_parts)}",
             *_split(total, self._variant.tile.columns, self._variant.tile.pieces),
         ]
         return f"{total}_pieces[piece]"

@@ -343,3 +343,38 @@ def test_what_no_kernel_covers_gets_a_loop(fn):
 def test_traps(name, widest, size):
     ours, eager = Tiled(*WORKLOADS[name](size), widest).errors()
     assert ours <= 2 * eager + (0.004 if size is HALF else 2e-6) < math.inf
+
+
+@pytest.mark.parametrize("depth", [6, 34, 64, 66, 130])
+@pytest.mark.parametrize("scale", [1e-35, 1, 1e34])
+def test_a_float32_product_is_as_exact_as_the_librarys(depth, scale):
+    def fn(x, y, v):
+        return (x @ y.T) @ v
+
+    # Without signs, no cancelling hides a bias.
+    x, y, v = (FLOAT.data(*shape).abs() for shape in [(150, depth), (201, depth), (201, 5)])
+    inputs = x * scale, y, v / 201
+    tiled = Tiled(fn, inputs)
+    assert tiled.kernels and not tiled.loops
+    want = fn(*(each.double() for each in inputs))
+    torch.testing.assert_close(tiled.step()[0].double(), want, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("coordinates", [3, 16])
+def test_a_sum_over_coordinates(coordinates):
+    def fn(x, y):
+        return (x[:, None] - y).square().sum(-1).neg().logsumexp(1)
+
+    tiled = Tiled(fn, (FLOAT.leaf(300, coordinates), FLOAT.leaf(201, coordinates)))
+    assert tiled.kernels and not tiled.loops
+    assert tiled.is_right()
+
+
+def test_infinities_pass_through_a_float32_product():
+    x, y = FLOAT.data(150, 20), FLOAT.data(201, 20).abs() + 0.01
+    x[0, 0], x[1, 19], x[2, :2], x[3, 5] = math.inf, -math.inf, math.inf, math.nan
+    x[2, 1] *= -1
+    x[4, 0], y[:, 0] = torch.finfo(x.dtype).min, 0.5
+    tiled = Tiled(lambda x, y: (x @ y.T).amax(1), (x, y))
+    assert tiled.kernels
+    torch.testing.assert_close(tiled.step()[0], (x @ y.T).amax(1), equal_nan=True)
