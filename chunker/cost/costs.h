@@ -13,6 +13,7 @@ namespace autochunk {
 struct LoopCost {
   int phase = 0;
   int64_t extent = 1;
+  int64_t rows_per_tile = 1;  // Of the device's products.
   int64_t rows_per_step = 1;  // The other factors of the cut dim.
   double bytes = 0;  // All that the region holds, at a chunk size of 0.
   double bytes_per_step = 0;

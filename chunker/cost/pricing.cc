@@ -133,6 +133,8 @@ WayCost CostOf(const Way& way, const Analysis& analysis, size_t region,
     const Node* node = replacement.loops[i];
     if (node == nullptr) continue;
     const Loop loop = Loop::Of(*node).value();
+    own.rows_per_tile =
+        context.target.ProfileOf(loop.values[0]->tensor()).tile_side;
     const auto steps = static_cast<double>(own.extent - 1);
     own.bytes_per_step =
         std::max({(most.during[node] - least.during[node]) / steps,

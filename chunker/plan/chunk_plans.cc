@@ -74,10 +74,18 @@ int64_t SizeWithin(const LoopCost& loop, int64_t count, double bytes) {
          LoopBytes(loop, AlignedSize(loop, count)) > bytes)
     count = next(count);
   const double limit = kTimeTie * LoopSeconds(loop, AlignedSize(loop, count));
-  while (count < loop.extent &&
-         LoopSeconds(loop, AlignedSize(loop, next(count))) <= limit)
+  // The estimates do not see what a tile that is half full wastes.
+  auto roundness = [&](int64_t size) {
+    return std::gcd(size * loop.rows_per_step, loop.rows_per_tile);
+  };
+  int64_t best = AlignedSize(loop, count);
+  while (count < loop.extent) {
     count = next(count);
-  return AlignedSize(loop, count);
+    const int64_t size = AlignedSize(loop, count);
+    if (LoopSeconds(loop, size) > limit) break;
+    if (roundness(size) >= roundness(best)) best = size;
+  }
+  return best;
 }
 
 int64_t LongestExtent(const WayCost& way) {

@@ -105,6 +105,16 @@ TEST(PlannerTest, UnderABudgetNoPlanThatFitsIsClearlyFaster) {
   }
 }
 
+TEST(PlannerTest, OfSizesThatTieItTakesOneThatFillsItsTiles) {
+  Costs costs = CostsOf({{.mib = 1024, .per_chunk = 5e-3}});
+  auto size = [&] {
+    return Chosen(costs, {.budget = 260 << 20}).choices[0].chunk_sizes[0];
+  };
+  EXPECT_LT(size(), 256);
+  costs.regions[0].ways[1].loops[0].rows_per_tile = 256;
+  EXPECT_EQ(size(), 256);
+}
+
 TEST(PlannerTest, WhatFitsTheBudgetIsLeftAlone) {
   const Costs costs = CostsOf({{1024, 0.1}, {100, 0.1}});
   EXPECT_THAT(ChunkCounts(Chosen(costs, {.budget = 1024 << 20})),
