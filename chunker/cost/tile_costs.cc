@@ -19,7 +19,9 @@ constexpr double kShareInParts = 0.09;
 constexpr double kCostOfJoiningParts = 12;
 constexpr double kCostOfSplitting = 25;
 // A product is padded to this depth, and to this width.
+// A kernel's shallower ones are padded to its deepest, up to the second.
 constexpr double kLeastDepth = 16;
+constexpr double kMostPadding = 64;
 // In additions.
 constexpr double kCostOfSlowFunction = 3;
 // A kernel that holds several products has to take smaller tiles.
@@ -59,6 +61,12 @@ double SecondsOfTiles(const Node& node, const Context& context) {
   const DeviceProfile& device = context.target.ProfileOf(node.tensor());
   // It skips next to all.
   if (tiles.updates) return device.launch;
+  double least_depth = kLeastDepth;
+  for (const Node* step : tiles.body->nodes()) {
+    if (HasKind(*step, OpKind::kMatmul))
+      least_depth = std::clamp(DepthOf(*step, tiles, context.sizes),
+                               least_depth, kMostPadding);
+  }
   double in_products = 0;  // For each element.
   double operations = 0;
   int deep_products = 0;
@@ -75,7 +83,7 @@ double SecondsOfTiles(const Node& node, const Context& context) {
       }
       const bool makes_tile = tiles.AxisOf(step->shape()[1]).has_value();
       const bool in_parts = dtype == DType::kF32 && device.splits_float32;
-      in_products += 2 * std::max(depth, kLeastDepth) /
+      in_products += 2 * std::max(depth, least_depth) /
                      (in_parts ? kShareInParts * device.bfloat_flops
                                : kShareOfRate * device.FlopsIn(dtype));
       if (in_parts)

@@ -16,7 +16,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from . import _shapes
+from . import _hopper, _shapes
 from ._availability import is_interpreted
 from ._op import ALIGNMENT, COLUMNS, ROWS, TilesOp
 from ._source import MERGED_ROWS, MOST_HELD_DEPTH, TileShape, Variant, source
@@ -183,6 +183,9 @@ class Launch:
             # Or a value that is fused with the subtraction of its maximum could exceed that.
             enable_fp_fusion=False,
         )
+
+    def is_unsafe(self) -> bool:
+        return not is_interpreted() and _hopper.mixes_swizzles(self._kernel.asm["ttgir"])
 
     def load(self) -> None:
         """Puts the kernel on the GPU, and spreads the work by how much of that it takes."""

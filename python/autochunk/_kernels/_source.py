@@ -18,6 +18,8 @@ from ._statements import Statements, Value, literal, type_name
 MOST_HELD_DEPTH = 128
 # Of those that `merge` takes at a time.
 MERGED_ROWS = 64
+# In elements of two bytes. chunker/cost/tile_costs.cc counts on this.
+_LONGEST_SWIZZLE = 64
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,11 @@ def padded(size: int) -> int:
 
 
 def _runs(depth: int) -> list[tuple[int, int]]:
-    """Lengths and starts that cover it with little padding, as for the 64 + 2 of a `cdist`."""
-    half = padded(depth) // 2
-    rest = padded(max(depth - half, 1))
-    return [(half, 0), (rest, half)] if rest < half else [(2 * half, 0)]
+    """Equal lengths and their starts, with little padding for the 64 + 2 of a `cdist`."""
+    step = padded(depth) // 4
+    if step < padded(1) or depth > 3 * step:
+        return [(padded(depth), 0)]
+    return [(step, start) for start in range(0, depth, step)]
 
 
 def _dot(pairs: list[tuple[str, str]], transposed: str, total: str | None, in_parts: bool) -> str:
@@ -203,6 +206,12 @@ class _Writer:
     def _all(self) -> range:
         return range(len(self._state))
 
+    def _padded(self, size: int) -> int:
+        """Short rows are all as long as the longest; `_hopper` says why."""
+        tile, depths = self._variant.tile, self._variant.depths
+        longest = max(tile.depth if depth > MOST_HELD_DEPTH else depth for depth in depths)
+        return padded(max(size, min(longest, _LONGEST_SWIZZLE)))
+
     def _is_deep(self) -> bool:
         return max(self._variant.depths) > MOST_HELD_DEPTH
 
@@ -260,7 +269,7 @@ class _Writer:
 
     def _identities(self) -> list[str]:
         return [
-            f"state{i} = tl.full(({'ROWS,' if self._is_vector(i) else f'ROWS, {padded(width)}'}), "
+            f"state{i} = tl.full(({'ROWS,' if self._is_vector(i) else f'ROWS, {self._padded(width)}'}), "
             f"{literal(identity)}, {type_name(state.dtype)})"
             for i, (state, width, identity) in enumerate(
                 zip(self._state, self._variant.widths, self._op.identities, strict=True)
@@ -274,15 +283,13 @@ class _Writer:
         width = self._variant.widths[summary]
         if self._is_vector(summary):
             return f"{name}{summary} + {rows}"
-        return (
-            f"{name}{summary} + {rows}[:, None] * {width} + tl.arange(0, {padded(width)})[None, :]"
-        )
+        return f"{name}{summary} + {rows}[:, None] * {width} + tl.arange(0, {self._padded(width)})[None, :]"
 
     def _mask(self, summary: int) -> str:
         width = self._variant.widths[summary]
         if self._is_vector(summary):
             return "is_row"
-        return f"is_row[:, None] & (tl.arange(0, {padded(width)}) < {width})[None, :]"
+        return f"is_row[:, None] & (tl.arange(0, {self._padded(width)}) < {width})[None, :]"
 
     def _tile(self, is_edge: bool) -> Statements:
         prefix = "e" if is_edge else "t"
@@ -382,9 +389,10 @@ class _Writer:
 
         if a.matrix is None:
             tile = statements.assign(factor(a.text))
-            return _dot([(tile, held(b.matrix, True, padded(depth)))], "", None, in_parts)
+            return _dot([(tile, held(b.matrix, True, self._padded(depth)))], "", None, in_parts)
         if depth <= MOST_HELD_DEPTH:
-            runs = _runs(depth) if in_parts else [(padded(depth), 0)]
+            is_alone = sum(map(bool, self._variant.depths)) == 2
+            runs = _runs(depth) if in_parts and is_alone else [(self._padded(depth), 0)]
             pairs = [(held(a.matrix, False, *run), held(b.matrix, True, *run)) for run in runs]
             return _dot(pairs, ".T", None, in_parts)
         step, total = self._variant.tile.depth, f"sum{a.matrix}_{b.matrix}"

@@ -15,7 +15,7 @@ from triton.runtime.cache import get_cache_manager
 from triton.runtime.errors import OutOfResources
 
 from .._torch._inductor import settle_triton_cache
-from . import _shapes
+from . import _hopper, _shapes
 from ._availability import is_interpreted
 from ._launch import RESERVED_BYTES, Launch, sizes_of
 from ._op import TilesOp
@@ -32,6 +32,15 @@ _Build = Callable[[TileShape], Launch | None]
 _Rounds = list[list[TileShape]]
 
 
+def _compiled(
+    op: TilesOp, tensors: Sequence[Tensor], repeats: Sequence[int], shape: TileShape
+) -> Launch:
+    launch = Launch(op, shape, tensors, repeats)
+    if launch.is_unsafe():
+        return Launch(op, _hopper.without_warp_groups(shape), tensors, repeats)
+    return launch
+
+
 def _built(
     op: TilesOp, tensors: Sequence[Tensor], repeats: Sequence[int], shape: TileShape
 ) -> Launch | None:
@@ -39,7 +48,7 @@ def _built(
     # Each thread has its own current device.
     with torch.cuda.device_of(tensors[0]):
         try:
-            launch = Launch(op, shape, tensors, repeats)
+            launch = _compiled(op, tensors, repeats, shape)
             launch.load()
         except OutOfResources:
             return None
@@ -57,15 +66,17 @@ def _milliseconds(launch: Launch, tensors: Sequence[Tensor]) -> float:
 
 
 def _fastest(build: _Build, rounds: _Rounds, tensors: Sequence[Tensor]) -> TileShape:
-    times: dict[Launch, float] = {}
-    best = None
+    launches: dict[TileShape, Launch] = {}
+    times: dict[TileShape, float] = {}
+    best = _shapes.SMALLEST
     for shapes in rounds:
-        launches = list(POOL.map(build, shapes))
-        times |= {each: _milliseconds(each, tensors) for each in launches if each}
-        best = min(times, key=times.__getitem__, default=None)
-        if best and best.spills <= _MOST_SPILLS:
+        for shape, launch in zip(shapes, list(POOL.map(build, shapes)), strict=True):
+            if launch is not None:
+                launches[shape], times[shape] = launch, _milliseconds(launch, tensors)
+        best = min(times, key=times.__getitem__, default=best)
+        if times and launches[best].spills <= _MOST_SPILLS:
             break
-    return best.tile if best else _shapes.SMALLEST
+    return best
 
 
 class _Choices:
@@ -123,7 +134,7 @@ def compile_ahead(op: TilesOp, tensors: Sequence[Tensor], repeats: Sequence[int]
 
     def compile_one(shape: TileShape) -> None:
         with torch.cuda.device(device):
-            Launch(op, shape, tensors, repeats)
+            _compiled(op, tensors, repeats, shape)
 
     for shape in choices.rounds[0] if choices.needs_timing else choices.shapes[:1]:
         POOL.submit(compile_one, shape)
