@@ -177,16 +177,18 @@ absl::StatusOr<Exit> PrintLargeValues(const Flags& flags) {
   return Exit::kDone;
 }
 
-// The expressions that symbols should be taken for, before the graph is
-// planned.
+// The expressions that symbols should be taken for, and the graph with them.
+// Null if there are none.
 absl::StatusOr<Exit> PrintEqualSizes(const Flags& flags) {
   AC_ASSIGN_OR_RETURN(const Options options, flags.PlanningOptions());
   AC_ASSIGN_OR_RETURN(const std::string text, ReadFile(flags.file(0)));
   AC_ASSIGN_OR_RETURN(const Graph graph, internal::ParseTrustedJson(text));
   AC_RETURN_IF_ERROR(Verify(graph));
-  OrderedJson answer = OrderedJson::object();
-  for (const auto& [symbol, value] : EqualSizes(graph, Context::For(options)))
-    answer[symbol] = value.ToString();
+  const Bindings equal = EqualSizes(graph, Context::For(options));
+  OrderedJson answer;
+  for (const auto& [symbol, value] : equal)
+    answer["sizes"][symbol] = value.ToString();
+  if (!equal.empty()) answer["graph"] = GraphToJson(graph.CloneWith(equal));
   std::cout << Dump(answer) << "\n";
   return Exit::kDone;
 }

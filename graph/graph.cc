@@ -41,7 +41,10 @@ Graph& Graph::operator=(Graph&& other) noexcept {
 }
 
 Graph Graph::Clone(const Sizes& sizes) const {
-  const Bindings bindings(sizes.begin(), sizes.end());
+  return CloneWith({sizes.begin(), sizes.end()});
+}
+
+Graph Graph::CloneWith(const Bindings& bindings) const {
   Graph clone;
   clone.subgraphs_ = subgraphs_;
   NodeMap<Node*> copies(*this);

@@ -30,6 +30,7 @@ class Graph {
 
   // The same nodes under the same names, with `sizes` put for their symbols.
   Graph Clone(const Sizes& sizes = {}) const;
+  Graph CloneWith(const Bindings& bindings) const;
 
   // Inserts a node in front of `before`, or at the end.
   Node* Add(NodeSpec spec, Node* before = nullptr);

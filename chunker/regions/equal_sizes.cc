@@ -82,13 +82,19 @@ class Equations {
   Bindings solved_;
 };
 
-// The symbols in their dims and then the dims, each once.
-std::vector<SymInt> SizesOf(const std::vector<const Node*>& values) {
-  std::vector<SymInt> dims;
+template <typename Nodes>
+Shape DimsOf(const Nodes& values) {
+  Shape dims;
   for (const Node* value : values) {
     if (const TensorType* type = value->type().tensor())
       dims.insert(dims.end(), type->shape.begin(), type->shape.end());
   }
+  return dims;
+}
+
+// The symbols in the dims and then the dims, each once. Symbols go in the order
+// of the `given` dims, which pairs two batches even if each is square.
+std::vector<SymInt> SizesOf(const Shape& dims, const Shape& given) {
   std::vector<SymInt> sizes;
   auto add = [&](const SymInt& size) {
     if (!size.is_constant() && std::ranges::count(sizes, size) == 0)
@@ -98,6 +104,9 @@ std::vector<SymInt> SizesOf(const std::vector<const Node*>& values) {
     for (const std::string& symbol : SymbolsOf(dim))
       add(SymInt::Symbol(symbol));
   }
+  std::ranges::stable_sort(sizes, {}, [&](const SymInt& symbol) {
+    return std::ranges::find(given, symbol) - given.begin();
+  });
   std::ranges::for_each(dims, add);
   return sizes;
 }
@@ -115,6 +124,7 @@ int64_t LeastLarge(const Amplification& facts) {
 Bindings EqualSizes(const Graph& graph, const Context& context) {
   const Amplification facts(graph, context);
   const int64_t least = LeastLarge(facts);
+  const Shape given = DimsOf(graph.inputs());
   Equations equations(graph);
   for (const Node* node : graph.nodes()) {
     if (node->op() != Op::kCallFunction) continue;
@@ -125,7 +135,7 @@ Bindings EqualSizes(const Graph& graph, const Context& context) {
           return facts.IsLarge(value, least);
         }))
       continue;
-    const std::vector<SymInt> sizes = SizesOf(values);
+    const std::vector<SymInt> sizes = SizesOf(DimsOf(values), given);
     for (size_t i = 0; i < sizes.size(); ++i) {
       for (size_t j = 0; j < i; ++j) {
         if ((sizes[i] - sizes[j]).Evaluate(context.sizes) == 0)

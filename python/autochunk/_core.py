@@ -65,7 +65,7 @@ def chunk(graph: Json, flags: Sequence[str]) -> Json:
 
 
 def equal_sizes(graph: Json, flags: Sequence[str]) -> Json:
-    """An expression for each symbol that the graph would better do without."""
+    """None, or an expression for each of some "sizes" and the "graph" that has those instead."""
     return json.loads(call(["_torch_equal_sizes", "-", *flags], json.dumps(graph)))
 
 

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,27 +28,38 @@ def to_report(answer: Json, with_curve: bool = False) -> Report:
     return Report(**{key: answer["report"][key] for key in keys}, _text=text, _html=answer["html"])
 
 
-def _size_flags(graph: fx.Graph) -> list[str]:
-    return [f"--size={name}={size}" for name, size in _encode.size_hints(graph).items()]
+def _size_flags(hints: Mapping[str, int]) -> list[str]:
+    return [f"--size={name}={size}" for name, size in hints.items()]
 
 
-def _equate_sizes(graph: fx.Graph) -> None:
-    """Gives logits and their labels one length, where PyTorch has a symbol for each."""
-    if len(flags := _size_flags(graph)) < 2:
-        return
-    equal = _core.equal_sizes(_encode.encode(graph), [*flags, *_rules.flags()])
+def _is_guarded(graph: fx.Graph, equal: Mapping[str, str]) -> bool:
     symbols = _guards.input_symbols(graph)
     with _versions.tolerating("sizes that vary may keep a value from being chunked"):
-        _guards.equate_sizes(_sizes.evaluate(list(pair), symbols) for pair in equal.items())
+        return _guards.equate_sizes([_sizes.evaluate([*pair], symbols) for pair in equal.items()])
+    return False
+
+
+def _with_equal_sizes(graph: fx.Graph) -> tuple[Json, dict[str, int]]:
+    """The graph and its symbols' values, with one size for logits and their labels.
+
+    Given a guard, PyTorch mostly replaces a symbol itself. The second round is for the others.
+    """
+    for _ in range(2):
+        encoded, hints = _encode.encode(graph), _encode.size_hints(graph)
+        flags = [*_size_flags(hints), *_rules.flags()]
+        equal = _core.equal_sizes(encoded, flags) if len(hints) > 1 else None
+        if equal is None or not _is_guarded(graph, equal["sizes"]):
+            return encoded, hints
+    return equal["graph"], {name: hints[name] for name in hints if name not in equal["sizes"]}
 
 
 def pose(graph: fx.Graph, settings: Settings) -> tuple[Json, list[str]]:
     """The graph and the flags for the core."""
     _inductor.fuse_plain_attention(graph)
-    _equate_sizes(graph)
+    encoded, hints = _with_equal_sizes(graph)
     device = ",".join(f"{name}={value}" for name, value in _devices.properties(graph).items())
-    flags = [f"--device-profile={device}", *settings.flags(), *_rules.flags(), *_size_flags(graph)]
-    return _encode.encode(graph), flags + (_availability.flags(graph) if settings.kernels else [])
+    flags = [f"--device-profile={device}", *settings.flags(), *_rules.flags(), *_size_flags(hints)]
+    return encoded, flags + (_availability.flags(graph) if settings.kernels else [])
 
 
 def give_up(cause: str, settings: Settings) -> None:

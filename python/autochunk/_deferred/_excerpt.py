@@ -5,7 +5,7 @@ Excerpts of one structure share their compiled code. Numbers that differ between
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -121,16 +121,20 @@ class Excerpt:
             layouts.append((shape, strides))
         return layouts
 
-    def graph(self, sizes: Mapping[int, int], factors: Sequence[int]) -> fx.GraphModule:
+    def graph(
+        self, sizes: Mapping[int, int], negated: Iterable[int], factors: Sequence[int]
+    ) -> fx.GraphModule:
         """It takes the variable sizes, the inputs, and a tensor for each variable factor.
 
-        `sizes` says which variable each such number is, and `factors` which numbers those are.
+        `sizes` says which variable each such number is, or is minus if it is among the `negated`.
+        `factors` says which numbers the factors are.
         """
         graph = fx.Graph()
         variables = [graph.placeholder(f"size_{i}") for i in range(len({*sizes.values()}))]
         inputs = [graph.placeholder(f"input_{i}") for i in range(len(self.inputs))]
         given: dict[int, Any] = {index: graph.placeholder(f"factor_{index}") for index in factors}
         given |= {index: variables[variable] for index, variable in sizes.items()}
+        given |= {index: graph.call_function(operator.neg, (given[index],)) for index in negated}
         nodes: dict[object, Any] = {(op, 0): inputs[i] for op, i in self.positions.items()}
         first = sum(t.dim() * (1 if _dense_order(t) else 2) for t in self.inputs)
         indices = iter(range(first, len(self.numbers)))

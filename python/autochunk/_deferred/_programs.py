@@ -91,12 +91,17 @@ class Program:
     is_too_small: bool = False  # Whether the obstacle is only that chunking would not pay.
     constants: dict[int, Any] = field(default_factory=dict)  # By their place among the numbers.
     sizes: dict[int, int] = field(default_factory=dict)  # The variable for each such place.
+    negated: set[int] = field(default_factory=set)  # The places that have minus their variable.
     factors: list[int] = field(default_factory=list)
     most_bytes: float = float("inf")
     is_valid: Callable[[Sequence[int]], bool] = lambda _: True
 
     def variables(self, numbers: Sequence[Any]) -> list[int]:
-        return list({variable: numbers[place] for place, variable in self.sizes.items()}.values())
+        return list({each: abs(numbers[place]) for place, each in self.sizes.items()}.values())
+
+    def with_sign(self, place: int, variables: Sequence[Any]) -> Any:
+        variable = variables[self.sizes[place]]
+        return -variable if place in self.negated else variable
 
     def accepts(self, excerpt: Excerpt) -> bool:
         numbers = excerpt.numbers
@@ -104,7 +109,8 @@ class Program:
         return (
             excerpt.largest <= self.most_bytes
             and all(numbers[place] == value for place, value in self.constants.items())
-            and all(numbers[place] == variables[each] > 1 for place, each in self.sizes.items())
+            and all(numbers[place] == self.with_sign(place, variables) for place in self.sizes)
+            and all(variable > 1 for variable in variables)
             and self.is_valid(variables)
         )
 
@@ -138,13 +144,14 @@ def _compile(excerpt: Excerpt, varying: set[int], deferral: Deferral) -> Program
     for place, (number, kind) in enumerate(zip(numbers, excerpt.kinds, strict=True)):
         if place in varying and kind == FACTOR:
             program.factors.append(place)
-        elif place in varying and kind == SIZE and 1 < number < 1 << 62:
-            program.sizes[place] = hints.setdefault(number, len(hints))
+        elif place in varying and kind == SIZE and 1 < abs(number) < 1 << 62:
+            program.sizes[place] = hints.setdefault(abs(number), len(hints))
+            program.negated |= {place} if number < 0 else set()
         else:
             program.constants[place] = number
     tracer, chunking = _segments.Tracer(list(hints)), _ExcerptPass(deferral)
     symbolic = [
-        tracer.variables[program.sizes[place]] if place in program.sizes else number
+        program.with_sign(place, tracer.variables) if place in program.sizes else number
         for place, number in enumerate(numbers)
     ]
     fakes = [
@@ -160,7 +167,7 @@ def _compile(excerpt: Excerpt, varying: set[int], deferral: Deferral) -> Program
             _segments.as_one_unit(),
             torch.set_grad_enabled(any(excerpt.wants_gradient)),
         ):
-            graph = excerpt.graph(program.sizes, program.factors)
+            graph = excerpt.graph(program.sizes, program.negated, program.factors)
             program.run = _backend(chunking)(graph, [*tracer.variables, *fakes])
         program.is_valid = tracer.validity()
     except _Declined:

@@ -1,7 +1,7 @@
 """Conditions on a graph's symbolic sizes. A call that breaks one is compiled anew."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,23 +16,25 @@ def input_symbols(graph: fx.Graph) -> dict[str, Any]:
     return {name: values[place] for name, place in symbols_among(values).items()}
 
 
-def _has_given_ranges() -> bool:
-    """A size that the user has given a range must take any value in it."""
-    from torch._guards import TracingContext
+def _given_ranges(size: Any) -> dict[Any, Any]:
+    """By the expression of each size that the user has given one. It must take any value in it."""
     from torch.fx.experimental.symbolic_shapes import StrictMinMaxConstraint
 
-    tracing = TracingContext.try_get()
-    return any(
-        isinstance(each, StrictMinMaxConstraint)
-        for context in (tracing.tensor_to_context.values() if tracing else ())
-        for each in getattr(context, "constraint_sizes", None) or ()
-    )
+    return {
+        dim.node.expr: given.vr
+        for each in size.node.shape_env.tracked_fakes or ()
+        if isinstance(each.fake, torch.Tensor)
+        for dim, given in zip(
+            each.fake.shape, getattr(each.symbolic_context, "constraint_sizes", ()), strict=False
+        )
+        if isinstance(given, StrictMinMaxConstraint) and isinstance(dim, torch.SymInt)
+    }
 
 
 def limit_sizes(graph: fx.Graph, limits: Sequence[Mapping[str, int]]) -> None:
     """Requires all sizes to be within one of the limits, unless the user has given a range."""
     sizes = input_symbols(graph)
-    if not limits or not sizes or _has_given_ranges():
+    if not limits or not sizes or _given_ranges(next(iter(sizes.values()))):
         return
     # SymPy takes minutes over the same as a disjunction.
     excesses = (
@@ -42,18 +44,23 @@ def limit_sizes(graph: fx.Graph, limits: Sequence[Mapping[str, int]]) -> None:
     bool(functools.reduce(torch.sym_min, excesses) <= 0)  # Asking adds the guard.
 
 
-def _have_one_range(a: Any, b: Any) -> bool:
-    ranges = a.node.shape_env.var_to_range
-    return b.node.expr in ranges and ranges.get(a.node.expr) == ranges[b.node.expr]
+def _keeps_given_ranges(a: Any, b: Any) -> bool:
+    """PyTorch takes for two merged symbols what their ranges have in common."""
+    given, known = _given_ranges(a), a.node.shape_env.var_to_range
+    ours, theirs = a.node.expr, b.node.expr
+    if not (ours.is_Symbol and theirs.is_Symbol):
+        return given.keys().isdisjoint(ours.free_symbols | theirs.free_symbols)
+    return all(
+        known[x] & known[y] == known[x] for x, y in [(ours, theirs), (theirs, ours)] if x in given
+    )
 
 
-def equate_sizes(pairs: Iterable[Sequence[Any]]) -> None:
-    """Requires each pair to stay equal, so that PyTorch has one expression for both."""
+def equate_sizes(pairs: Sequence[Sequence[Any]]) -> bool:
+    """Requires each pair to stay equal, or else none: from some, PyTorch may derive the others."""
     from torch._inductor.virtualized import V
 
     # Nothing would check a guard on a graph that is exported.
-    if V.aot_compilation is True:
-        return
-    for a, b in pairs:
-        if not a.node.shape_env.frozen and (not _has_given_ranges() or _have_one_range(a, b)):
-            bool(a == b)  # Asking adds the guard.
+    if V.aot_compilation is True or pairs[0][0].node.shape_env.frozen:
+        return False
+    # Asking adds the guards.
+    return all(_keeps_given_ranges(a, b) for a, b in pairs) and all(a == b for a, b in pairs)

@@ -12,11 +12,11 @@ pytest.importorskip("triton")
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
 @pytest.mark.parametrize("is_transposed", [False, True])
-@pytest.mark.parametrize(("depth", "width"), [(32, 5), (64, 16), (16, 48)])
+@pytest.mark.parametrize(("depth", "width"), [(32, 5), (34, 5), (64, 8)])
 def test_results(depth, width, is_transposed, dtype, kernels):
     shapes = (301, depth), (depth, 400) if is_transposed else (400, depth), (400, width)
     x, y, v = (torch.randn(shape, device=DEVICE).div(4).to(dtype) for shape in shapes)
-    inputs = x.requires_grad_(), y.T if is_transposed else y, v
+    inputs = x, y.T if is_transposed else y, v
     tiled = Tiled(lambda x, y, v: (x @ y.T).exp() @ v, inputs)
     assert tiled.kernels and not tiled.loops
     assert tiled.is_right()
