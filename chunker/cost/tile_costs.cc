@@ -13,13 +13,17 @@ namespace {
 
 // Of a library's rate in the same type.
 constexpr double kShareOfRate = 0.95;
-// Of its rate in bfloat16, for a float32 product in parts. Each element of the
-// tile then takes so many operations more, if it is the result or an operand.
-constexpr double kShareInParts = 0.09;
+// Of its rate in bfloat16, for a float32 product in parts. Beyond the depth,
+// the parts no longer fit the registers.
+constexpr double kShareInParts = 0.12;
+constexpr double kShareInDeepParts = 0.085;
+constexpr double kMostDepthOfParts = 96;
+// Each element of the tile then takes so many operations more, if it is the
+// product's result or its operand.
 constexpr double kCostOfJoiningParts = 12;
 constexpr double kCostOfSplitting = 25;
-// A product is padded to this depth, and to this width.
-// A kernel's shallower ones are padded to its deepest, up to the second.
+// A product is padded to at least the first depth, and to the kernel's deepest
+// up to the second.
 constexpr double kLeastDepth = 16;
 constexpr double kMostPadding = 64;
 // In additions.
@@ -83,8 +87,10 @@ double SecondsOfTiles(const Node& node, const Context& context) {
       }
       const bool makes_tile = tiles.AxisOf(step->shape()[1]).has_value();
       const bool in_parts = dtype == DType::kF32 && device.splits_float32;
+      const double share_in_parts =
+          depth > kMostDepthOfParts ? kShareInDeepParts : kShareInParts;
       in_products += 2 * std::max(depth, least_depth) /
-                     (in_parts ? kShareInParts * device.bfloat_flops
+                     (in_parts ? share_in_parts * device.bfloat_flops
                                : kShareOfRate * device.FlopsIn(dtype));
       if (in_parts)
         operations += makes_tile ? kCostOfJoiningParts : kCostOfSplitting;
