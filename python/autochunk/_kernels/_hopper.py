@@ -2,8 +2,8 @@
 
 Hopper's warp-group products name their operands in shared memory by descriptors. If two of those
 have one address and different swizzles, ptxas may compute one from a register that it has not set.
-The kernel then reads the wrong numbers, or crashes. A matrix's swizzle follows from the length of its
-rows, so `_source` pads the short ones alike, and few kernels are left to catch here.
+The kernel then reads the wrong numbers, or crashes. A matrix's swizzle follows from the length of
+its rows, so `_source` pads the short ones alike, and few kernels are left to catch here.
 """
 
 import dataclasses

@@ -6,7 +6,8 @@ import math
 import torch
 
 from ._op import TilesOp
-from ._source import MOST_HELD_DEPTH, TileShape, padded
+from ._products import padded
+from ._source import MOST_HELD_DEPTH, TileShape
 
 # It fits any GPU, and compiles quickly.
 SMALLEST = TileShape(32, 32, 32, 4, 1)

@@ -11,7 +11,9 @@ import torch
 
 from .._bridge import _decode
 from .._bridge._encode import DTYPES
+from . import _products
 from ._op import COLUMNS, ROWS, Operand, TilesOp
+from ._products import padded
 from ._statements import Statements, Value, literal, type_name
 
 # A product up to this deep keeps its rows' matrix on the chip.
@@ -63,41 +65,6 @@ _OF_PIECE = {
     COLUMNS: _Run("column", "along_columns", "is_column"),
 }
 _OF_TILE = _OF_PIECE | {COLUMNS: _Run("left", "along_width", "is_in_width")}
-
-
-def padded(size: int) -> int:
-    return max(16, 1 << (size - 1).bit_length())
-
-
-def _runs(depth: int) -> list[tuple[int, int]]:
-    """Equal lengths and their starts, with little padding for the 64 + 2 of a `cdist`."""
-    step = padded(depth) // 4
-    if step < padded(1) or depth > 3 * step:
-        return [(padded(depth), 0)]
-    return [(step, start) for start in range(0, depth, step)]
-
-
-def _dot(pairs: list[tuple[str, str]], transposed: str, total: str | None, in_parts: bool) -> str:
-    """`total` plus the pairs' products."""
-
-    def added(start: str | None, left: str = "", right: str = "") -> str:
-        for a, b in pairs:
-            start = f"lib.dot({a}{left}, {b}{right}{transposed}, {start})"
-        return str(start)
-
-    if not in_parts:
-        return added(total)
-
-    def of_order(order: int, start: str | None) -> str:
-        for i in range(order + 1):
-            start = added(start, f"[{i}]", f"[{order - i}]")
-        return str(start)
-
-    # Higher orders are below float32's rounding.
-    corrections = of_order(1, f"{of_order(2, None)} * {1 / 256}")
-    product = of_order(0, f"lib.if_finite({corrections} * {1 / 256})")
-    # The tensor cores round toward zero, which would add up along a deep product.
-    return product if total is None else f"{total} + {product}"
 
 
 def _indented(lines: Iterable[str]) -> list[str]:
@@ -268,13 +235,12 @@ class _Writer:
         ]
 
     def _identities(self) -> list[str]:
-        return [
-            f"state{i} = tl.full(({'ROWS,' if self._is_vector(i) else f'ROWS, {self._padded(width)}'}), "
-            f"{literal(identity)}, {type_name(state.dtype)})"
-            for i, (state, width, identity) in enumerate(
-                zip(self._state, self._variant.widths, self._op.identities, strict=True)
-            )
-        ]
+        lines = []
+        for i, (state, identity) in enumerate(zip(self._state, self._op.identities, strict=True)):
+            width = "" if self._is_vector(i) else self._padded(self._variant.widths[i])
+            value = f"{literal(identity)}, {type_name(state.dtype)}"
+            lines.append(f"state{i} = tl.full((ROWS, {width}), {value})")
+        return lines
 
     def _is_vector(self, summary: int) -> bool:
         return self._state[summary].dims[1] == "one"
@@ -283,7 +249,8 @@ class _Writer:
         width = self._variant.widths[summary]
         if self._is_vector(summary):
             return f"{name}{summary} + {rows}"
-        return f"{name}{summary} + {rows}[:, None] * {width} + tl.arange(0, {self._padded(width)})[None, :]"
+        along = f"tl.arange(0, {self._padded(width)})[None, :]"
+        return f"{name}{summary} + {rows}[:, None] * {width} + {along}"
 
     def _mask(self, summary: int) -> str:
         width = self._variant.widths[summary]
@@ -389,12 +356,14 @@ class _Writer:
 
         if a.matrix is None:
             tile = statements.assign(factor(a.text))
-            return _dot([(tile, held(b.matrix, True, self._padded(depth)))], "", None, in_parts)
+            return _products.dot(
+                [(tile, held(b.matrix, True, self._padded(depth)))], "", None, in_parts
+            )
         if depth <= MOST_HELD_DEPTH:
             is_alone = sum(map(bool, self._variant.depths)) == 2
-            runs = _runs(depth) if in_parts and is_alone else [(self._padded(depth), 0)]
+            runs = _products.runs(depth) if in_parts and is_alone else [(self._padded(depth), 0)]
             pairs = [(held(a.matrix, False, *run), held(b.matrix, True, *run)) for run in runs]
-            return _dot(pairs, ".T", None, in_parts)
+            return _products.dot(pairs, ".T", None, in_parts)
         step, total = self._variant.tile.depth, f"sum{a.matrix}_{b.matrix}"
         statements.products += [
             f"{total} = tl.zeros((ROWS, WIDTH), tl.float32)",
@@ -403,7 +372,7 @@ class _Writer:
                 f"    {total}_{side} = {factor(self._load(statements, index, step, 'k'))}"
                 for side, index in enumerate((a.matrix, b.matrix))
             ),
-            f"    {total} = {_dot([(f'{total}_0', f'{total}_1')], '.T', total, in_parts)}",
+            f"    {total} = {_products.dot([(f'{total}_0', f'{total}_1')], '.T', total, in_parts)}",
             *_split(total, self._variant.tile.columns, self._variant.tile.pieces),
         ]
         return f"{total}_pieces[piece]"

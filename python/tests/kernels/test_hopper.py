@@ -36,7 +36,8 @@ def twice(x, WIDTH: tl.constexpr):
 
 usual = _hopper.TileShape(64, 64, 64, 4, 1)
 for width, tile in (64, usual), (16, usual), (16, _hopper.without_warp_groups(usual)):
-    source = triton.compiler.ASTSource(twice, {"x": "*bf16", "WIDTH": "constexpr"}, {"WIDTH": width})
+    signature = {"x": "*bf16", "WIDTH": "constexpr"}
+    source = triton.compiler.ASTSource(twice, signature, {"WIDTH": width})
     kernel = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": tile.warps})
     print(_hopper.mixes_swizzles(kernel.asm["ttgir"]))
 """
