@@ -47,8 +47,8 @@ def _with_equal_sizes(graph: fx.Graph) -> tuple[Json, dict[str, int]]:
     for _ in range(2):
         encoded, hints = _encode.encode(graph), _encode.size_hints(graph)
         flags = [*_size_flags(hints), *_rules.flags()]
-        equal = _core.equal_sizes(encoded, flags) if len(hints) > 1 else None
-        if equal is None or not _is_guarded(graph, equal["sizes"]):
+        equal: Json = _core.equal_sizes(encoded, flags) if len(hints) > 1 else None
+        if not equal or not _is_guarded(graph, equal["sizes"]):
             return encoded, hints
     return equal["graph"], {name: hints[name] for name in hints if name not in equal["sizes"]}
 

@@ -23,9 +23,10 @@ def _given_ranges(size: Any) -> dict[Any, Any]:
     return {
         dim.node.expr: given.vr
         for each in size.node.shape_env.tracked_fakes or ()
-        if isinstance(each.fake, torch.Tensor)
         for dim, given in zip(
-            each.fake.shape, getattr(each.symbolic_context, "constraint_sizes", ()), strict=False
+            getattr(each.fake, "shape", ()),
+            getattr(each.symbolic_context, "constraint_sizes", None) or (),
+            strict=False,
         )
         if isinstance(given, StrictMinMaxConstraint) and isinstance(dim, torch.SymInt)
     }
